@@ -12,7 +12,7 @@ pub struct Slot {
 /// The grid and arguments of one launch.
 #[derive(Clone, Copy, Debug)]
 pub struct Frame<'a> {
-    /// Width, height and depth, none of them zero.
+    /// Width, height and depth. With an extent of zero there are no items.
     pub grid: [usize; 3],
     /// One for each parameter that the caller passes, in order.
     pub slots: &'a [Slot],

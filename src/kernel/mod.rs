@@ -2,6 +2,10 @@
 
 mod abi;
 mod item;
+mod program;
+mod width;
 
 pub use abi::{Fault, Frame, Slot};
 pub use item::Item;
+pub use program::{Program, Run, ScratchTooLarge};
+pub use width::LaneWidth;
