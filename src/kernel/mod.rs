@@ -1,6 +1,7 @@
 //! The kernel language: what a lowered body calls, and the executors that run it.
 
 mod abi;
+pub mod ir;
 mod item;
 mod program;
 mod width;

@@ -33,6 +33,11 @@ impl Program {
         match self.0 {}
     }
 
+    /// The kernel as a program for other compilers.
+    pub fn record(&self) -> super::ir::Kernel {
+        match self.0 {}
+    }
+
     /// The extents of a group, for a group kernel.
     pub fn group(&self) -> Option<[usize; 3]> {
         match self.0 {}
