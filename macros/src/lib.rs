@@ -2,32 +2,61 @@
 
 mod function;
 mod kernel;
+mod launcher;
 mod options;
 mod param;
+mod stub;
 
 use proc_macro::TokenStream;
 
 use function::Function;
 use options::Form;
 
-/// Turns a function into one that returns an `Offload`.
+/// Turns a function into one that returns an `Offload`: a future of its result, computed on a
+/// device. The function as written stays callable as `name::local(..)`.
+///
+/// | Form | Body | Runs on |
+/// |---|---|---|
+/// | `#[offload]` | any Rust, once | a core of a CPU device |
+/// | `#[offload(parallel)]` | any Rust, once per item | all cores of a CPU device |
+/// | `#[offload(kernel)]` | the portable subset, once per item | SIMD lanes, and every accelerator |
+/// | `#[offload(helper)]` | the portable subset | wherever a kernel calls it |
+///
+/// `reduce = sum | min | max`, or `reduce = a_function, identity = EXPR`, folds the items' return
+/// values. `crate = path` says where `outboard` is, for a library that re-exports it.
+///
+/// | Parameter | In a task | Per item |
+/// |---|---|---|
+/// | `T` | moved in | the same for every item |
+/// | `&[T]`, `&str` | the whole input | the whole input |
+/// | `&mut [T]` | the whole, in and out | refused: it would race |
+/// | `&T`, `&mut T` | `&T` takes an `Arc<T>` | this item's element |
+/// | `#[row] &[T]`, `#[row] &mut [T]` | | this item's row |
+/// | `#[shared] &T` | | in `parallel`: one `Arc<T>` for all items |
+/// | `#[out] &mut ..` | starts zeroed, and is not uploaded | the same |
+/// | `Item` | | the item's position; not passed by the caller |
+/// | `Scatter<T>`, `Tally<T>`, `&[AtomicU32]` | | writes at any index |
 #[proc_macro_attribute]
 pub fn offload(options: TokenStream, item: TokenStream) -> TokenStream {
-    let expanded =
-        Function::parse(options.into(), item.into()).and_then(|function| expand(&function));
-    expanded.unwrap_or_else(syn::Error::into_compile_error).into()
+    let function = Function::parse(options.into(), item.clone().into());
+    let expanded = function.and_then(|function| expand(&function));
+    expanded.unwrap_or_else(|error| stub::expand(item.into(), error)).into()
 }
 
 fn expand(function: &Function) -> syn::Result<proc_macro2::TokenStream> {
     let (name, vis) = (&function.name, &function.vis);
-    let body = match function.options.form {
+    let local = match function.options.form {
         Form::Helper => return kernel::expand_helper(function),
-        _ => kernel::expand(function)?,
+        Form::Kernel => kernel::expand(function)?,
+        Form::Task | Form::Parallel => launcher::plain_local(function),
     };
+    let launcher = launcher::expand(function)?;
+    // An enum, because a module could not see types that are local to an enclosing function.
     Ok(quote::quote! {
         #[doc(hidden)]
         #[allow(non_camel_case_types)]
         #vis enum #name {}
-        #body
+        #local
+        #launcher
     })
 }

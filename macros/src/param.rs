@@ -40,6 +40,19 @@ pub enum Role {
     Atomics(Type),
 }
 
+impl Role {
+    /// The type of the elements in memory, as the body sees them.
+    pub fn element(&self) -> Option<&Type> {
+        match self {
+            Self::Slice(element, _) | Self::Element(element, _) | Self::Row(element, _) => {
+                Some(element)
+            }
+            Self::Scatter(element) | Self::Tally(element) | Self::Atomics(element) => Some(element),
+            Self::Value | Self::Item | Self::Group | Self::Text | Self::Shared(_) => None,
+        }
+    }
+}
+
 pub struct Param {
     pub pat: Pat,
     /// The type as written.
@@ -99,12 +112,19 @@ fn classify(ty: &Type, form: Form, marks: &mut Marks) -> syn::Result<Role> {
     let Type::Reference(reference) = ungrouped(ty) else {
         return classify_value(ty, per_item);
     };
+    let is_static = reference.lifetime.as_ref().is_some_and(|it| it.ident == "static");
+    if is_static && form != Form::Kernel {
+        return Ok(Role::Value);
+    }
     let access = match reference.mutability {
         None => Access::Read,
         Some(_) if marks.out.take().is_some() => Access::Out,
         Some(_) => Access::Update,
     };
     match (ungrouped(&reference.elem), access) {
+        (shared, Access::Read) if form == Form::Parallel && marks.shared.take().is_some() => {
+            Ok(Role::Shared(shared.clone()))
+        }
         (Type::Slice(slice), _) if per_item && marks.row.take().is_some() => {
             Ok(Role::Row((*slice.elem).clone(), access))
         }
@@ -123,9 +143,6 @@ fn classify(ty: &Type, form: Form, marks: &mut Marks) -> syn::Result<Role> {
             _ => Ok(Role::Text),
         },
         (shared, Access::Read) if !per_item => Ok(Role::Shared(shared.clone())),
-        (shared, Access::Read) if form == Form::Parallel && marks.shared.take().is_some() => {
-            Ok(Role::Shared(shared.clone()))
-        }
         _ if !per_item => refuse(ty, "a task takes `&mut [T]`, or a value that it returns"),
         (element, _) => Ok(Role::Element(element.clone(), access)),
     }
@@ -177,4 +194,9 @@ fn is_atomic(ty: &Type) -> bool {
 
 fn refuse<T>(tokens: impl quote::ToTokens, message: &str) -> syn::Result<T> {
     Err(Error::new_spanned(tokens, message))
+}
+
+/// Whether a per-item function's parameter of this type is one that the caller does not pass.
+pub fn is_supplied_by_device(ty: &Type) -> bool {
+    matches!(classify_value(ty, true), Ok(Role::Item | Role::Group))
 }

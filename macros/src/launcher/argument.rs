@@ -1,0 +1,145 @@
+//! One parameter of the launcher: what it accepts, and how it is bound.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{Ident, Pat, Path, Type, WherePredicate, parse_quote};
+
+use super::{borrow_lifetime, hidden};
+use crate::function::Function;
+use crate::options::Form;
+use crate::param::{Access, Param, Role, ungrouped};
+
+pub struct Argument<'a> {
+    pub param: &'a Param,
+    pub name: Ident,
+    form: Form,
+    krate: &'a Path,
+}
+
+impl<'a> Argument<'a> {
+    pub fn new(function: &'a Function, position: usize, param: &'a Param) -> Self {
+        let name = match &param.pat {
+            Pat::Ident(pat) => pat.ident.clone(),
+            _ => format_ident!("argument_{}", position + 1),
+        };
+        Self { param, name, form: function.options.form, krate: &function.options.krate }
+    }
+
+    /// The element type and access of a parameter that stands for memory.
+    fn region(&self) -> Option<(Type, Access)> {
+        match &self.param.role {
+            Role::Value | Role::Shared(_) | Role::Item | Role::Group => None,
+            Role::Text => Some((parse_quote!(u8), Access::Read)),
+            Role::Slice(element, access)
+            | Role::Element(element, access)
+            | Role::Row(element, access) => Some((element.clone(), *access)),
+            Role::Scatter(element) | Role::Tally(element) => {
+                Some((element.clone(), Access::Update))
+            }
+            Role::Atomics(atomic) => Some((plain_of(atomic), Access::Update)),
+        }
+    }
+
+    pub fn is_region(&self) -> bool {
+        self.region().is_some()
+    }
+
+    pub fn declaration(&self) -> TokenStream {
+        let Self { name, krate, .. } = self;
+        let (traits, life) = (quote!(#krate::argument), borrow_lifetime());
+        let Some((element, access)) = self.region() else {
+            let ty = &self.param.ty;
+            return match &self.param.role {
+                Role::Shared(shared) => quote!(#name: impl #traits::Shared<#shared>),
+                _ => quote!(#name: #ty),
+            };
+        };
+        let of = match ungrouped(&element) {
+            Type::Array(_) => quote!(Element: #traits::Part<#element>),
+            _ => quote!(Element = #element),
+        };
+        match (&self.param.role, access) {
+            (Role::Text, _) => quote!(#name: impl #traits::Text<#life>),
+            (Role::Row(..), Access::Read) => quote!(#name: impl #traits::RowInput<#life, #of>),
+            (Role::Row(..), _) => quote!(#name: impl #traits::RowOutput<#life, #of>),
+            (_, Access::Read) => quote!(#name: impl #traits::Input<#life, #of>),
+            // A reference, so that callers reborrow.
+            _ => quote!(#name: &#life mut (impl #traits::Output<#of> + ?::core::marker::Sized)),
+        }
+    }
+
+    pub fn bounds(&self) -> Option<WherePredicate> {
+        let (krate, ty) = (self.krate, &self.param.ty);
+        let shareable = quote!(::core::marker::Send + ::core::marker::Sync + 'static);
+        Some(match (self.region(), &self.param.role, self.form) {
+            (Some((element, _)), _, Form::Kernel) => {
+                parse_quote!(#element: #krate::bytemuck::Pod + #shareable)
+            }
+            (Some((element, Access::Out)), ..) => {
+                parse_quote!(#element: #krate::bytemuck::Zeroable + #shareable)
+            }
+            (Some((element, _)), ..) => parse_quote!(#element: #shareable),
+            (None, Role::Shared(shared), _) => parse_quote!(#shared: #shareable),
+            (None, _, Form::Task) => parse_quote!(#ty: ::core::marker::Send + 'static),
+            (None, ..) => parse_quote!(#ty: ::core::clone::Clone + #shareable),
+        })
+    }
+
+    pub fn description(&self) -> TokenStream {
+        let (krate, name, by_value) =
+            (self.krate, self.name.unraw().to_string(), !self.is_region());
+        quote!(#krate::__private::Parameter { name: #name, by_value: #by_value })
+    }
+
+    pub fn binding(&self) -> TokenStream {
+        let Self { name, krate, .. } = self;
+        let (traits, extent) = (quote!(#krate::argument), quote!(#krate::__private::Extent));
+        let Some((element, access)) = self.region() else {
+            return match self.param.role {
+                Role::Shared(_) => quote!(let #name = #traits::Shared::into_shared(#name);),
+                _ => TokenStream::new(),
+            };
+        };
+        let (call, data, row) = (hidden("call"), hidden("data"), hidden("row"));
+        let (unpack, extent) = match (&self.param.role, access) {
+            (Role::Text, _) => (quote!(#data = #traits::Text::into_text), quote!(#extent::Whole)),
+            (Role::Row(..), Access::Read) => {
+                (quote!((#data, #row) = #traits::RowInput::into_rows), quote!(#extent::Row(#row)))
+            }
+            (Role::Row(..), _) => {
+                (quote!((#data, #row) = #traits::RowOutput::into_rows), quote!(#extent::Row(#row)))
+            }
+            (role, access) => (
+                match access {
+                    Access::Read => quote!(#data = #traits::Input::into_data),
+                    _ => quote!(#data = #traits::Output::data_mut),
+                },
+                match role {
+                    Role::Element(..) => quote!(#extent::Element),
+                    _ => quote!(#extent::Whole),
+                },
+            ),
+        };
+        let access = match access {
+            Access::Read => quote!(Read),
+            Access::Update => quote!(Update),
+            Access::Out => quote!(Overwrite),
+        };
+        let text = name.unraw().to_string();
+        quote! {
+            let #unpack(#name);
+            // SAFETY: what is written came through `Output` or `RowOutput`.
+            unsafe { #call.bind::<#element, _>(#text, #data, #extent, #krate::backend::Access::#access) };
+        }
+    }
+}
+
+/// `u32` for `AtomicU32`.
+fn plain_of(atomic: &Type) -> Type {
+    let Type::Path(path) = ungrouped(atomic) else { return atomic.clone() };
+    let name = path.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
+    let plain = Ident::new(&name.trim_start_matches("Atomic").to_lowercase(), atomic.span());
+    parse_quote!(#plain)
+}

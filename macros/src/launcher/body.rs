@@ -1,0 +1,132 @@
+//! The end of the launcher: the body that the device will run.
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+
+use super::argument::Argument;
+use super::{hidden, turbofish};
+use crate::function::Function;
+use crate::options::{Form, Reduce};
+use crate::param::{Access, Role};
+
+/// What the offload yields.
+pub fn output(function: &Function) -> TokenStream {
+    let gathers = function.options.form == Form::Parallel && function.options.reduce.is_none();
+    match &function.output {
+        None => quote!(()),
+        Some(output) if gathers => quote!(::std::vec::Vec<#output>),
+        Some(output) => quote!(#output),
+    }
+}
+
+pub fn finish(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
+    let (name, krate, generics) = (&function.name, &function.options.krate, turbofish(function));
+    let (call, body) = (hidden("call"), hidden("body"));
+    let (kind, built) = match function.options.form {
+        Form::Task => (quote!(Task), task(function, arguments)?),
+        Form::Parallel => (quote!(Parallel), parallel(function, arguments)?),
+        Form::Kernel | Form::Helper => {
+            let values = arguments.iter().filter(|it| !it.is_region()).map(|it| &it.name);
+            let values = values.rfold(quote!(()), |rest, value| quote!((#value, #rest)));
+            return Ok(quote! {
+                // SAFETY: the arguments are those of the signature that the program was made from.
+                unsafe { #call.finish_kernel(#name::__program #generics(), #values) }
+            });
+        }
+    };
+    Ok(quote! {
+        let #body = #built;
+        // SAFETY: the body reads each slot as the parameter that it was bound for.
+        unsafe { #call.finish(#krate::backend::WorkKind::#kind, #body) }
+    })
+}
+
+fn task(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
+    let krate = &function.options.krate;
+    let (slots, value, failure) = (hidden("slots"), hidden("value"), hidden("failure"));
+    let call = call_local(function, arguments)?;
+    Ok(quote! {
+        #krate::__private::TaskCall::new(move |#slots| {
+            use #krate::__private::outcome::{AnyResult as _, AnyValue as _, PrintableResult as _};
+            let #value = #call;
+            let #failure = (&&&#krate::__private::outcome::Returned(&#value)).failure();
+            (#value, #failure)
+        })
+    })
+}
+
+fn parallel(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
+    let krate = &function.options.krate;
+    let private = quote!(#krate::__private);
+    let builtin = |identity, combine| {
+        let output = &function.output;
+        let reducible = quote_spanned!(output.span()=> <#output as #private::Reducible>);
+        quote!(#private::Fold::new(|| #reducible::#identity, #reducible::#combine))
+    };
+    let collect = match (&function.options.reduce, &function.output) {
+        (None, None) => quote!(#private::Discard),
+        (None, Some(_)) => quote!(#private::Gather::default()),
+        (Some(Reduce::Sum), _) => builtin(quote!(SUM_IDENTITY), quote!(sum)),
+        (Some(Reduce::Min), _) => builtin(quote!(MIN_IDENTITY), quote!(min)),
+        (Some(Reduce::Max), _) => builtin(quote!(MAX_IDENTITY), quote!(max)),
+        (Some(Reduce::Custom { combine, identity }), _) => {
+            quote!(#private::Fold::new(|| #identity, #combine))
+        }
+    };
+    let regions = arguments.iter().filter(|it| it.is_region()).count();
+    let positions = function.params.iter().any(|param| matches!(param.role, Role::Item));
+    let (slots, at, call) = (hidden("slots"), hidden("at"), call_local(function, arguments)?);
+    Ok(
+        quote!(#private::ParallelCall::<_, _, _, #regions, #positions>::new(#collect, move |#slots, #at| #call)),
+    )
+}
+
+/// `name::local(..)`, with each argument made from its slot or its captured value.
+fn call_local(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
+    let (name, krate, generics) = (&function.name, &function.options.krate, turbofish(function));
+    let (slots, at) = (hidden("slots"), hidden("at"));
+    let (mut arguments, mut regions) = (arguments.iter(), 0usize..);
+    let values = function.params.iter().map(|param| {
+        match param.role {
+            Role::Item => return Ok(quote!(#at)),
+            Role::Group => {
+                return Err(syn::Error::new_spanned(
+                    &param.ty,
+                    "groups need `#[offload(kernel, group = [..])]`",
+                ));
+            }
+            _ => {}
+        }
+        let value = &arguments.next().expect("one argument for each passed parameter").name;
+        let by_access = |access, [read, update, out]: [TokenStream; 3]| match access {
+            Access::Read => read,
+            Access::Update => update,
+            Access::Out => out,
+        };
+        let rows = [quote!(row), quote!(row_mut), quote!(row_out)];
+        let elements = [quote!(element), quote!(element_mut), quote!(element_out)];
+        let (accessor, index) = match &param.role {
+            Role::Shared(_) => return Ok(quote!(&*#value)),
+            Role::Value | Role::Item | Role::Group => {
+                let is_task = function.options.form == Form::Task;
+                let cloned = quote_spanned!(param.ty.span()=> ::core::clone::Clone::clone(&#value));
+                return Ok(if is_task { quote!(#value) } else { cloned });
+            }
+            Role::Text => (quote!(text), quote!()),
+            Role::Atomics(_) => (quote!(row), quote!(0)),
+            Role::Slice(_, access) => (by_access(*access, rows), quote!(0)),
+            Role::Row(_, access) => (by_access(*access, rows), quote!(#at.index)),
+            Role::Element(_, access) => (by_access(*access, elements), quote!(#at.index)),
+            Role::Scatter(_) => (quote!(scatter), quote!()),
+            Role::Tally(_) => (quote!(tally), quote!()),
+        };
+        let region = regions.next();
+        let accessor = quote!(#krate::__private::slots::#accessor);
+        // The type is spelled out so that no coercion can choose another than the one bound.
+        let seen = param.role.element().map(|element| quote!(::<#element>));
+        Ok(quote!(unsafe { #accessor #seen(&#slots[#region], #index) }))
+    });
+    let values = values.collect::<syn::Result<Vec<_>>>()?;
+    Ok(quote!(#name::local #generics(#(#values),*)))
+}

@@ -1,0 +1,270 @@
+//! One operation as a backend sees it: a [`Command`] that is started, and then ended.
+
+use std::any::Any;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use crate::function::{Body, Cancellation, Code, Descriptor, Kernel};
+use crate::{Error, ErrorKind, Result};
+
+/// What a command does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WorkKind {
+    /// An `#[offload]` task.
+    Task,
+    /// An `#[offload(parallel)]` function.
+    Parallel,
+    /// An `#[offload(kernel)]` function.
+    Kernel,
+    /// A copy from the first region to the second, of the same size.
+    Copy,
+    /// A fill of the one region.
+    Fill,
+}
+
+/// What a device with its own way of running things needs to know.
+#[non_exhaustive]
+pub enum Work<'a> {
+    /// Rust code, which only [`HostRun`](super::HostRun) can run.
+    Rust,
+    /// A kernel. Its parameters that are not by value are the regions, in order.
+    Kernel(&'a mut dyn Kernel),
+    /// A copy from the first region to the second. They do not overlap.
+    Copy,
+    /// Repeats these bytes over the one region, which holds a whole number of them.
+    Fill(&'a [u8]),
+}
+
+/// How a command uses a region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Only read.
+    Read,
+    /// Read and written.
+    Update,
+    /// Written whole and never read, so what it held need not be sent to the device.
+    Overwrite,
+}
+
+/// Where a region starts.
+#[derive(Clone, Copy)]
+pub enum Place<'a> {
+    /// In host memory, which stays valid and reserved until the command ends.
+    Host(*mut u8),
+    /// In a block from [`OwnMemory::allocate`](super::OwnMemory::allocate).
+    Device {
+        /// The block.
+        allocation: &'a (dyn Any + Send + Sync),
+        /// Bytes from its start.
+        offset: usize,
+    },
+}
+
+/// Memory that a command uses, aligned for its elements.
+#[derive(Clone, Copy)]
+pub struct Region<'a> {
+    /// Where it starts.
+    pub place: Place<'a>,
+    /// Its size, perhaps zero.
+    pub bytes: usize,
+    /// The length that the function sees: see [`Slot::len`](crate::kernel::Slot::len).
+    pub len: usize,
+    /// How it is used.
+    pub access: Access,
+}
+
+/// A command's place in a device's in-order queues. Only the backend gives it a meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// Which queue.
+    pub queue: u32,
+    /// The sequence number on it.
+    pub number: u64,
+}
+
+/// The fixed facts of a command.
+pub(crate) struct Summary<'a> {
+    pub descriptor: &'static Descriptor,
+    pub label: Option<&'a str>,
+    pub kind: WorkKind,
+    pub grid: [usize; 3],
+    pub regions: usize,
+    pub stores: bool,
+    pub cores: Option<usize>,
+    pub pattern: &'a [u8],
+}
+
+/// The scheduler's side of a command.
+pub(crate) trait Operation: Cancellation + Send {
+    fn summary(&self) -> Summary<'_>;
+
+    /// # Safety
+    /// The operation has started and not ended, which keeps its buffers alive.
+    unsafe fn region(&self, index: usize) -> Region<'_>;
+
+    /// The body, which is the backend's alone from the start of the operation to its end.
+    fn body(&self) -> Option<NonNull<dyn Body>>;
+
+    /// Copies the body's result to `target`.
+    ///
+    /// # Safety
+    /// As for `region`; the body is not borrowed; `target` is the stored region in host memory.
+    unsafe fn store_output(&self, target: *mut u8);
+
+    fn start(&self) -> Result<()>;
+    fn report_progress(&self, fraction: f32);
+    fn lose_device(&self, error: Error);
+    fn end(self: Arc<Self>, outcome: Result<()>);
+}
+
+/// An operation that a backend has been handed and has not started.
+///
+/// Dropping it fails the operation with `DeviceLost`, so nobody waits for ever (rule 6).
+pub struct Command(Option<Arc<dyn Operation>>);
+
+impl Command {
+    pub(crate) fn new(operation: Arc<dyn Operation>) -> Self {
+        Self(Some(operation))
+    }
+
+    #[inline]
+    pub(crate) fn operation(&self) -> &(dyn Operation + 'static) {
+        self.0.as_deref().expect("a command is consumed when it ends")
+    }
+
+    /// The function's name, or the transfer's.
+    pub fn name(&self) -> &'static str {
+        self.operation().summary().descriptor.name
+    }
+
+    /// What [`Offload::label`](crate::Offload::label) was given.
+    pub fn label(&self) -> Option<&str> {
+        self.operation().summary().label
+    }
+
+    /// What the command does.
+    pub fn kind(&self) -> WorkKind {
+        self.operation().summary().kind
+    }
+
+    /// How many cores were reserved for the command's stream.
+    pub fn cores(&self) -> Option<usize> {
+        self.operation().summary().cores
+    }
+
+    /// Call this just before running the command. `None` means that it must not run, because
+    /// it was cancelled or its input is poisoned, and that it has been ended.
+    #[inline]
+    pub fn start(self) -> Option<Running> {
+        match self.operation().start() {
+            Ok(()) => Some(Running(self)),
+            Err(error) => {
+                self.fail(error);
+                None
+            }
+        }
+    }
+
+    /// Ends the command without running it.
+    pub fn fail(self, error: Error) {
+        self.end(Err(error));
+    }
+
+    /// Declares the device lost: this command, all pending ones and all later ones fail.
+    pub fn lose_device(self, why: impl Into<String>) {
+        let error = Error::new(ErrorKind::DeviceLost, why.into());
+        self.operation().lose_device(error.clone());
+        self.fail(error);
+    }
+
+    #[inline]
+    fn end(mut self, outcome: Result<()>) {
+        if let Some(operation) = self.0.take() {
+            operation.end(outcome);
+        }
+    }
+}
+
+impl Drop for Command {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(operation) = self.0.take() {
+            let message = "the device dropped the operation unfinished";
+            operation.end(Err(Error::new(ErrorKind::DeviceLost, message)));
+        }
+    }
+}
+
+/// A started command. Its regions are the backend's to use until it is ended or dropped.
+pub struct Running(Command);
+
+impl Running {
+    /// The command's name, label and kind.
+    pub fn command(&self) -> &Command {
+        &self.0
+    }
+
+    /// What to do.
+    pub fn work(&mut self) -> Work<'_> {
+        let operation = self.0.operation();
+        // SAFETY: the body is this command's alone, and `&mut self` lends it once.
+        match operation.body().map(|mut body| unsafe { body.as_mut() }.code()) {
+            Some(Code::Kernel(kernel)) => Work::Kernel(kernel),
+            Some(_) => Work::Rust,
+            None if self.0.kind() == WorkKind::Copy => Work::Copy,
+            None => Work::Fill(operation.summary().pattern),
+        }
+    }
+
+    /// The width, height and depth of a launch. Any may be zero.
+    pub fn grid(&self) -> [usize; 3] {
+        self.0.operation().summary().grid
+    }
+
+    /// The memory that the work uses.
+    pub fn regions(&self) -> impl ExactSizeIterator<Item = Region<'_>> {
+        let operation = self.0.operation();
+        // SAFETY: a `Running` is an operation that has started and not ended.
+        (0..operation.summary().regions).map(|index| unsafe { operation.region(index) })
+    }
+
+    /// Where the result goes, if the launch has [`.store(..)`](crate::Offload::store).
+    pub fn stored_result(&self) -> Option<Region<'_>> {
+        let summary = self.0.operation().summary();
+        // SAFETY: as in `regions`.
+        summary.stores.then(|| unsafe { self.0.operation().region(summary.regions) })
+    }
+
+    /// Whether nobody wants the result any more. Stop at the next chunk, and end the command
+    /// with [`fail`](Self::fail); the error is then replaced by the reason for stopping.
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.0.operation().is_cancelled()
+    }
+
+    /// Publishes how much is done, from 0 to 1.
+    pub fn report_progress(&self, fraction: f32) {
+        self.0.operation().report_progress(fraction);
+    }
+
+    /// Ends the command as done.
+    ///
+    /// # Safety
+    /// The work has been carried out: every [`Access::Overwrite`] region is written, and a
+    /// kernel's result is set or stored.
+    #[inline]
+    pub unsafe fn succeed(self) {
+        self.0.end(Ok(()));
+    }
+
+    /// Ends the command as failed, which poisons what it was to write (rule 5).
+    pub fn fail(self, error: Error) {
+        self.0.fail(error);
+    }
+
+    /// Declares the device lost: this command, all pending ones and all later ones fail.
+    pub fn lose_device(self, why: impl Into<String>) {
+        self.0.lose_device(why);
+    }
+}

@@ -1,0 +1,209 @@
+//! How threads share one command.
+//!
+//! Units are claimed in rising order, in chunks sized by the clock. After a failure no more are
+//! claimed, and those under way finish, so the lowest failing item is always found (rule 6).
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use super::crew::{Class, Crew, Job};
+use crate::Error;
+use crate::backend::HostRun;
+use crate::function::UNKNOWN_COST;
+
+// Times are in nanoseconds.
+
+/// How long a chunk should take: the delay of a cancellation, or of another launch's turn.
+const CHUNK_TIME: u64 = 100_000;
+
+/// Less work than this is finished before a second thread could wake.
+const WORTH_SHARING: u64 = 25_000;
+
+/// A shorter chunk says more about cold caches than about the units.
+const WORTH_TRUSTING: u64 = 2_000;
+
+/// Units may differ in cost, so a chunk is at most this many times the last one.
+const GROWTH: usize = 32;
+
+/// A command that several threads may be running. The last to let go of it ends it.
+pub(super) struct Gang {
+    run: HostRun,
+    threads: usize,
+    next_unit: AtomicUsize,
+    units_done: AtomicUsize,
+    /// With the first unit of its chunk.
+    lowest_failure: Mutex<Option<(usize, Error)>>,
+}
+
+/// One thread's estimate of how fast the units go.
+struct Pace {
+    since: Instant,
+    next_chunk: usize,
+    last_units: u64,
+    last_time: u64,
+}
+
+impl Pace {
+    #[inline]
+    fn new() -> Self {
+        Self { since: Instant::now(), next_chunk: 1, last_units: 1, last_time: 0 }
+    }
+
+    #[inline]
+    fn ran(&mut self, units: usize) {
+        let now = Instant::now();
+        self.last_time = (now - std::mem::replace(&mut self.since, now)).as_nanos().max(1) as u64;
+        self.last_units = units as u64;
+        let fitting = CHUNK_TIME.saturating_mul(self.last_units) / self.last_time;
+        self.next_chunk = (fitting as usize).clamp(1, units.saturating_mul(GROWTH));
+    }
+
+    #[inline]
+    fn time_for(&self, units: usize) -> u64 {
+        self.last_time.saturating_mul(units as u64) / self.last_units
+    }
+}
+
+/// Runs a job, and leaves its class.
+#[inline]
+pub(super) fn serve(crew: &Arc<Crew>, class: Class, job: Job) {
+    match job {
+        Job::Start(command) => {
+            let threads = crew.threads_for(class, &command);
+            match command.start().and_then(|running| HostRun::new(running, crew.width, threads)) {
+                Some(run) => lead(crew, class, run, threads),
+                None => crew.leave(class),
+            }
+        }
+        Job::Resume(gang) => share(crew, class, *gang),
+        Job::Join(gang, worker) => match gang.upgrade() {
+            Some(gang) => take_turn(crew, class, gang, worker),
+            None => crew.leave(class),
+        },
+    }
+}
+
+/// Begins alone, so that a small command costs no sharing.
+#[inline]
+fn lead(crew: &Arc<Crew>, class: Class, run: HostRun, threads: usize) {
+    let units = run.units();
+    let mut outcome = Ok(());
+    if units == 1 {
+        // SAFETY: this is the only unit.
+        outcome = unsafe { run.execute(0, 0..1) };
+    } else if units > 1 {
+        // A few units may each be long. What they cost before says whether to wait and see.
+        let mut time_left = u64::from(unit_cost(&run).load(Relaxed)).saturating_mul(units as u64);
+        let (mut pace, mut done) = (Pace::new(), 0);
+        loop {
+            if time_left >= WORTH_SHARING {
+                return share(crew, class, Gang::new(run, threads, done));
+            }
+            let chunk = pace.next_chunk.min(units - done);
+            // SAFETY: the units come up in order, on this thread alone.
+            outcome = unsafe { run.execute(0, done..done + chunk) };
+            done += chunk;
+            if outcome.is_err() || done == units {
+                break;
+            }
+            pace.ran(chunk);
+            if pace.last_time >= WORTH_TRUSTING {
+                time_left = pace.time_for(units - done);
+            }
+        }
+    }
+    // SAFETY: the outcome is `Ok` only after the last unit.
+    unsafe { run.end(outcome, || crew.leave(class)) }
+}
+
+fn share(crew: &Arc<Crew>, class: Class, gang: Gang) {
+    let gang = Arc::new(gang);
+    // The invitations are weak, so that one still in the queue does not hold up the end.
+    for worker in 1..gang.threads.min(gang.units_left()) {
+        crew.push(class, Job::Join(Arc::downgrade(&gang), worker));
+    }
+    take_turn(crew, class, gang, 0);
+}
+
+/// Runs chunks until none are left, or another command is waiting for the thread (rule 8).
+fn take_turn(crew: &Arc<Crew>, class: Class, gang: Arc<Gang>, worker: usize) {
+    let (mut pace, mut units_run, mut time) = (Pace::new(), 0, 0);
+    while let Some(units) = gang.claim(pace.next_chunk) {
+        let count = units.len();
+        gang.execute(worker, units);
+        pace.ran(count);
+        (units_run, time) = (units_run + count as u64, time + pace.last_time);
+        if time >= CHUNK_TIME && crew.is_crowded(class) {
+            break;
+        }
+    }
+    if let Some(cost) = time.checked_div(units_run) {
+        remember_cost(unit_cost(&gang.run), cost);
+    }
+    let (unfinished, invitation) = (gang.units_left() > 0, Arc::downgrade(&gang));
+    match Arc::into_inner(gang) {
+        Some(gang) if gang.units_left() == 0 => return gang.end(|| crew.leave(class)),
+        Some(gang) => crew.push(class, Job::Resume(Box::new(gang))),
+        None if unfinished => crew.push(class, Job::Join(invitation, worker)),
+        None => {}
+    }
+    crew.leave(class);
+}
+
+fn unit_cost(run: &HostRun) -> &'static AtomicU32 {
+    &run.running().command().operation().summary().descriptor.unit_cost
+}
+
+/// Rises at once and falls slowly: a needless helper costs less than a missing one.
+fn remember_cost(remembered: &AtomicU32, cost: u64) {
+    let cost = cost.min(u64::from(UNKNOWN_COST - 1)) as u32;
+    let before = remembered.load(Relaxed);
+    remembered.store(if before == UNKNOWN_COST { cost } else { cost.max(before / 2) }, Relaxed);
+}
+
+impl Gang {
+    fn new(run: HostRun, threads: usize, done: usize) -> Self {
+        let (next_unit, units_done) = (AtomicUsize::new(done), AtomicUsize::new(done));
+        Self { run, threads, next_unit, units_done, lowest_failure: Mutex::new(None) }
+    }
+
+    fn units_left(&self) -> usize {
+        self.run.units() - self.next_unit.load(Relaxed)
+    }
+
+    /// Chunks shrink towards the end, so that the threads finish together.
+    fn claim(&self, wanted: usize) -> Option<Range<usize>> {
+        let units = self.run.units();
+        let end = |first: usize| first + wanted.min((units - first).div_ceil(2 * self.threads));
+        let advance = |first| (first < units).then(|| end(first));
+        let first = self.next_unit.fetch_update(Relaxed, Relaxed, advance).ok()?;
+        Some(first..end(first))
+    }
+
+    fn execute(&self, worker: usize, units: Range<usize>) {
+        let (first, count, all) = (units.start, units.len(), self.run.units());
+        // SAFETY: `claim` gives each unit once, and each worker number is with one thread.
+        match unsafe { self.run.execute(worker, units) } {
+            Ok(()) => {
+                let done = self.units_done.fetch_add(count, Relaxed) + count;
+                self.run.running().report_progress(done as f32 / all as f32);
+            }
+            Err(error) => {
+                self.next_unit.store(all, Relaxed);
+                let mut lowest = self.lowest_failure.lock().unwrap_or_else(PoisonError::into_inner);
+                if lowest.as_ref().is_none_or(|(earlier, _)| first < *earlier) {
+                    *lowest = Some((first, error));
+                }
+            }
+        }
+    }
+
+    fn end(self, about_to_end: impl FnOnce()) {
+        let failure = self.lowest_failure.into_inner().unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: every unit was claimed, and a chunk that did not succeed left a failure.
+        unsafe { self.run.end(failure.map_or(Ok(()), |(_, error)| Err(error)), about_to_end) }
+    }
+}

@@ -1,0 +1,181 @@
+//! How workers sleep without missing work.
+//!
+//! A worker is *busy*, *searching* or *asleep*. Whoever makes work available wakes a sleeper
+//! only if nobody is searching, so a busy device makes no system calls. No work is stranded,
+//! because each side writes, fences, and then reads what the other writes:
+//!
+//! - the submitter publishes the work, fences, and reads `searching`;
+//! - a worker that stops searching, to sleep or to take a job, lowers `searching`, fences, and
+//!   looks for work once more.
+//!
+//! Of two sequentially consistent fences one comes first. So either the submitter sees that
+//! nobody is searching and wakes a worker, or the searcher sees the work and passes the duty on.
+
+use crossbeam_utils::CachePadded;
+
+use crate::support::sync::{AtomicUsize, Condvar, Mutex, Relaxed, SeqCst, fence};
+
+#[derive(Default)]
+pub(super) struct Idle {
+    /// Counts a woken or newly started worker from the moment that it is called for.
+    searching: CachePadded<AtomicUsize>,
+    beds: Mutex<Beds>,
+    bell: Condvar,
+}
+
+#[derive(Default)]
+struct Beds {
+    /// Sleepers that nobody has called.
+    sleeping: usize,
+    /// Calls that no sleeper has answered yet.
+    calls: usize,
+    dismissed: bool,
+}
+
+impl Idle {
+    /// Sees to it that somebody will look for work, if `has_work` says that there is some.
+    /// With nobody asleep, `hire` is asked to start a worker, which begins as searching.
+    #[inline]
+    pub fn notify(&self, has_work: impl FnOnce() -> bool, hire: impl FnOnce() -> bool) {
+        fence(SeqCst);
+        if self.searching.load(Relaxed) == 0 && has_work() {
+            self.call(hire);
+        }
+    }
+
+    #[cold]
+    fn call(&self, hire: impl FnOnce() -> bool) {
+        let mut beds = self.beds.lock();
+        if self.searching.compare_exchange(0, 1, SeqCst, Relaxed).is_err() {
+            return;
+        }
+        if beds.sleeping > 0 {
+            beds.sleeping -= 1;
+            beds.calls += 1;
+            drop(beds);
+            self.bell.notify_one();
+        } else if !hire() {
+            // Every worker is busy or on its way to bed, and looks for work before it sleeps.
+            self.searching.fetch_sub(1, SeqCst);
+        }
+    }
+
+    pub fn searchers(&self) -> usize {
+        self.searching.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn begin_search(&self) {
+        self.searching.fetch_add(1, SeqCst);
+    }
+
+    /// The worker has found a job. It owes a [`notify`](Self::notify) for any other.
+    #[inline]
+    pub fn end_search(&self) {
+        self.searching.fetch_sub(1, SeqCst);
+    }
+
+    /// Sleeps until there may be work, and returns as searching; or returns `false`, for good.
+    pub fn sleep(&self, has_work: impl FnOnce() -> bool) -> bool {
+        let mut beds = self.beds.lock();
+        self.end_search();
+        fence(SeqCst);
+        if has_work() {
+            self.begin_search();
+            return true;
+        }
+        beds.sleeping += 1;
+        while beds.calls == 0 {
+            if beds.dismissed {
+                beds.sleeping -= 1;
+                return false;
+            }
+            beds = self.bell.wait(beds).unwrap_or_else(std::sync::PoisonError::into_inner);
+        }
+        beds.calls -= 1;
+        true
+    }
+
+    /// Lets the workers leave once they run out of work.
+    pub fn dismiss(&self) {
+        self.beds.lock().dismissed = true;
+        self.bell.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod models {
+    use std::sync::Arc;
+
+    use loom::sync::Notify;
+    use loom::thread;
+
+    use super::*;
+
+    /// Jobs, of which the first to be taken blocks until the last has been.
+    #[derive(Default)]
+    struct Shop {
+        idle: Idle,
+        offered: AtomicUsize,
+        taken: AtomicUsize,
+        unblock_first: Notify,
+    }
+
+    impl Shop {
+        fn has_work(&self) -> bool {
+            self.taken.load(Relaxed) < self.offered.load(Relaxed)
+        }
+
+        fn work(&self, jobs: usize) {
+            loop {
+                let next = |taken| (taken < self.offered.load(Relaxed)).then_some(taken + 1);
+                match self.taken.fetch_update(Relaxed, Relaxed, next) {
+                    Ok(job) => {
+                        self.idle.end_search();
+                        self.idle.notify(|| self.has_work(), || false);
+                        if job + 1 == jobs {
+                            self.unblock_first.notify();
+                            self.idle.dismiss();
+                        } else {
+                            self.unblock_first.wait();
+                        }
+                        self.idle.begin_search();
+                    }
+                    Err(_) if self.idle.sleep(|| self.has_work()) => {}
+                    Err(_) => return,
+                }
+            }
+        }
+    }
+
+    /// loom fails the model if a lost wake-up leaves every thread blocked.
+    fn every_job_is_taken(jobs: usize) {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(2);
+        model.check(move || {
+            let shop = Arc::new(Shop::default());
+            let hire = |_| {
+                let shop = shop.clone();
+                shop.idle.begin_search();
+                thread::spawn(move || shop.work(jobs))
+            };
+            let workers: Vec<_> = (0..jobs).map(hire).collect();
+            for _ in 0..jobs {
+                shop.offered.fetch_add(1, Relaxed);
+                shop.idle.notify(|| true, || false);
+            }
+            workers.into_iter().for_each(|worker| worker.join().unwrap());
+            assert_eq!(shop.taken.load(Relaxed), jobs);
+        });
+    }
+
+    #[test]
+    fn work_offered_while_the_worker_falls_asleep() {
+        every_job_is_taken(1);
+    }
+
+    #[test]
+    fn second_job_offered_while_the_only_searcher_takes_a_blocking_one() {
+        every_job_is_taken(2);
+    }
+}

@@ -1,0 +1,57 @@
+//! The emulated many-core device: host threads and SIMD lanes, in the host's memory.
+
+mod crew;
+mod gang;
+mod idle;
+mod options;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Backend, Command, DeviceInfo, Spec};
+use crate::Result;
+use crew::Crew;
+use options::Options;
+
+pub(super) struct Emu {
+    info: DeviceInfo,
+    crew: Arc<Crew>,
+}
+
+impl Emu {
+    pub fn open(spec: Spec) -> Result<Self> {
+        let options = Options::read(spec)?;
+        Ok(Self { crew: Crew::start(&options)?, info: options.info })
+    }
+
+    pub fn default_info() -> DeviceInfo {
+        Options::default().info
+    }
+}
+
+#[async_trait]
+impl Backend for Emu {
+    fn info(&self) -> DeviceInfo {
+        self.info.clone()
+    }
+
+    fn submit(&self, command: Command) {
+        self.crew.submit(command);
+    }
+
+    fn reserve_cores(&self, cores: usize) -> Result<Box<dyn Send + Sync>> {
+        Ok(Box::new(self.crew.reserve(cores)?))
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.crew.dismiss();
+        Ok(())
+    }
+}
+
+impl Drop for Emu {
+    fn drop(&mut self) {
+        self.crew.dismiss();
+    }
+}

@@ -1,0 +1,97 @@
+//! What an `emu` spec can say.
+
+use std::num::NonZero;
+use std::thread::available_parallelism;
+
+use crate::backend::{DeviceInfo, Spec};
+use crate::kernel::LaneWidth;
+use crate::{Error, ErrorKind, Result};
+
+const MOST_CORES: usize = 4096;
+
+/// What GPUs allow, so that a group that fits here fits there.
+const DEFAULT_GROUP_SIZE: usize = 1024;
+
+/// A few threads saturate the memory bus.
+const DEFAULT_CHANNELS: usize = 8;
+
+pub(super) struct Options {
+    pub info: DeviceInfo,
+    pub width: LaneWidth,
+    /// How many threads affinity and the cgroup let run at once.
+    pub host_threads: usize,
+    pub channels: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let host_threads = available_parallelism().map_or(1, NonZero::get);
+        let info = DeviceInfo::new("emu", "", host_memory());
+        let width = LaneWidth::best();
+        let mut options = Self { info, width, host_threads, channels: 0 };
+        options.set_cores(host_threads);
+        options.set_width(width);
+        options
+    }
+}
+
+impl Options {
+    pub fn read(mut spec: Spec) -> Result<Self> {
+        if spec.index() != 0 {
+            let message = format!("there is no `emu:{}`; each `emu` is a new device", spec.index());
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        let mut options = Self::default();
+        if let Some(cores) = spec.take_count("cores", MOST_CORES)? {
+            options.set_cores(cores);
+        }
+        if let Some(width) = take_width(&mut spec)? {
+            options.set_width(width);
+        }
+        let Self { info, channels, .. } = &mut options;
+        info.warps = spec.take_count("warps", 1 << 16)?.unwrap_or(info.warps);
+        info.memory = spec.take_size("memory")?.unwrap_or(info.memory);
+        info.local_memory = spec.take_size("local_memory")?.unwrap_or(info.local_memory);
+        *channels = spec.take_count("channels", MOST_CORES)?.unwrap_or(*channels);
+        info.queue = spec.take_queue()?;
+        spec.finish()?;
+        Ok(options)
+    }
+
+    fn set_cores(&mut self, cores: usize) {
+        self.info.cores = cores;
+        self.channels = cores.min(self.host_threads).min(DEFAULT_CHANNELS);
+    }
+
+    fn set_width(&mut self, width: LaneWidth) {
+        self.width = width;
+        self.info.name = format!("emulated many-core device ({} lanes)", width.name());
+        self.info.lanes = width.lanes();
+        self.info.warps = DEFAULT_GROUP_SIZE / width.lanes();
+    }
+}
+
+/// A name picks that width; a number picks the fastest width with no more lanes than it.
+fn take_width(spec: &mut Spec) -> Result<Option<LaneWidth>> {
+    let available = LaneWidth::available();
+    let names: Vec<_> = available.iter().map(|width| width.name()).collect();
+    let expected = format_args!("a power of two, or on this host one of {}", names.join(", "));
+    spec.take("lanes", expected, |value| {
+        let most = value.parse::<usize>().ok().filter(|lanes| lanes.is_power_of_two());
+        let name = value.replace(['-', '_'], "");
+        let fits = |width: &&LaneWidth| most.map_or(width.name() == name, |n| width.lanes() <= n);
+        available.iter().rfind(fits).copied()
+    })
+}
+
+#[cfg(target_os = "linux")]
+fn host_memory() -> usize {
+    let system = rustix::system::sysinfo();
+    (system.totalram as usize).saturating_mul(system.mem_unit as usize)
+}
+
+/// The allocator sets the limit.
+#[cfg(not(target_os = "linux"))]
+fn host_memory() -> usize {
+    isize::MAX as usize
+}

@@ -1,0 +1,49 @@
+//! Host memory that stays with the value that owns it: a `Bytes`, an `Arc<[T]>`, any `Vec`.
+
+use crate::support::background;
+
+pub(crate) struct Foreign {
+    start: *mut u8,
+    bytes: usize,
+    is_writable: bool,
+    /// Behind a raw pointer, because moving a box would invalidate pointers derived from it.
+    owner: *mut (dyn Send + Sync),
+}
+
+// SAFETY: the owner is `Send + Sync`, and `start` points into what it owns.
+unsafe impl Send for Foreign {}
+// SAFETY: as above.
+unsafe impl Sync for Foreign {}
+
+impl Foreign {
+    /// `unique` gives the elements if nobody else can see them; otherwise `shared` does.
+    pub fn new<Owner: Send + Sync + 'static, T>(
+        owner: Owner,
+        unique: fn(&mut Owner) -> Option<&mut [T]>,
+        shared: fn(&Owner) -> &[T],
+    ) -> Self {
+        let owner = Box::into_raw(Box::new(owner));
+        // SAFETY: the box was just made, and nothing touches it again until it is dropped.
+        let (elements, is_writable) = match unique(unsafe { &mut *owner }) {
+            Some(elements) => (&raw mut *elements, true),
+            // SAFETY: as above.
+            None => (std::ptr::from_ref(shared(unsafe { &*owner })).cast_mut(), false),
+        };
+        Self { start: elements.cast(), bytes: elements.len() * size_of::<T>(), is_writable, owner }
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.start
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.is_writable
+    }
+}
+
+impl Drop for Foreign {
+    fn drop(&mut self) {
+        // SAFETY: it came from `Box::into_raw` in `new`.
+        background::discard(unsafe { Box::from_raw(self.owner) } as Box<dyn Send>, self.bytes);
+    }
+}

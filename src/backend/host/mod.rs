@@ -1,0 +1,12 @@
+//! Memory and execution on the host, for every backend that works there and for staging.
+
+mod block;
+mod copy;
+mod foreign;
+mod pool;
+mod run;
+
+pub(crate) use block::HostBlock;
+pub(crate) use copy::copy_part;
+pub(crate) use foreign::Foreign;
+pub use run::HostRun;

@@ -1,0 +1,229 @@
+//! Runs any command on the host's own cores, in units that threads can share.
+
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use super::copy::{copy_part, fill};
+use crate::backend::{Place, Region, Running, WorkKind};
+use crate::function::{Code, Kernel, Parallel, Task, run_body};
+use crate::kernel::{self, Fault, Frame, LaneWidth, Slot};
+use crate::support::describe_bytes;
+use crate::{Error, ErrorKind, Result};
+
+/// The bytes in one unit of a copy or a fill.
+const TRANSFER_UNIT: usize = 64 << 10;
+
+/// A started command, ready to run on host threads.
+///
+/// A backend in the host's memory needs only [`HostRun::run`]. One that spreads a command over
+/// several threads calls [`new`](Self::new), [`execute`](Self::execute) and [`end`](Self::end).
+pub struct HostRun {
+    /// Points into the other two, so it is dropped first.
+    job: Job,
+    slots: Vec<Slot>,
+    running: Running,
+    units: usize,
+    grid: [usize; 3],
+}
+
+enum Job {
+    Task(NonNull<dyn Task>),
+    Parallel(NonNull<dyn Parallel>),
+    Kernel(NonNull<dyn Kernel>, kernel::Run),
+    Copy,
+    /// With the bytes in one unit, a whole number of patterns.
+    Fill(usize),
+}
+
+// SAFETY: the pointers lead into the command, whose body is `Send` and whose regions are
+// reserved for it.
+unsafe impl Send for HostRun {}
+// SAFETY: `execute` is the only shared use. Threads get disjoint units, so just one reaches a
+// task; `parallel` bodies and kernels are `Sync`.
+unsafe impl Sync for HostRun {}
+
+impl HostRun {
+    /// Runs the whole command on this thread, and ends it.
+    pub fn run(running: Running, width: LaneWidth) {
+        let Some(run) = Self::new(running, width, 1) else { return };
+        let step = run.units.div_ceil(256).max(1);
+        let outcome = (0..run.units).step_by(step).try_for_each(|first| {
+            // SAFETY: each unit comes up once.
+            unsafe { run.execute(0, first..run.units.min(first + step)) }
+        });
+        // SAFETY: the outcome is `Ok` only if every unit was.
+        unsafe { run.end(outcome, || ()) }
+    }
+
+    /// Prepares the command for up to `workers` threads. On `None` it has been ended as failed.
+    #[inline]
+    pub fn new(mut running: Running, width: LaneWidth, workers: usize) -> Option<Self> {
+        let (mut slots, grid) = (Vec::new(), running.grid());
+        match prepare(&mut running, &mut slots, grid, width, workers) {
+            Ok((job, units)) => Some(Self { job, slots, running, units, grid }),
+            Err(error) => {
+                running.fail(error);
+                None
+            }
+        }
+    }
+
+    /// The command.
+    pub fn running(&self) -> &Running {
+        &self.running
+    }
+
+    /// How many indivisible pieces the work has, in item order. A task is one.
+    pub fn units(&self) -> usize {
+        self.units
+    }
+
+    /// Runs some units, unless the command is cancelled. An error names their lowest failing item.
+    ///
+    /// # Safety
+    /// `units` are below [`units`](Self::units), and none is given twice. Threads that are in
+    /// here at once have different `worker` numbers, below the number given to `new`.
+    #[inline]
+    pub unsafe fn execute(&self, worker: usize, units: Range<usize>) -> Result<()> {
+        if self.running.is_cancelled() {
+            return Err(Error::new(ErrorKind::Cancelled, "was stopped"));
+        }
+        let operation = self.running.command().operation();
+        let slots = &self.slots[..];
+        let part = |unit: usize| (units.start * unit, slots[0].len.min(units.end * unit));
+        // SAFETY: the regions are reserved for this command (rule 2), the units are this
+        // thread's alone, and `prepare` made the job from this command's own body and slots.
+        unsafe {
+            match &self.job {
+                Job::Task(task) => run_body(operation, || (*task.as_ptr()).run(slots))?,
+                Job::Parallel(parallel) => {
+                    let (frame, mut item) = (Frame { grid: self.grid, slots }, 0);
+                    run_body(operation, || parallel.as_ref().run(frame, units, &mut item))
+                        .map_err(|error| error.at_item(item))
+                }
+                Job::Kernel(_, run) => run.execute(worker, units).map_err(panicked),
+                Job::Copy => {
+                    let ((start, end), from, to) = (part(TRANSFER_UNIT), slots[0], slots[1]);
+                    copy_part(from.ptr.add(start), to.ptr.add(start), end - start, to.len);
+                    Ok(())
+                }
+                Job::Fill(unit) => {
+                    let (start, end) = part(*unit);
+                    fill(slots[0].ptr.add(start), end - start, operation.summary().pattern);
+                    Ok(())
+                }
+            }
+        }
+    }
+
+    /// Assembles the result and ends the command. `about_to_end` is called between the two,
+    /// when nothing slow is left and before anybody can see the outcome.
+    ///
+    /// # Safety
+    /// If `outcome` is `Ok`, every unit was executed with success.
+    #[inline]
+    pub unsafe fn end(self, outcome: Result<()>, about_to_end: impl FnOnce()) {
+        let Self { mut job, running, slots, .. } = self;
+        // SAFETY: every unit has succeeded.
+        let outcome = outcome.and_then(|()| unsafe { assemble(&mut job, &running) });
+        drop((job, slots));
+        about_to_end();
+        match outcome {
+            // SAFETY: the work is done, and its result is set and stored.
+            Ok(()) => unsafe { running.succeed() },
+            Err(error) => running.fail(error),
+        }
+    }
+}
+
+#[inline]
+fn prepare(
+    running: &mut Running,
+    slots: &mut Vec<Slot>,
+    grid: [usize; 3],
+    width: LaneWidth,
+    workers: usize,
+) -> Result<(Job, usize)> {
+    let operation = running.command().operation();
+    let summary = operation.summary();
+    let Some(body) = operation.body() else {
+        for region in running.regions() {
+            slots.push(Slot { ptr: host_address(region)?, len: region.bytes });
+        }
+        let (job, unit) = match summary.kind {
+            WorkKind::Copy => (Job::Copy, TRANSFER_UNIT),
+            _ => {
+                let unit = TRANSFER_UNIT.next_multiple_of(summary.pattern.len().max(1));
+                (Job::Fill(unit), unit)
+            }
+        };
+        return Ok((job, slots[0].len.div_ceil(unit)));
+    };
+    let mut regions = running.regions().map(|r| Ok(Slot { ptr: host_address(r)?, len: r.len }));
+    // SAFETY: the body is the started command's alone, and `HostRun` takes the command with it.
+    match unsafe { &mut *body.as_ptr() }.code() {
+        Code::Task(task) => {
+            *slots = regions.collect::<Result<_>>()?;
+            Ok((Job::Task(task.into()), 1))
+        }
+        Code::Parallel(parallel) => {
+            *slots = regions.collect::<Result<_>>()?;
+            let units = parallel.prepare(grid[0].wrapping_mul(grid[1]).wrapping_mul(grid[2]))?;
+            Ok((Job::Parallel(parallel.into()), units))
+        }
+        Code::Kernel(kernel) => {
+            let mut values =
+                (0..).map(|index| Slot { ptr: kernel.value(index).cast_mut(), len: 1 });
+            slots.reserve_exact(summary.descriptor.parameters.len());
+            for parameter in summary.descriptor.parameters {
+                let slot = if parameter.by_value { values.next().map(Ok) } else { regions.next() };
+                slots.push(slot.expect("one argument for each parameter")?);
+            }
+            // SAFETY: the launch was validated above the backend, and the slots stay where they
+            // are on the heap until the run is dropped.
+            let run = unsafe { kernel.program().start(Frame { grid, slots }, width, workers) };
+            let run = run.map_err(|scratch| {
+                let size = describe_bytes(scratch.bytes as u128);
+                Error::new(ErrorKind::OutOfMemory, format!("the host has no {size} for scratch"))
+            })?;
+            let units = run.units();
+            Ok((Job::Kernel(kernel.into(), run), units))
+        }
+    }
+}
+
+/// # Safety
+/// Every unit of `job`, which was prepared from `running`, has succeeded.
+#[inline]
+unsafe fn assemble(job: &mut Job, running: &Running) -> Result<()> {
+    let operation = running.command().operation();
+    // SAFETY: no thread is executing any more, so the body is free; `Run::finish` writes the
+    // kernel's return type; the stored region has the result's size.
+    unsafe {
+        match job {
+            Job::Parallel(parallel) => run_body(operation, || parallel.as_mut().finish())?,
+            Job::Kernel(kernel, run) => {
+                kernel.as_mut().set_result(&mut |result| run.finish(result).map_err(panicked))?;
+            }
+            Job::Task(_) | Job::Copy | Job::Fill(_) => {}
+        }
+        if let Some(region) = running.stored_result() {
+            operation.store_output(host_address(region)?);
+        }
+    }
+    Ok(())
+}
+
+fn host_address(region: Region<'_>) -> Result<*mut u8> {
+    match region.place {
+        Place::Host(address) => Ok(address),
+        Place::Device { .. } => {
+            Err(Error::new(ErrorKind::Unsupported, "the host cannot reach a device's own memory"))
+        }
+    }
+}
+
+#[cold]
+fn panicked(Fault { message, file, line, item }: Fault) -> Error {
+    Error::new(ErrorKind::Panicked, message).at_line(file, line).at_item(item)
+}

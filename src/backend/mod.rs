@@ -1,0 +1,84 @@
+//! What a device implements.
+//!
+//! A backend is handed [`Command`]s that are valid and ready to run. Ordering, poison,
+//! cancellation and back-pressure are settled above it, once, for every backend.
+
+mod command;
+mod emu;
+pub(crate) mod host;
+mod info;
+mod open;
+mod spec;
+
+use std::alloc::Layout;
+use std::any::Any;
+
+use async_trait::async_trait;
+
+pub use command::{Access, Command, Place, Position, Region, Running, Work, WorkKind};
+pub(crate) use command::{Operation, Summary};
+pub use host::HostRun;
+pub use info::DeviceInfo;
+pub(crate) use open::list;
+pub use open::open;
+pub use spec::Spec;
+
+pub use crate::function::Kernel;
+use crate::{Error, ErrorKind, Result};
+
+/// A device that Outboard can offload to. [`Device::from_backend`](crate::Device::from_backend)
+/// puts the whole public API on top of one.
+///
+/// No method but `close` may wait for the device, and neither may `Drop` (rule 3). A backend is
+/// dropped after its last command has ended, on whichever thread that happened.
+#[async_trait]
+pub trait Backend: Send + Sync + 'static {
+    /// What the device is and can do.
+    fn info(&self) -> DeviceInfo;
+
+    /// Takes a command whose dependencies have all finished. The backend runs it, and ends it,
+    /// on a thread of its own.
+    fn submit(&self, command: Command);
+
+    /// The device's own memory, or `None` if it works in the host's.
+    fn own_memory(&self) -> Option<&dyn OwnMemory> {
+        None
+    }
+
+    /// The device's in-order queues, if it can wait for its own commands without the host.
+    fn queues(&self) -> Option<&dyn Queues> {
+        None
+    }
+
+    /// Sets `cores` aside for one stream, until the returned value is dropped.
+    /// That stream's commands say so in [`Command::cores`].
+    fn reserve_cores(&self, cores: usize) -> Result<Box<dyn Send + Sync>> {
+        let message = format!("`{}` cannot set {cores} cores aside for a stream", self.info().spec);
+        Err(Error::new(ErrorKind::Unsupported, message))
+    }
+
+    /// Gives up the device's resources. No command is running, and none will follow.
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A block of a device's own memory, which dropping frees. Commands name it in [`Place::Device`].
+pub type Allocation = Box<dyn Any + Send + Sync>;
+
+/// The ability of a device that has memory apart from the host's.
+pub trait OwnMemory {
+    /// Reserves a block, perhaps of size zero. Its first command writes all of it, so a backend
+    /// whose allocator blocks can put the real allocation off until then, and fail that command.
+    fn allocate(&self, layout: Layout) -> Result<Allocation>;
+}
+
+/// The ability of a device that resolves waits between its own commands.
+pub trait Queues {
+    /// Takes, in place of [`Backend::submit`], a command whose dependencies have each finished
+    /// or been enqueued here. It must run after the commands at the positions in `after`.
+    ///
+    /// Commands may be ended in any order. One whose dependency failed may run regardless: its
+    /// results are poisoned before anybody can see them.
+    fn enqueue(&self, command: Command, after: &[Position]) -> Position;
+}

@@ -1,0 +1,23 @@
+//! The one place that names the backends.
+
+use super::emu::Emu;
+use super::{Backend, DeviceInfo, Spec};
+use crate::{Error, ErrorKind, Result};
+
+/// Opens the backend that `spec` names, for a backend that wraps another.
+/// Everybody else calls [`Device::open`](crate::Device::open).
+pub async fn open(spec: &str) -> Result<Box<dyn Backend>> {
+    let spec = Spec::parse(spec)?;
+    match spec.kind() {
+        "emu" => Ok(Box::new(Emu::open(spec)?)),
+        kind @ ("sim" | "process" | "opencl" | "cuda" | "vortex" | "mpi") => Err(Error::new(
+            ErrorKind::Unavailable,
+            format!("this build of Outboard has no `{kind}` device"),
+        )),
+        kind => Err(spec.refuse(format_args!("`{kind}` is not a kind of device; try `emu`"))),
+    }
+}
+
+pub(crate) async fn list() -> Vec<DeviceInfo> {
+    vec![Emu::default_info()]
+}

@@ -1,0 +1,107 @@
+//! The text that names a device: `kind[:index][?option=value&..]`.
+
+use std::fmt::Display;
+
+use crate::{Error, Result};
+
+/// A parsed spec, from which a backend takes the options that it knows.
+///
+/// Letter case and spaces around the parts do not matter.
+#[derive(Debug)]
+pub struct Spec {
+    text: String,
+    kind: String,
+    index: Option<usize>,
+    options: Vec<(String, String)>,
+    known: Vec<&'static str>,
+}
+
+impl Spec {
+    /// Splits `text` into its parts.
+    pub fn parse(text: &str) -> Result<Self> {
+        let lower = text.to_lowercase();
+        let (device, options) = lower.split_once('?').unwrap_or((&lower, ""));
+        let (kind, index) = device.split_once(':').map_or((device, None), |(k, i)| (k, Some(i)));
+        let mut spec = Self {
+            text: text.trim().to_owned(),
+            kind: kind.trim().to_owned(),
+            index: None,
+            options: Vec::new(),
+            known: Vec::new(),
+        };
+        if let Some(index) = index.map(str::trim) {
+            let refusal = |_| spec.refuse(format_args!("`{index}` is not a device number"));
+            spec.index = Some(index.parse().map_err(refusal)?);
+        }
+        for option in options.split('&').map(str::trim).filter(|option| !option.is_empty()) {
+            let Some((name, value)) = option.split_once('=') else {
+                return Err(spec.refuse(format_args!("write the option `{option}` as name=value")));
+            };
+            let name = name.trim().replace('-', "_");
+            if spec.options.iter().any(|(earlier, _)| *earlier == name) {
+                return Err(spec.refuse(format_args!("`{name}` is given twice")));
+            }
+            spec.options.push((name, value.trim().to_owned()));
+        }
+        Ok(spec)
+    }
+
+    /// The part before `:` or `?`, in lower case.
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
+    /// The number after `:`, or 0.
+    pub fn index(&self) -> usize {
+        self.index.unwrap_or(0)
+    }
+
+    /// Takes the option `name`, if given. `expected` describes what `read` accepts.
+    pub fn take<T>(
+        &mut self,
+        name: &'static str,
+        expected: impl Display,
+        read: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.known.push(name);
+        let Some(at) = self.options.iter().position(|(given, _)| given == name) else {
+            return Ok(None);
+        };
+        let (_, value) = self.options.remove(at);
+        let refusal = || self.refuse(format_args!("`{name}` must be {expected}, not `{value}`"));
+        read(&value).map(Some).ok_or_else(refusal)
+    }
+
+    /// Takes a whole number from 1 to `most`.
+    pub fn take_count(&mut self, name: &'static str, most: usize) -> Result<Option<usize>> {
+        self.take(name, format_args!("a whole number from 1 to {most}"), |value| {
+            value.replace('_', "").parse().ok().filter(|count| (1..=most).contains(count))
+        })
+    }
+
+    /// Takes a size in bytes. `1GiB` and `1G` are 2³⁰; `1GB` is 10⁹.
+    pub fn take_size(&mut self, name: &'static str) -> Result<Option<usize>> {
+        self.take(name, "a size such as 65536, 512MiB or 1.5G", |value| {
+            let binary = if value.ends_with(['k', 'm', 'g', 't']) { "ib" } else { "" };
+            let size: bytesize::ByteSize = (value.replace('_', "") + binary).parse().ok()?;
+            size.as_u64().try_into().ok()
+        })
+    }
+
+    /// Takes `queue`, which every device has.
+    pub fn take_queue(&mut self) -> Result<usize> {
+        Ok(self.take_count("queue", 1 << 30)?.unwrap_or(super::DeviceInfo::DEFAULT_QUEUE))
+    }
+
+    /// Refuses any option that was not taken.
+    pub fn finish(self) -> Result<()> {
+        self.options.first().map_or(Ok(()), |(name, _)| {
+            let known = self.known.join(", ");
+            Err(self.refuse(format_args!("`{name}` is not an option; there are {known}")))
+        })
+    }
+
+    pub(crate) fn refuse(&self, why: impl Display) -> Error {
+        Error::invalid(format!("in the device spec `{}`, {why}", self.text))
+    }
+}

@@ -1,0 +1,147 @@
+//! The methods that a buffer shares with its views.
+
+use std::ops::RangeBounds;
+
+use bytemuck::Pod;
+
+use super::{Buffer, ChunksMut, Input, Mapped, MappedMut, Rows, RowsMut, Span, View, ViewMut};
+use super::{copy, map, named, read};
+use crate::{Offload, Signal};
+
+impl<'a, T> View<'a, T> {
+    #[inline]
+    fn span(&self) -> Span<'a, T> {
+        self.0.clone()
+    }
+}
+
+impl<T> ViewMut<'_, T> {
+    #[inline]
+    fn span(&self) -> Span<'_, T> {
+        self.0.clone()
+    }
+
+    #[inline]
+    fn span_mut(&mut self) -> Span<'_, T> {
+        self.0.clone()
+    }
+}
+
+/// `$life` is how long the results may borrow the buffer.
+macro_rules! reading_methods {
+    ($life:lifetime) => {
+        /// The number of elements.
+        pub fn len(&self) -> usize {
+            self.span().len
+        }
+
+        /// Whether there are no elements.
+        pub fn is_empty(&self) -> bool {
+            self.len() == 0
+        }
+
+        /// A range of the elements. A bad range fails the offload that uses it.
+        #[inline]
+        pub fn slice(&self, range: impl RangeBounds<usize>) -> View<$life, T> {
+            View(self.span().slice(range))
+        }
+
+        /// The elements in rows of `len`, for a `#[row]` parameter.
+        pub fn rows(&self, len: usize) -> Rows<View<$life, T>> {
+            Rows::new(self.slice(..), len)
+        }
+
+        /// Copies the elements to a new `Vec`.
+        #[track_caller]
+        pub fn read(&self) -> Offload<$life, Vec<T>> {
+            read::read(self.span())
+        }
+
+        /// Copies the elements over `target`, of the same length: whole, in the poll that
+        /// returns success, or not at all.
+        #[track_caller]
+        pub fn read_into<'t>(&'t self, target: &'t mut [T]) -> Offload<'t, ()> {
+            read::read_into(self.span(), target)
+        }
+
+        /// Waits for earlier writes, and shows the elements to the host, in place if the device
+        /// shares its memory. Until the mapping is dropped, writing them fails as `Busy`.
+        #[track_caller]
+        pub fn map(&self) -> Offload<$life, Mapped<T>> {
+            map::map(self.span())
+        }
+    };
+}
+
+macro_rules! writing_methods {
+    () => {
+        /// A range of the elements. A bad range fails the offload that uses it.
+        #[inline]
+        pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> ViewMut<'_, T> {
+            ViewMut(self.span_mut().slice(range))
+        }
+
+        /// The elements before `middle`, and the rest.
+        pub fn split_at_mut(&mut self, middle: usize) -> (ViewMut<'_, T>, ViewMut<'_, T>) {
+            let span = self.span_mut();
+            (ViewMut(span.clone().slice(..middle)), ViewMut(span.slice(middle..)))
+        }
+
+        /// The elements in views of `size`, the last perhaps shorter.
+        pub fn chunks_mut(&mut self, size: usize) -> ChunksMut<'_, T> {
+            ChunksMut::new(self.span_mut(), size)
+        }
+
+        /// The elements in rows of `len`, for a `#[row]` parameter.
+        pub fn rows_mut(&mut self, len: usize) -> RowsMut<'_, T> {
+            RowsMut::new(self, len)
+        }
+
+        /// Replaces the elements with host data of the same length. If that fails,
+        /// [`Error::into_vec`](crate::Error::into_vec) gives a `Vec` back.
+        #[track_caller]
+        pub fn write<'s>(&'s mut self, data: impl Input<'s, Element = T>) -> Offload<'s, ()> {
+            copy::copy(named!("write"), data.into_data(), self.span_mut())
+        }
+
+        /// Replaces the elements with those of a buffer or view of the same length, on any device.
+        #[track_caller]
+        pub fn copy_from<'s>(&'s mut self, source: impl Input<'s, Element = T>) -> Offload<'s, ()> {
+            copy::copy(named!("copy_from"), source.into_data(), self.span_mut())
+        }
+
+        /// Sets every element to `value`.
+        #[track_caller]
+        pub fn fill(&mut self, value: T) -> Offload<'_, ()> {
+            copy::fill(self.span_mut(), value)
+        }
+
+        /// Waits for earlier work, and lets the host change the elements. Until the mapping is
+        /// dropped, any other use of them fails as `Busy`.
+        #[track_caller]
+        pub fn map_mut(&mut self) -> Offload<'_, MappedMut<T>> {
+            map::map_mut(self.span_mut())
+        }
+
+        /// Declares the elements good as they are, for work submitted from now on. What a failed
+        /// operation left in them is unspecified. There is no need to await this.
+        #[track_caller]
+        pub fn clear_poison(&mut self) -> Signal<()> {
+            copy::clear_poison(self.span_mut())
+        }
+    };
+}
+
+impl<T: Pod + Send + Sync> Buffer<T> {
+    reading_methods!('_);
+    writing_methods!();
+}
+
+impl<'a, T: Pod + Send + Sync> View<'a, T> {
+    reading_methods!('a);
+}
+
+impl<T: Pod + Send + Sync> ViewMut<'_, T> {
+    reading_methods!('_);
+    writing_methods!();
+}

@@ -1,0 +1,43 @@
+//! The device of offloads that name none.
+
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+
+use crate::{Device, Error, Result};
+
+const VARIABLE: &str = "OUTBOARD_DEVICE";
+
+static DEFAULT: OnceLock<Device> = OnceLock::new();
+
+/// Shared, so that it is opened once and whoever polls drives it (rule 8).
+pub(crate) type Opening = Shared<BoxFuture<'static, Result<&'static Device>>>;
+
+/// The default device if it is open, or opens without waiting; else a future of it.
+#[inline]
+pub(crate) fn default_device() -> Result<&'static Device, Opening> {
+    DEFAULT.get().map_or_else(begin_opening, Ok)
+}
+
+#[cold]
+fn begin_opening() -> Result<&'static Device, Opening> {
+    static OPENING: Mutex<Option<Opening>> = Mutex::new(None);
+    let mut current = OPENING.lock().unwrap_or_else(PoisonError::into_inner);
+    // A failure is not remembered: its cause may have passed.
+    current.take_if(|opening| matches!(opening.peek(), Some(Err(_))));
+    let opening = current.get_or_insert_with(|| open().boxed().shared()).clone();
+    // Polled under the lock, so that a second caller finds a quick device open.
+    opening.clone().now_or_never().and_then(Result::ok).ok_or(opening)
+}
+
+async fn open() -> Result<&'static Device> {
+    let spec = std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy().into_owned();
+    let device = if spec.trim().is_empty() {
+        Device::open("emu").await?
+    } else {
+        let blame = |error: Error| Error::new(error.kind(), format!("{VARIABLE}: {error}"));
+        Device::open(spec).await.map_err(blame)?
+    };
+    Ok(DEFAULT.get_or_init(|| device))
+}

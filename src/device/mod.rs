@@ -1,0 +1,154 @@
+//! The handle to a device.
+
+mod default;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+pub(crate) use default::{Opening, default_device};
+
+use crate::backend::{self, Backend, DeviceInfo};
+use crate::buffer::{self, Buffer, Input};
+use crate::schedule::Scheduler;
+use crate::{Error, Offload, Result, Stream};
+
+/// A place to run offloads and keep buffers. Clones are cheap, and share the device.
+///
+/// The device lives as long as any clone, buffer or stream of it, and until its pending work
+/// has finished. Dropping it never waits.
+///
+/// ```
+/// # futures::executor::block_on(async {
+/// let device = outboard::Device::open("emu?cores=8&memory=1GiB").await?;
+/// let buffer = device.zeros::<f32>(1024).await?;
+/// assert_eq!(device.memory().used, 4096);
+/// # outboard::Result::Ok(()) }).unwrap();
+/// ```
+#[derive(Clone)]
+pub struct Device(Arc<Handle>);
+
+struct Handle(Arc<Scheduler>);
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.0.orphan();
+    }
+}
+
+/// How much of a device's memory its buffers hold, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUsage {
+    /// Held by live buffers, and by dropped ones that pending work still uses.
+    pub used: usize,
+    /// What is left of [`DeviceInfo::memory`].
+    pub free: usize,
+}
+
+impl Device {
+    /// Opens a new device from a spec such as `emu` or `emu?cores=8&memory=1GiB`.
+    pub async fn open(spec: impl AsRef<str>) -> Result<Self> {
+        Ok(Self::from_backend(backend::open(spec.as_ref()).await?))
+    }
+
+    /// The device of offloads that name none and have no buffers: the one that
+    /// `OUTBOARD_DEVICE` describes, else `emu`. It is opened once, on first use.
+    pub async fn open_default() -> Result<Self> {
+        match default_device() {
+            Ok(device) => Ok(device.clone()),
+            Err(opening) => opening.await.cloned(),
+        }
+    }
+
+    /// The devices that this program can open on this machine.
+    pub async fn list() -> Vec<DeviceInfo> {
+        backend::list().await
+    }
+
+    /// Makes a device of your own [`Backend`].
+    pub fn from_backend(backend: Box<dyn Backend>) -> Self {
+        Self(Arc::new(Handle(Scheduler::new(backend))))
+    }
+
+    /// What the device is and can do.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.scheduler().info
+    }
+
+    /// How much memory is in use now.
+    pub fn memory(&self) -> MemoryUsage {
+        let used = self.scheduler().memory_used();
+        MemoryUsage { used, free: self.info().memory - used }
+    }
+
+    /// Makes a buffer that holds `data`.
+    ///
+    /// A `Vec`, `Arc<[T]>` or `Bytes` passed by value is not copied if the device shares the
+    /// host's memory. If the upload fails, [`Error::into_vec`] gives a `Vec` back.
+    #[track_caller]
+    pub fn upload<'a, T: Pod + Send + Sync>(
+        &self,
+        data: impl Input<'a, Element = T>,
+    ) -> Offload<'a, Buffer<T>> {
+        buffer::upload(self, data.into_data())
+    }
+
+    /// Makes a buffer of `len` zeroed elements.
+    #[track_caller]
+    pub fn zeros<T: Pod + Send + Sync>(&self, len: usize) -> Offload<'static, Buffer<T>> {
+        buffer::zeros(self, len)
+    }
+
+    /// Makes an in-order queue.
+    pub fn stream(&self) -> Stream {
+        Stream::new(self, 0, None)
+    }
+
+    /// Makes an in-order queue whose work runs on `cores` cores of its own, which other work
+    /// leaves alone until the stream is dropped. At least one core must remain for that work.
+    pub fn stream_with_cores(&self, cores: usize) -> Result<Stream> {
+        let Ok(count @ 1..) = u32::try_from(cores) else {
+            return Err(Error::invalid(format!("a stream cannot have {cores} cores")));
+        };
+        Ok(Stream::new(self, count, Some(self.scheduler().backend.reserve_cores(cores)?)))
+    }
+
+    /// Waits for everything submitted before the first poll.
+    ///
+    /// Returns the first failure that nobody has awaited since the last call (rule 5).
+    /// Dropping this future changes nothing.
+    pub async fn synchronize(&self) -> Result<()> {
+        self.scheduler().synchronize().await
+    }
+
+    /// Refuses further work as `Unavailable`, lets what can run finish, and cancels what still
+    /// waits for an event or for another device. Like [`synchronize`](Self::synchronize), it
+    /// returns a failure that nobody awaited.
+    ///
+    /// If this future is dropped after its first poll, the device stays closed to new work.
+    pub async fn close(&self) -> Result<()> {
+        self.scheduler().close().await
+    }
+
+    #[inline]
+    pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {
+        &self.0.0
+    }
+}
+
+/// Whether two handles are to the same device.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.info().spec).finish()
+    }
+}

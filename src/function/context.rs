@@ -1,0 +1,75 @@
+//! What a thread knows while it runs a body: whether it is cancelled, and where it panicked.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::ptr::NonNull;
+use std::sync::Once;
+
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) trait Cancellation: Sync {
+    fn is_cancelled(&self) -> bool;
+}
+
+thread_local! {
+    static RUNNING: Cell<Option<NonNull<dyn Cancellation>>> = const { Cell::new(None) };
+    static PANICKED_AT: Cell<Option<(String, u32)>> = const { Cell::new(None) };
+}
+
+/// Whether the offload that is running this code has been cancelled.
+///
+/// A long task can ask now and then, and return early: its result will be thrown away (rule 4).
+/// Outside an offloaded body this is `false`.
+pub fn cancelled() -> bool {
+    // SAFETY: `run_body` sets the pointer from a borrow that outlasts the setting.
+    RUNNING.get().is_some_and(|running| unsafe { running.as_ref() }.is_cancelled())
+}
+
+#[inline]
+pub(crate) fn inside_body() -> bool {
+    RUNNING.get().is_some()
+}
+
+/// Runs users' code, and turns a panic into an error with its message and line (rule 6).
+#[inline]
+pub(crate) fn run_body<R>(
+    operation: &(dyn Cancellation + 'static),
+    body: impl FnOnce() -> R,
+) -> Result<R> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(note_panic_lines);
+    let outer = RUNNING.replace(Some(NonNull::from(operation)));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(body));
+    RUNNING.set(outer);
+    outcome.map_err(describe_panic)
+}
+
+/// Only the panic hook is told the line. The hook that was there before still runs.
+#[cold]
+fn note_panic_lines() {
+    let previous = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        if inside_body() {
+            let line = info.location().map(|at| (at.file().to_owned(), at.line()));
+            let _ = PANICKED_AT.try_with(|noted| noted.set(line));
+        }
+        previous(info);
+    }));
+}
+
+#[cold]
+fn describe_panic(payload: Box<dyn Any + Send>) -> Error {
+    let message = match (payload.downcast_ref::<&str>(), payload.downcast_ref::<String>()) {
+        (Some(text), _) => (*text).to_owned(),
+        (_, Some(text)) => text.clone(),
+        _ => "the panic's payload is not text".to_owned(),
+    };
+    // A payload may itself panic when dropped; that one is leaked so as to stop somewhere.
+    let _ = panic::catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(std::mem::forget);
+    let error = Error::new(ErrorKind::Panicked, message);
+    match PANICKED_AT.take() {
+        Some((file, line)) => error.at_line(file, line),
+        None => error,
+    }
+}

@@ -1,0 +1,107 @@
+//! What `#[offload]` makes of a function: a descriptor, and for each call a body that owns the
+//! by-value arguments and the result.
+
+mod context;
+mod kernel;
+mod parallel;
+mod reduce;
+pub mod slots;
+mod task;
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::atomic::AtomicU32;
+
+pub use context::cancelled;
+pub(crate) use context::{Cancellation, inside_body, run_body};
+pub use kernel::{KernelCall, Values};
+pub use parallel::{Discard, Fold, Gather, ParallelCall};
+pub use reduce::Reducible;
+pub use task::{TaskCall, outcome};
+
+use crate::Result;
+use crate::kernel::{Frame, Program, Slot};
+
+/// The facts about one `#[offload]` function that every call shares.
+pub struct Descriptor {
+    pub name: &'static str,
+    /// The parameters that the caller passes, in order.
+    pub parameters: &'static [Parameter],
+    /// How long one unit of work has lately taken, in nanoseconds. A hint for CPU devices.
+    pub(crate) unit_cost: AtomicU32,
+}
+
+/// The cost of a function that has not run yet: as if very high.
+pub(crate) const UNKNOWN_COST: u32 = u32::MAX;
+
+impl Descriptor {
+    pub const fn new(name: &'static str, parameters: &'static [Parameter]) -> Self {
+        Self { name, parameters, unit_cost: AtomicU32::new(UNKNOWN_COST) }
+    }
+}
+
+pub struct Parameter {
+    pub name: &'static str,
+    /// Whether the body holds the argument itself. If not, it is the next of the call's regions.
+    pub by_value: bool,
+}
+
+/// One call's code, by-value arguments and result.
+pub trait Body: Send {
+    fn code(&mut self) -> Code<'_>;
+
+    /// Drops everything but the result.
+    fn release(&mut self);
+
+    /// The result so far, as an `Option` of the call's output type.
+    fn output(&mut self) -> &mut dyn Any;
+
+    fn discard_output(&mut self);
+}
+
+pub enum Code<'a> {
+    Task(&'a mut dyn Task),
+    Parallel(&'a mut dyn Parallel),
+    Kernel(&'a mut dyn Kernel),
+}
+
+pub trait Task {
+    /// Runs the body, which may unwind.
+    ///
+    /// # Safety
+    /// `slots` are the call's regions in host memory, reserved for it (rule 2).
+    unsafe fn run(&mut self, slots: &[Slot]) -> Result<()>;
+}
+
+pub trait Parallel: Sync {
+    /// Makes room for the results, and says how many units the items are cut into.
+    fn prepare(&mut self, items: usize) -> Result<usize>;
+
+    /// Runs the items of `units`. If one unwinds, its index is left in `failed_item`.
+    ///
+    /// # Safety
+    /// As for [`Task::run`]; the grid has the prepared number of items; no unit is run twice.
+    unsafe fn run(&self, frame: Frame<'_>, units: Range<usize>, failed_item: &mut usize);
+
+    /// Assembles the result, which may unwind.
+    ///
+    /// # Safety
+    /// Every unit has run to its end.
+    unsafe fn finish(&mut self);
+}
+
+/// One call of a kernel.
+pub trait Kernel {
+    /// The compiled kernel. Its address identifies it.
+    fn program(&self) -> &'static Program;
+
+    /// The address of the `index`th by-value argument.
+    fn value(&self, index: usize) -> *const u8;
+
+    /// Has `write` produce the kernel's result.
+    ///
+    /// # Safety
+    /// If `write` returns `Ok`, it has left a value of the kernel's return type at the address
+    /// that it was given.
+    unsafe fn set_result(&mut self, write: &mut dyn FnMut(*mut u8) -> Result<()>) -> Result<()>;
+}

@@ -1,0 +1,313 @@
+//! The body of a `parallel` launch: any Rust, once per item.
+
+use std::any::Any;
+use std::mem::{self, needs_drop};
+use std::ops::Range;
+use std::ptr;
+use std::sync::{Mutex, PoisonError};
+
+use super::{Body, Code, Parallel};
+use crate::kernel::{Frame, Item, Slot};
+use crate::support::describe_bytes;
+use crate::{Error, ErrorKind, Result};
+
+/// What becomes of the items' return values.
+pub trait Collect<R>: Send + Sync {
+    type Output: Send + 'static;
+
+    /// Says how many units the items are cut into.
+    fn prepare(&mut self, items: usize) -> Result<usize>;
+
+    /// Runs the items of `units`.
+    ///
+    /// # Safety
+    /// No unit is run twice, and all are below the prepared number.
+    unsafe fn run(&self, units: Range<usize>, items: &mut impl Items<R>);
+
+    /// # Safety
+    /// Every unit has run to its end.
+    unsafe fn finish(&mut self) -> Self::Output;
+}
+
+/// The user's function over a range of items.
+pub trait Items<R> {
+    fn fold<A>(&mut self, range: Range<usize>, start: A, step: impl FnMut(A, R) -> A) -> A;
+}
+
+/// `SLOTS` is the number of regions. `POSITIONS` says whether the function takes an [`Item`].
+pub struct ParallelCall<F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool> {
+    live: Option<(F, C)>,
+    output: Option<C::Output>,
+}
+
+impl<F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool>
+    ParallelCall<F, C, R, SLOTS, POSITIONS>
+{
+    pub fn new(collect: C, call: F) -> Self
+    where
+        F: Fn(&[Slot; SLOTS], Item) -> R,
+    {
+        Self { live: Some((call, collect)), output: None }
+    }
+}
+
+const RELEASED: &str = "a body is released only after its device is done with it";
+
+impl<F, C, R, const SLOTS: usize, const POSITIONS: bool> Body
+    for ParallelCall<F, C, R, SLOTS, POSITIONS>
+where
+    F: Fn(&[Slot; SLOTS], Item) -> R + Send + Sync,
+    C: Collect<R>,
+{
+    fn code(&mut self) -> Code<'_> {
+        Code::Parallel(self)
+    }
+
+    fn release(&mut self) {
+        self.live.take();
+    }
+
+    fn output(&mut self) -> &mut dyn Any {
+        &mut self.output
+    }
+
+    fn discard_output(&mut self) {
+        self.output.take();
+    }
+}
+
+// SAFETY: a shared reference reaches only `live`, which is `Sync`; the output needs `&mut`.
+unsafe impl<F: Sync, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool> Sync
+    for ParallelCall<F, C, R, SLOTS, POSITIONS>
+{
+}
+
+impl<F, C, R, const SLOTS: usize, const POSITIONS: bool> Parallel
+    for ParallelCall<F, C, R, SLOTS, POSITIONS>
+where
+    F: Fn(&[Slot; SLOTS], Item) -> R + Sync,
+    C: Collect<R>,
+{
+    fn prepare(&mut self, items: usize) -> Result<usize> {
+        self.live.as_mut().expect(RELEASED).1.prepare(items)
+    }
+
+    unsafe fn run(&self, frame: Frame<'_>, units: Range<usize>, failed_item: &mut usize) {
+        let (call, collect) = self.live.as_ref().expect(RELEASED);
+        // A copy on the stack, so that the optimiser knows that no store changes the slots.
+        let slots = frame.slots.try_into().expect("one slot for each region");
+        let mut items = Loop::<F, SLOTS, POSITIONS> { call, slots, grid: frame.grid, failed_item };
+        // SAFETY: the caller's promise is the same.
+        unsafe { collect.run(units, &mut items) }
+    }
+
+    unsafe fn finish(&mut self) {
+        // SAFETY: the caller's promise is the same.
+        self.output = Some(unsafe { self.live.as_mut().expect(RELEASED).1.finish() });
+    }
+}
+
+struct Loop<'a, F, const SLOTS: usize, const POSITIONS: bool> {
+    call: &'a F,
+    slots: [Slot; SLOTS],
+    grid: [usize; 3],
+    failed_item: &'a mut usize,
+}
+
+/// Keeps the index in a register, and stores it only on the way out.
+struct Cursor<'a> {
+    at: Item,
+    last_seen: &'a mut usize,
+}
+
+impl Drop for Cursor<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        *self.last_seen = self.at.index;
+    }
+}
+
+impl<F, R, const SLOTS: usize, const POSITIONS: bool> Items<R> for Loop<'_, F, SLOTS, POSITIONS>
+where
+    F: Fn(&[Slot; SLOTS], Item) -> R,
+{
+    #[inline(always)]
+    fn fold<A>(&mut self, range: Range<usize>, mut sum: A, mut step: impl FnMut(A, R) -> A) -> A {
+        let mut next = range.start;
+        while next < range.end {
+            // Without positions the rows do not matter, and the whole range is one loop.
+            let grid = if POSITIONS { self.grid } else { [usize::MAX, 1, 1] };
+            let mut cursor = Cursor { at: Item::new(next, grid), last_seen: self.failed_item };
+            let in_row = (range.end - next).min(grid[0] - cursor.at.x);
+            for _ in 0..in_row {
+                sum = step(sum, (self.call)(&self.slots, cursor.at));
+                cursor.at.index += 1;
+                cursor.at.x += 1;
+            }
+            next += in_row;
+        }
+        sum
+    }
+}
+
+/// For a function that returns nothing.
+pub struct Discard;
+
+impl Collect<()> for Discard {
+    type Output = ();
+
+    fn prepare(&mut self, items: usize) -> Result<usize> {
+        Ok(items)
+    }
+
+    #[inline(always)]
+    unsafe fn run(&self, units: Range<usize>, items: &mut impl Items<()>) {
+        items.fold(units, (), |(), ()| ());
+    }
+
+    unsafe fn finish(&mut self) {}
+}
+
+/// Keeps every value, in item order.
+pub struct Gather<R> {
+    /// Empty, with the values in its spare capacity, until all are there.
+    values: Vec<R>,
+    items: usize,
+    /// What to drop if the launch never finishes. Kept only if `R` needs dropping.
+    written: Mutex<Vec<Range<usize>>>,
+}
+
+// SAFETY: threads only move values in, each to its own index, and never share one.
+unsafe impl<R: Send> Sync for Gather<R> {}
+
+impl<R> Default for Gather<R> {
+    fn default() -> Self {
+        Self { values: Vec::new(), items: 0, written: Mutex::default() }
+    }
+}
+
+/// The values that one call of `run` has written, even if it unwinds.
+struct Written<'a, R>(&'a Gather<R>, Range<usize>);
+
+impl<R> Drop for Written<'_, R> {
+    #[inline]
+    fn drop(&mut self) {
+        if needs_drop::<R>() {
+            self.0.written.lock().unwrap_or_else(PoisonError::into_inner).push(self.1.clone());
+        }
+    }
+}
+
+impl<R: Send + 'static> Collect<R> for Gather<R> {
+    type Output = Vec<R>;
+
+    fn prepare(&mut self, items: usize) -> Result<usize> {
+        self.values.try_reserve_exact(items).map_err(|_| {
+            let size = describe_bytes(items as u128 * size_of::<R>() as u128);
+            Error::new(ErrorKind::OutOfMemory, format!("the host cannot hold {size} of results"))
+        })?;
+        crate::support::advise_huge_pages(self.values.as_mut_ptr().cast(), items * size_of::<R>());
+        self.items = items;
+        Ok(items)
+    }
+
+    #[inline(always)]
+    unsafe fn run(&self, units: Range<usize>, items: &mut impl Items<R>) {
+        let values = self.values.as_ptr().cast_mut();
+        let mut written = Written(self, units.start..units.start);
+        items.fold(units, (), |(), value| {
+            // SAFETY: the index is within the reserved capacity, and this call's alone.
+            unsafe { values.add(written.1.end).write(value) };
+            written.1.end += 1;
+        });
+    }
+
+    unsafe fn finish(&mut self) -> Vec<R> {
+        self.written = Mutex::default();
+        // SAFETY: every item has written its value.
+        unsafe { self.values.set_len(self.items) };
+        mem::take(&mut self.values)
+    }
+}
+
+impl<R> Drop for Gather<R> {
+    fn drop(&mut self) {
+        for range in self.written.get_mut().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            // SAFETY: these values were written, and the empty `Vec` does not own them.
+            unsafe {
+                let first = self.values.as_mut_ptr().add(range.start);
+                ptr::drop_in_place(ptr::slice_from_raw_parts_mut(first, range.len()));
+            }
+        }
+    }
+}
+
+/// Folds the values in item order, in blocks that depend on the number of items alone, so that
+/// the result does not vary with the cores or their timing.
+pub struct Fold<R, Identity, Combine> {
+    identity: Identity,
+    combine: Combine,
+    items: usize,
+    blocks: Gather<R>,
+}
+
+/// Enough to balance many cores, and few enough that joining them costs little.
+const MOST_BLOCKS: usize = 512;
+
+impl<R, Identity: Fn() -> R, Combine: Fn(R, R) -> R> Fold<R, Identity, Combine> {
+    pub fn new(identity: Identity, combine: Combine) -> Self {
+        Self { identity, combine, items: 0, blocks: Gather::default() }
+    }
+
+    fn block_len(&self) -> usize {
+        // Past the cap, more blocks rather than longer ones, to keep cancellation prompt.
+        self.items.div_ceil(MOST_BLOCKS).clamp(1, 1 << 16)
+    }
+}
+
+/// Presents each block as one item, whose value is the fold of the block.
+struct Blocks<'a, F, I>(&'a F, &'a mut I);
+
+impl<R, Identity, Combine, I> Items<R> for Blocks<'_, Fold<R, Identity, Combine>, I>
+where
+    Identity: Fn() -> R,
+    Combine: Fn(R, R) -> R,
+    I: Items<R>,
+{
+    #[inline(always)]
+    fn fold<A>(&mut self, blocks: Range<usize>, mut sum: A, mut step: impl FnMut(A, R) -> A) -> A {
+        let Self(fold, items) = self;
+        let len = fold.block_len();
+        for block in blocks {
+            let range = block * len..fold.items.min((block + 1).saturating_mul(len));
+            sum = step(sum, items.fold(range, (fold.identity)(), &fold.combine));
+        }
+        sum
+    }
+}
+
+impl<R, Identity, Combine> Collect<R> for Fold<R, Identity, Combine>
+where
+    R: Send + 'static,
+    Identity: Fn() -> R + Send + Sync,
+    Combine: Fn(R, R) -> R + Send + Sync,
+{
+    type Output = R;
+
+    fn prepare(&mut self, items: usize) -> Result<usize> {
+        self.items = items;
+        self.blocks.prepare(items.div_ceil(self.block_len()))
+    }
+
+    #[inline(always)]
+    unsafe fn run(&self, units: Range<usize>, items: &mut impl Items<R>) {
+        // SAFETY: a unit here is a unit there.
+        unsafe { self.blocks.run(units, &mut Blocks(self, items)) }
+    }
+
+    unsafe fn finish(&mut self) -> R {
+        // SAFETY: a unit here is a unit there.
+        let blocks = unsafe { self.blocks.finish() };
+        blocks.into_iter().reduce(&self.combine).unwrap_or_else(&self.identity)
+    }
+}

@@ -1,0 +1,88 @@
+//! The body of a task: any Rust, run once.
+
+use std::any::Any;
+
+use super::{Body, Code, Task};
+use crate::kernel::Slot;
+use crate::{Error, ErrorKind, Result};
+
+pub struct TaskCall<F, R> {
+    call: Option<F>,
+    output: Option<R>,
+}
+
+impl<F, R> TaskCall<F, R> {
+    /// `call` yields the task's value and, if that is an `Err`, what to tell its dependants.
+    pub fn new(call: F) -> Self
+    where
+        F: FnOnce(&[Slot]) -> (R, Option<String>),
+    {
+        Self { call: Some(call), output: None }
+    }
+}
+
+impl<F, R> Body for TaskCall<F, R>
+where
+    F: FnOnce(&[Slot]) -> (R, Option<String>) + Send,
+    R: Send + 'static,
+{
+    fn code(&mut self) -> Code<'_> {
+        Code::Task(self)
+    }
+
+    fn release(&mut self) {
+        self.call.take();
+    }
+
+    fn output(&mut self) -> &mut dyn Any {
+        &mut self.output
+    }
+
+    fn discard_output(&mut self) {
+        self.output.take();
+    }
+}
+
+impl<F: FnOnce(&[Slot]) -> (R, Option<String>), R> Task for TaskCall<F, R> {
+    unsafe fn run(&mut self, slots: &[Slot]) -> Result<()> {
+        let (output, failure) = self.call.take().expect("a task runs once")(slots);
+        self.output = Some(output);
+        failure.map_or(Ok(()), |message| Err(Error::new(ErrorKind::Failed, message)))
+    }
+}
+
+/// Tells an `Err` from any other value without adding a bound to the task's return type:
+/// `(&&&Returned(&value)).failure()` resolves to the first of these traits that applies.
+pub mod outcome {
+    use std::fmt::Display;
+
+    pub struct Returned<'a, R>(pub &'a R);
+
+    pub trait PrintableResult {
+        fn failure(&self) -> Option<String>;
+    }
+
+    impl<T, E: Display> PrintableResult for &&Returned<'_, Result<T, E>> {
+        fn failure(&self) -> Option<String> {
+            self.0.as_ref().err().map(|error| format!("returned an error: {error}"))
+        }
+    }
+
+    pub trait AnyResult {
+        fn failure(&self) -> Option<String>;
+    }
+
+    impl<T, E> AnyResult for &Returned<'_, Result<T, E>> {
+        fn failure(&self) -> Option<String> {
+            self.0.is_err().then(|| "returned an error".to_owned())
+        }
+    }
+
+    pub trait AnyValue {
+        fn failure(&self) -> Option<String> {
+            None
+        }
+    }
+
+    impl<R> AnyValue for Returned<'_, R> {}
+}

@@ -1,0 +1,102 @@
+//! What the function that `#[offload]` generates uses to build its offload.
+
+use std::marker::PhantomData;
+
+use super::{Draft, Offload, Yield};
+use crate::Error;
+use crate::backend::{Access, WorkKind};
+use crate::buffer::{Data, Part};
+use crate::function::{Body, Descriptor, KernelCall, Values};
+use crate::kernel::Program;
+use crate::schedule::Use;
+
+/// How much of an argument one item sees.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    Whole,
+    Element,
+    Row(usize),
+}
+
+pub struct Call<'a>(Draft, PhantomData<&'a ()>);
+
+impl<'a> Call<'a> {
+    #[inline]
+    #[track_caller]
+    pub fn new(descriptor: &'static Descriptor) -> Self {
+        Self(Draft::new(descriptor), PhantomData)
+    }
+
+    /// Binds the argument of a parameter whose element type is `Seen`.
+    ///
+    /// # Safety
+    /// Unless `access` is `Read`, `data` came from an exclusive borrow.
+    #[inline]
+    pub unsafe fn bind<Seen, T: Part<Seen> + Send + Sync + 'static>(
+        &mut self,
+        name: &'static str,
+        data: Data<'a, T>,
+        extent: Extent,
+        access: Access,
+    ) {
+        // What is wrong with the argument itself comes before what follows from it.
+        data.error.iter().for_each(|error| self.0.refuse(error.clone()));
+        let elements = self.divide(name, data.len, T::COUNT, "chunks").unwrap_or(0);
+        let (len, items) = match extent {
+            Extent::Whole => (elements, None),
+            Extent::Element => (elements, Some(elements)),
+            Extent::Row(len) => (len, self.divide(name, elements, len, "rows")),
+        };
+        match (self.0.items, items) {
+            (None, Some(items)) => self.0.items = Some((items, name)),
+            (Some((earlier, first)), Some(items)) if earlier != items => self.0.refuse(
+                Error::invalid(format!("`{first}` has {earlier} items, but `{name}` has {items}")),
+            ),
+            _ => {}
+        }
+        let usage = match access {
+            Access::Read => Use::Read,
+            Access::Update => Use::Update,
+            Access::Overwrite => Use::Overwrite,
+        };
+        self.0.bind(data, len, usage);
+    }
+
+    /// `None` if it does not divide, or if any number of empty pieces would do.
+    #[inline]
+    fn divide(&mut self, name: &str, len: usize, size: usize, pieces: &str) -> Option<usize> {
+        if !len.is_multiple_of(size) {
+            let message =
+                format!("`{name}` has {len} elements, which do not make whole {pieces} of {size}");
+            self.0.refuse(Error::invalid(message));
+            return None;
+        }
+        len.checked_div(size)
+    }
+
+    /// # Safety
+    /// `body` uses its slots as they were bound, and its result is an `R`.
+    #[inline]
+    pub unsafe fn finish<R: 'static>(
+        mut self,
+        kind: WorkKind,
+        body: impl Body + 'static,
+    ) -> Offload<'a, R> {
+        self.0.plan.call(kind, body);
+        // SAFETY: everything bound is borrowed for `'a`, and exclusively if it is written.
+        unsafe { Offload::new(self.0, Yield::returned()) }
+    }
+
+    /// # Safety
+    /// The regions and `values` are the arguments of `program`, which returns an `R`.
+    #[inline]
+    pub unsafe fn finish_kernel<R: Send + 'static>(
+        mut self,
+        program: &'static Program,
+        values: impl Values,
+    ) -> Offload<'a, R> {
+        self.0.program = Some(program);
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.finish(WorkKind::Kernel, KernelCall::<_, R>::new(program, values)) }
+    }
+}

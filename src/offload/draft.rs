@@ -1,0 +1,336 @@
+//! An offload before its submission: its arguments are bound and checked here, once for every
+//! backend.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytemuck::Pod;
+use futures::FutureExt;
+use smallvec::SmallVec;
+
+use super::{Loan, Target, Yield};
+use crate::backend::host::Foreign;
+use crate::backend::{DeviceInfo, WorkKind};
+use crate::buffer::{Data, Origin};
+use crate::device::{Opening, default_device};
+use crate::function::{Descriptor, inside_body};
+use crate::kernel::Program;
+use crate::schedule::{Mode, Node, Op, Operand, Owner, Plan, Scheduler, Step, Submission};
+use crate::schedule::{Undo, Use, Watch};
+use crate::support::{background, describe_bytes};
+use crate::{Error, ErrorKind, Result, Stream};
+
+pub(crate) struct Draft {
+    pub plan: Plan,
+    pub target: Option<Target>,
+    /// The device that a transfer has chosen.
+    home: Option<Arc<Scheduler>>,
+    pub after: SmallVec<[Watch; 1]>,
+    pub grid: Option<[usize; 3]>,
+    /// The number of items, and the parameter that first said so.
+    pub items: Option<(usize, &'static str)>,
+    pub program: Option<&'static Program>,
+    pub loans: Vec<Loan>,
+    /// The first thing found wrong.
+    pub error: Option<Error>,
+    pub ignores_leases: bool,
+    pub is_prepared: bool,
+    opening: Option<Opening>,
+}
+
+impl Draft {
+    #[inline]
+    #[track_caller]
+    pub fn new(descriptor: &'static Descriptor) -> Self {
+        Self {
+            plan: Plan::new(descriptor),
+            target: None,
+            home: None,
+            after: SmallVec::new(),
+            grid: None,
+            items: None,
+            program: None,
+            loans: Vec::new(),
+            error: None,
+            ignores_leases: false,
+            is_prepared: false,
+            opening: None,
+        }
+    }
+
+    #[cold]
+    pub fn refuse(&mut self, error: Error) {
+        self.error.get_or_insert(error);
+    }
+
+    /// Adds an operand that the function sees as `len` long.
+    #[inline]
+    pub fn bind<T: Send + Sync + 'static>(&mut self, data: Data<'_, T>, len: usize, usage: Use) {
+        let bytes = data.len * size_of::<T>();
+        if let Some(error) = data.error {
+            self.refuse(error);
+        }
+        let mut keep = |foreign: Foreign| {
+            let start = foreign.start();
+            self.plan.keep(Box::new(foreign));
+            Operand::on_host(start, bytes, len, usage)
+        };
+        let operand = match data.origin {
+            Origin::Buffer(held, start) => {
+                Operand::in_buffer(held, start..start + bytes, len, usage)
+            }
+            Origin::Vec(vec) => keep(Foreign::new(vec, |_| None, |vec| vec)),
+            Origin::Foreign(foreign) => keep(foreign),
+            Origin::Moved(held) => {
+                let operand = Operand::in_buffer(&held, 0..bytes, len, usage);
+                self.plan.keep(Box::new(held));
+                operand
+            }
+            Origin::Borrowed(host) => {
+                self.loans.push(Loan::staged(host, self.plan.operands.len(), usage));
+                Operand::on_host(std::ptr::null_mut(), bytes, len, usage)
+            }
+        };
+        self.plan.operands.push(operand);
+    }
+
+    pub(super) fn store<T: Pod + Send + Sync>(&mut self, target: Data<'_, T>) {
+        unsafe fn copy_result<T: Pod>(output: &mut dyn Any, target: *mut u8) {
+            if let Some(Some(result)) = output.downcast_ref::<Option<T>>() {
+                // SAFETY: the target is one element of type `T`.
+                unsafe { target.cast::<T>().write(*result) }
+            }
+        }
+        if !matches!(self.plan.step, Step::Call(_)) || self.plan.store.is_some() {
+            self.refuse(Error::invalid("has no result for `.store` to keep"));
+        } else if target.len != 1 && target.error.is_none() {
+            let message = format!("`.store` needs one element, and was given {}", target.len);
+            self.refuse(Error::invalid(message + "; pass `&mut buffer.slice_mut(i..i + 1)`"));
+        }
+        self.plan.store = Some(copy_result::<T>);
+        self.bind(target, 1, Use::Overwrite);
+    }
+
+    /// Settles the device of a transfer. `.on` must agree.
+    pub fn require_device(&mut self, scheduler: &Arc<Scheduler>) -> Result<()> {
+        match self.target.as_ref().map(|target| target.device().scheduler()) {
+            Some(named) if !Arc::ptr_eq(named, scheduler) => {
+                return Err(wrong_device(&scheduler.info, &named.info));
+            }
+            Some(_) => {}
+            None => self.home = Some(scheduler.clone()),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn stream(&self) -> Option<&Stream> {
+        self.target.as_ref()?.stream()
+    }
+
+    #[inline]
+    pub(super) fn refuse_write_back(&mut self) {
+        if self.loans.iter().any(|loan| loan.writes_back) {
+            self.refuse(write_back_refusal());
+        }
+    }
+
+    #[inline]
+    pub(super) fn take_write_backs(&mut self) -> Vec<Loan> {
+        self.loans.retain(|loan| loan.writes_back);
+        std::mem::take(&mut self.loans)
+    }
+
+    /// Waits for the default device to open, if this offload is to run there.
+    #[inline]
+    pub(super) fn poll_device(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.opening.is_none() && !self.is_prepared && self.named_scheduler().is_none() {
+            self.opening = default_device().err();
+        }
+        if let Some(opening) = &mut self.opening {
+            let opened = ready!(opening.poll_unpin(cx));
+            self.opening = None;
+            opened.err().into_iter().for_each(|error| self.refuse(error));
+        }
+        Poll::Ready(())
+    }
+
+    /// Checks, allocates, and copies up to `budget` borrowed bytes. Says whether it is ready.
+    #[inline]
+    pub(super) fn prepare<T>(&mut self, yields: &mut Yield<T>, mut budget: usize) -> bool {
+        if !std::mem::replace(&mut self.is_prepared, true) {
+            if let Err(error) = self.check() {
+                self.refuse(error);
+            }
+            if let Yield::Delivered(delivery) = yields
+                && self.error.is_none()
+                && let Err(error) = delivery.prepare(self)
+            {
+                self.refuse(error);
+            }
+        }
+        let Self { loans, plan, error, .. } = self;
+        let has_failed = error.is_some();
+        has_failed
+            || loans.iter_mut().all(|loan| {
+                // SAFETY: this is called from the offload, which has the borrows.
+                let copied = unsafe { loan.copy_in(plan, &mut budget) };
+                copied.map_err(|failure| *error = Some(failure)).unwrap_or(true)
+            })
+    }
+
+    #[inline]
+    fn check(&mut self) -> Result<()> {
+        if inside_body() {
+            let message = "was offloaded from inside an offloaded body; call `::local` instead";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        if matches!(self.plan.step, Step::Call(WorkKind::Kernel | WorkKind::Parallel)) {
+            self.plan.grid = resolve_grid(self.grid, self.items)?;
+        } else if self.grid.is_some() {
+            return Err(Error::invalid("has no items, so `.grid` means nothing"));
+        }
+        Ok(())
+    }
+
+    /// The scheduler of the device that `.on` names, else of the first buffer.
+    #[inline]
+    fn named_scheduler(&self) -> Option<&Arc<Scheduler>> {
+        named_scheduler(self.target.as_ref(), &self.plan)
+    }
+
+    /// # Safety
+    /// The offload's borrows have not ended.
+    #[inline]
+    pub unsafe fn submit(self, mode: Mode) -> (Owner, Undo) {
+        let Self { plan, target, home, after, program, error, ignores_leases, .. } = self;
+        let owner = Owner::new(Node::new(plan));
+        if mode == Mode::Signalled {
+            owner.detach_unsubmitted();
+        }
+        let op = owner.op();
+        let scheduler = match home.as_ref().or_else(|| named_scheduler(target.as_ref(), &op.plan)) {
+            Some(scheduler) => scheduler,
+            None => match default_device() {
+                Ok(device) => device.scheduler(),
+                Err(opening) => {
+                    submit_when_open(op.clone(), opening, after.into_vec(), program, error);
+                    return (owner, Undo::default());
+                }
+            },
+        };
+        let validity = error.map_or_else(|| check_device(&op.plan, program, scheduler), Err);
+        let stream = target.as_ref().and_then(Target::stream).map(Stream::state);
+        let submission = Submission { mode, stream, after: &after, validity, ignores_leases };
+        // SAFETY: the caller's promise is the same.
+        let undo = unsafe { scheduler.submit(op, submission) };
+        (owner, undo)
+    }
+}
+
+#[inline]
+fn named_scheduler<'a>(target: Option<&'a Target>, plan: &'a Plan) -> Option<&'a Arc<Scheduler>> {
+    // SAFETY: the plan is yet to be submitted.
+    let of_buffer = || unsafe { plan.buffers() }.next().map(|(storage, ..)| &storage.scheduler);
+    target.map(|target| target.device().scheduler()).or_else(of_buffer)
+}
+
+/// For a signal to a default device that is still opening. With no buffer and no stream, it
+/// has no place in any order to lose by waiting.
+#[cold]
+fn submit_when_open(
+    op: Op,
+    opening: Opening,
+    after: Vec<Watch>,
+    program: Option<&'static Program>,
+    error: Option<Error>,
+) {
+    let runtime = match error.map_or_else(background::runtime, Err) {
+        Ok(runtime) => runtime,
+        Err(error) => return op.refuse_homeless(error),
+    };
+    runtime.spawn(async move {
+        let scheduler = match opening.await {
+            Ok(device) => device.scheduler(),
+            Err(error) => return op.refuse_homeless(error),
+        };
+        let validity = check_device(&op.plan, program, scheduler);
+        let (mode, after) = (Mode::Signalled, &after[..]);
+        let submission = Submission { mode, stream: None, after, validity, ignores_leases: false };
+        // SAFETY: all its operands are host memory that its plan keeps.
+        unsafe { scheduler.submit(&op, submission) };
+    });
+}
+
+pub(super) fn write_back_refusal() -> Error {
+    Error::invalid(
+        "cannot be signalled, because it writes borrowed host memory; await it, or pass a `Buffer`",
+    )
+}
+
+#[inline]
+fn resolve_grid(grid: Option<[usize; 3]>, items: Option<(usize, &str)>) -> Result<[usize; 3]> {
+    let Some(grid @ [width, height, depth]) = grid else {
+        let unknown = || {
+            Error::invalid("has no per-item argument to count; say how many items with `.grid(..)`")
+        };
+        return items.map(|(items, _)| [items, 1, 1]).ok_or_else(unknown);
+    };
+    let product = width.checked_mul(height).and_then(|plane| plane.checked_mul(depth));
+    let product = if grid.contains(&0) { Some(0) } else { product };
+    match (product.filter(|product| isize::try_from(*product).is_ok()), items) {
+        (None, _) => Err(Error::invalid(format!("the grid {grid:?} has too many items to count"))),
+        (Some(product), Some((items, name))) if product != items => Err(Error::invalid(format!(
+            "the grid {grid:?} has {product} items, but `{name}` has {items}"
+        ))),
+        _ => Ok(grid),
+    }
+}
+
+#[inline]
+fn check_device(plan: &Plan, program: Option<&Program>, scheduler: &Arc<Scheduler>) -> Result<()> {
+    let info = &scheduler.info;
+    let is_call = matches!(plan.step, Step::Call(_));
+    // SAFETY: the plan is yet to be submitted.
+    for (storage, ..) in unsafe { plan.buffers() } {
+        if !Arc::ptr_eq(&storage.scheduler, scheduler) {
+            // A copy between buffers may reach into the other device's, if it is in host memory.
+            // SAFETY: the plan is yet to be submitted.
+            let is_between_buffers = !is_call && unsafe { plan.buffers() }.count() == 2;
+            if !is_between_buffers || storage.host_address().is_none() {
+                return Err(wrong_device(&storage.scheduler.info, info));
+            }
+            storage.scheduler.refusal().map_or(Ok(()), Err)?;
+        }
+    }
+    if is_call && program.is_none() && !info.runs_rust {
+        let message = format!("is plain Rust, and `{}` runs only `#[offload(kernel)]`", info.spec);
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    program.map_or(Ok(()), |program| check_group(program, info))
+}
+
+#[cold]
+fn wrong_device(of_buffer: &DeviceInfo, running: &DeviceInfo) -> Error {
+    Error::invalid(format!(
+        "runs on the device `{}`, but has a buffer of another device (`{}`); move the data with `copy_from`",
+        running.spec, of_buffer.spec
+    ))
+}
+
+#[inline]
+fn check_group(program: &Program, info: &DeviceInfo) -> Result<()> {
+    let Some(group) = program.group() else { return Ok(()) };
+    let (size, most) = (group.iter().product::<usize>(), info.max_group_size());
+    if size <= most && program.local_bytes() <= info.local_memory {
+        return Ok(());
+    }
+    let [needed, local] =
+        [program.local_bytes(), info.local_memory].map(|n| describe_bytes(n as u128));
+    let message = format!(
+        "has groups of {size} items and {needed} of local memory, but `{}` allows {most} items and {local}",
+        info.spec
+    );
+    Err(Error::new(ErrorKind::Unsupported, message))
+}

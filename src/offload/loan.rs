@@ -1,0 +1,90 @@
+//! Borrowed host memory, which no device ever sees (rule 1).
+//!
+//! The future that borrows it may be forgotten at any moment, and the memory freed. So only that
+//! future's own polls touch it: they copy it to a staging block before the operation is
+//! submitted, and back after it has succeeded.
+
+use std::alloc::Layout;
+use std::sync::Arc;
+
+use crate::Result;
+use crate::backend::host::{HostBlock, copy_part};
+use crate::schedule::{Plan, Use};
+
+/// About 50 µs of copying.
+pub(super) const BYTES_PER_POLL: usize = 512 << 10;
+
+pub(crate) struct Loan {
+    host: *mut u8,
+    bytes: usize,
+    copied_in: usize,
+    pub(super) writes_back: bool,
+    staging: Staging,
+}
+
+enum Staging {
+    /// To be allocated, and entered in this operand.
+    Wanted { operand: usize, layout: Layout, element_size: usize },
+    /// With the block, unless it is a buffer's own memory.
+    At(*mut u8, #[allow(dead_code, reason = "held for its drop")] Option<Arc<HostBlock>>),
+}
+
+// SAFETY: the borrowed elements are `Send + Sync`.
+unsafe impl Send for Loan {}
+
+impl Loan {
+    /// For an operand that needs a staging block.
+    pub(super) fn staged<T>(host: *mut [T], operand: usize, usage: Use) -> Self {
+        let layout = Layout::array::<T>(host.len()).expect("a slice has this layout");
+        let staging = Staging::Wanted { operand, layout, element_size: size_of::<T>() };
+        Self::new(host, usage, staging)
+    }
+
+    /// Straight into or out of a buffer's memory at `address`.
+    ///
+    /// # Safety
+    /// The memory is the offload's alone before its submission, if `usage` reads the host's;
+    /// and stays as the operation left it until the offload is over, if `usage` writes.
+    pub unsafe fn direct<T>(host: *mut [T], address: *mut u8, usage: Use) -> Self {
+        Self::new(host, usage, Staging::At(address, None))
+    }
+
+    fn new<T>(host: *mut [T], usage: Use, staging: Staging) -> Self {
+        let bytes = host.len() * size_of::<T>();
+        let copied_in = if usage.reads() { 0 } else { bytes };
+        Self { host: host.cast(), bytes, copied_in, writes_back: usage.writes(), staging }
+    }
+
+    /// Copies in as much as `budget` has left, and says whether that was all.
+    ///
+    /// # Safety
+    /// The host memory is still borrowed, and `plan` is yet to be submitted.
+    pub(super) unsafe fn copy_in(&mut self, plan: &mut Plan, budget: &mut usize) -> Result<bool> {
+        let staged = match self.staging {
+            Staging::At(address, _) => address,
+            Staging::Wanted { operand, layout, element_size } => {
+                let block = Arc::new(HostBlock::new(layout, element_size)?);
+                let address = block.start();
+                plan.operands[operand].move_to(address);
+                plan.keep(Box::new(block.clone()));
+                self.staging = Staging::At(address, Some(block));
+                address
+            }
+        };
+        let (done, part) = (self.copied_in, (self.bytes - self.copied_in).min(*budget));
+        // SAFETY: both hold `bytes`, and no device has the staged copy yet.
+        unsafe { copy_part(self.host.add(done), staged.add(done), part, self.bytes) };
+        self.copied_in += part;
+        *budget -= part;
+        Ok(self.copied_in == self.bytes)
+    }
+
+    /// # Safety
+    /// The host memory is still borrowed, and the operation has succeeded.
+    pub(super) unsafe fn write_back(&self) {
+        if let Staging::At(staged, _) = self.staging {
+            // SAFETY: both hold `bytes`, and the device is done with its copy.
+            unsafe { copy_part(staged, self.host, self.bytes, self.bytes) }
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! Transfers and launches as futures.
+
+mod call;
+mod draft;
+mod loan;
+mod output;
+mod patience;
+mod signal;
+mod target;
+
+use std::future::poll_fn;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
+
+use bytemuck::Pod;
+
+pub use call::{Call, Extent};
+pub(crate) use draft::Draft;
+pub(crate) use loan::Loan;
+pub(crate) use output::{Delivery, Yield};
+pub use signal::Signal;
+pub use target::{Grid, Target};
+
+use crate::buffer::Output;
+use crate::schedule::{Mode, Owner, State, Undo};
+use crate::{Event, Result};
+
+/// A transfer or a launch that has yet to be awaited.
+///
+/// It is lazy. It takes its place in the order at its first poll, or at
+/// [`signal`](Self::signal), and works on any executor.
+///
+/// # Dropping it cancels it
+///
+/// If it had not started, it never runs and changes nothing. If it had, it stops at the next
+/// chunk and what it was to write is poisoned, even if it had finished, so that a retry cannot
+/// apply it twice (rule 4). Work that must survive a `select!` or a timeout is signalled first.
+///
+/// ```
+/// # use outboard::{Device, offload};
+/// #[offload]
+/// fn total(numbers: &[u32]) -> u32 {
+///     numbers.iter().sum()
+/// }
+/// # futures::executor::block_on(async {
+/// let device = Device::open("emu").await?;
+/// assert_eq!(total(&[1, 2, 3]).on(&device).label("small").await?, 6);
+/// # outboard::Result::Ok(()) }).unwrap();
+/// ```
+#[must_use = "an offload does nothing until it is awaited or signalled, and dropping it cancels it"]
+pub struct Offload<'a, T> {
+    stage: Stage<T>,
+    /// The buffers and host data that the draft and the operation point to.
+    borrows: PhantomData<&'a ()>,
+}
+
+// The draft is large, and boxing it would cost an allocation at every launch.
+#[allow(clippy::large_enum_variant)]
+enum Stage<T> {
+    Drafted(Draft, Yield<T>),
+    Submitted(Submitted<T>),
+    Over,
+}
+
+struct Submitted<T> {
+    owner: Owner,
+    undo: Undo,
+    /// Borrowed outputs, to be written back on success.
+    loans: Vec<Loan>,
+    yields: Yield<T>,
+}
+
+impl<'a, T> Offload<'a, T> {
+    /// # Safety
+    /// What the draft reads is borrowed for `'a`, and what it writes is borrowed exclusively.
+    #[inline]
+    pub(crate) unsafe fn new(draft: Draft, yields: Yield<T>) -> Self {
+        Self { stage: Stage::Drafted(draft, yields), borrows: PhantomData }
+    }
+
+    /// Runs it on a [`Device`](crate::Device) or a [`Stream`](crate::Stream), rather than where
+    /// its buffers are or on the default device. Buffers must be that device's.
+    #[inline]
+    pub fn on(self, target: impl Into<Target>) -> Self {
+        self.build(|draft| draft.target = Some(target.into()))
+    }
+
+    /// Holds it back until an [`Event`] or a `&`[`Signal`] has happened, without waking the host.
+    /// If that fails, this fails as `Dependency`. It may be given any number of times.
+    #[inline]
+    pub fn after(self, event: impl Into<Event>) -> Self {
+        self.build(|draft| draft.after.push(event.into().0))
+    }
+
+    /// Gives the items a shape: `[width]`, `[width, height]` or `[width, height, depth]`.
+    ///
+    /// The product must be the length of the per-item arguments. Without any, it is the number
+    /// of items.
+    #[inline]
+    pub fn grid(self, extents: impl Grid) -> Self {
+        self.build(|draft| draft.grid = Some(extents.extents()))
+    }
+
+    /// Names it in errors and logs.
+    pub fn label(self, label: impl AsRef<str>) -> Self {
+        self.build(|draft| draft.plan.label = Some(label.as_ref().into()))
+    }
+
+    /// Leaves a launch's result in the one element of `target`, where later launches can read it
+    /// without a trip to the host.
+    pub fn store<'b>(
+        mut self,
+        target: &'b mut (impl Output<Element = T> + ?Sized),
+    ) -> Offload<'b, ()>
+    where
+        'a: 'b,
+        T: Pod + Send + Sync,
+    {
+        let Stage::Drafted(mut draft, _) = mem::replace(&mut self.stage, Stage::Over) else {
+            panic!("{ALREADY_POLLED}")
+        };
+        draft.store(target.data_mut());
+        // SAFETY: `'b` is within `'a`, and covers the target.
+        unsafe { Offload::new(draft, Yield::nothing()) }
+    }
+
+    /// Submits it now, and gives back what it borrowed: later work is ordered behind it.
+    ///
+    /// Borrowed host inputs are copied before this returns, and borrowed host outputs are
+    /// refused. If the queue is full the signal fails as `Overloaded`; [`submit`](Self::submit)
+    /// waits instead. A signal that fails, for whatever reason, poisons what it was to write.
+    #[inline]
+    pub fn signal(mut self) -> Signal<T> {
+        match mem::replace(&mut self.stage, Stage::Over) {
+            Stage::Drafted(mut draft, mut yields) => {
+                draft.refuse_write_back();
+                draft.prepare(&mut yields, usize::MAX);
+                // SAFETY: `'a` has not ended.
+                Signal::new(unsafe { draft.submit(Mode::Signalled) }.0, yields)
+            }
+            Stage::Submitted(submitted) => submitted.into_signal(),
+            Stage::Over => panic!("{ALREADY_OVER}"),
+        }
+    }
+
+    /// Waits for room in the device's queue, and then is [`signal`](Self::signal).
+    ///
+    /// If it is refused, the error comes from here and nothing has changed. Until this future
+    /// completes, dropping it is dropping the offload.
+    pub async fn submit(mut self) -> Result<Signal<T>> {
+        if let Stage::Drafted(draft, _) = &mut self.stage {
+            draft.refuse_write_back();
+        }
+        poll_fn(|cx| {
+            if let Stage::Drafted(..) = self.stage {
+                ready!(self.poll_submit(cx));
+                ready!(patience::poll_fair_share(cx, patience::SUBMIT));
+            }
+            self.submitted().owner.poll(cx, State::is_past_the_queue)
+        })
+        .await;
+        let was_refused = self.submitted().owner.op().state().was_refused();
+        let signal = self.signal();
+        if was_refused { Err(signal.into_refusal()) } else { Ok(signal) }
+    }
+
+    #[inline]
+    fn build(mut self, change: impl FnOnce(&mut Draft)) -> Self {
+        match &mut self.stage {
+            Stage::Drafted(draft, _) if !draft.is_prepared => change(draft),
+            _ => panic!("{ALREADY_POLLED}"),
+        }
+        self
+    }
+
+    /// Copies borrowed inputs, a bounded amount at a time (rule 3), and then submits.
+    ///
+    /// Nothing can overtake it meanwhile: conflicting work would need what it has borrowed. Work
+    /// on its stream could, and a place held by an unpolled future would stall that stream
+    /// (rule 8), so there the inputs are copied at once.
+    #[inline]
+    fn poll_submit(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Stage::Drafted(draft, yields) = &mut self.stage else { return Poll::Ready(()) };
+        ready!(draft.poll_device(cx));
+        let budget = if draft.stream().is_some() { usize::MAX } else { loan::BYTES_PER_POLL };
+        if !draft.prepare(yields, budget) {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        if let Stage::Drafted(mut draft, yields) = mem::replace(&mut self.stage, Stage::Over) {
+            let loans = draft.take_write_backs();
+            // SAFETY: `'a` has not ended.
+            let (owner, undo) = unsafe { draft.submit(Mode::Awaited) };
+            self.stage = Stage::Submitted(Submitted { owner, undo, loans, yields });
+        }
+        Poll::Ready(())
+    }
+
+    #[inline]
+    fn submitted(&self) -> &Submitted<T> {
+        match &self.stage {
+            Stage::Submitted(submitted) => submitted,
+            _ => panic!("{ALREADY_OVER}"),
+        }
+    }
+
+    #[inline]
+    fn take_submitted(&mut self) -> Option<Submitted<T>> {
+        if !matches!(self.stage, Stage::Submitted(_)) {
+            return None;
+        }
+        match mem::replace(&mut self.stage, Stage::Over) {
+            Stage::Submitted(submitted) => Some(submitted),
+            _ => None,
+        }
+    }
+}
+
+const ALREADY_POLLED: &str = "an offload cannot be changed once it has been polled";
+const ALREADY_OVER: &str = "an offload was used after it had completed";
+
+impl<T> Submitted<T> {
+    fn into_signal(self) -> Signal<T> {
+        self.owner.detach();
+        if self.loans.is_empty() {
+            return Signal::new(self.owner, self.yields);
+        }
+        // It may have succeeded already, and must not say so without writing back.
+        let signal = Signal::refused(self.owner.op(), draft::write_back_refusal());
+        // SAFETY: the offload's borrows have not ended.
+        unsafe { self.owner.withdraw(self.undo) };
+        signal
+    }
+}
+
+impl<T> Future for Offload<'_, T> {
+    type Output = Result<T>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        if let Stage::Drafted(..) = self.stage {
+            ready!(self.poll_submit(cx));
+            ready!(patience::poll_fair_share(cx, patience::AWAIT));
+        }
+        ready!(patience::poll_decided(&self.submitted().owner, cx));
+        let Submitted { mut owner, loans, yields, .. } = self.take_submitted().expect(ALREADY_OVER);
+        if !loans.is_empty() && owner.op().observe().is_ok() {
+            // SAFETY: `'a` has not ended, and the operation has succeeded (rule 1).
+            loans.iter().for_each(|loan| unsafe { loan.write_back() });
+        }
+        Poll::Ready(yields.take(&mut owner))
+    }
+}
+
+impl<T> Drop for Offload<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(Submitted { owner, undo, yields, .. }) = self.take_submitted() {
+            // SAFETY: `'a` has not ended, and a buffer being made is still held by `yields`.
+            unsafe { owner.withdraw(undo) };
+            drop(yields);
+        }
+    }
+}
+
+impl<T> fmt::Debug for Offload<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match &self.stage {
+            Stage::Drafted(draft, _) => draft.plan.descriptor.name,
+            Stage::Submitted(submitted) => submitted.owner.op().plan.descriptor.name,
+            Stage::Over => "completed",
+        };
+        f.debug_tuple("Offload").field(&name).finish()
+    }
+}
+
+/// Nothing in it is pinned: the device is given the operation, never the future.
+impl<T> Unpin for Offload<'_, T> {}

@@ -1,0 +1,58 @@
+//! Where an offload's value comes from.
+
+use std::any::Any;
+
+use super::Draft;
+use crate::schedule::Owner;
+use crate::{Error, ErrorKind, Result};
+
+/// The host's part in a transfer.
+pub(crate) trait Delivery<T>: Send + Sync {
+    /// Allocates and completes the draft, when the offload is first polled.
+    fn prepare(&mut self, draft: &mut Draft) -> Result<()>;
+
+    /// Makes the value. After an error, a device may still be using the operands.
+    fn deliver(self: Box<Self>, outcome: Result<()>) -> Result<T>;
+}
+
+pub(crate) enum Yield<T> {
+    /// What the body returned.
+    Returned(fn(&mut dyn Any) -> Option<T>),
+    Constant(fn() -> T),
+    Delivered(Box<dyn Delivery<T>>),
+}
+
+impl Yield<()> {
+    #[inline]
+    pub fn nothing() -> Self {
+        Self::Constant(|| ())
+    }
+}
+
+impl<T> Yield<T> {
+    #[inline]
+    pub fn returned() -> Self
+    where
+        T: 'static,
+    {
+        Self::Returned(|output| output.downcast_mut::<Option<T>>()?.take())
+    }
+
+    /// The value of a decided operation.
+    #[inline]
+    pub fn take(self, owner: &mut Owner) -> Result<T> {
+        let outcome = owner.op().observe();
+        match (self, outcome) {
+            (Self::Delivered(delivery), outcome) => delivery.deliver(outcome),
+            (Self::Constant(value), outcome) => outcome.map(|()| value()),
+            (Self::Returned(take), Ok(())) => owner.take_output(take).ok_or_else(|| {
+                Error::new(ErrorKind::DeviceLost, "the device reported success without a result")
+            }),
+            // A task's own `Err` is a failure for its dependants, and a value for its caller.
+            (Self::Returned(take), Err(error)) if error.kind() == ErrorKind::Failed => {
+                owner.take_output(take).ok_or(error)
+            }
+            (Self::Returned(_), Err(error)) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! An offload that has been submitted.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use super::{Yield, patience};
+use crate::schedule::{Node, Op, Owner, Plan};
+use crate::{Error, ErrorKind, Event, Result};
+
+/// An offload that has been submitted: a `'static` future of its result.
+///
+/// Dropping it lets the work finish. If that then fails, the failure is logged, and comes out
+/// of [`Device::synchronize`](crate::Device::synchronize).
+///
+/// ```
+/// # use outboard::offload;
+/// # #[offload] fn square(x: u64) -> u64 { x * x }
+/// # futures::executor::block_on(async {
+/// let (a, b) = (square(3).signal(), square(4).signal()); // both are running
+/// assert_eq!(a.await? + b.await?, 25);
+/// # outboard::Result::Ok(()) }).unwrap();
+/// ```
+pub struct Signal<T> {
+    owner: Owner,
+    yields: Option<Yield<T>>,
+}
+
+impl<T> Signal<T> {
+    #[inline]
+    pub(crate) fn new(owner: Owner, yields: Yield<T>) -> Self {
+        Self { owner, yields: Some(yields) }
+    }
+
+    /// A failed stand-in for `op`.
+    pub(super) fn refused(op: &Op, refusal: Error) -> Self {
+        let mut plan = Plan::new(op.plan.descriptor);
+        (plan.call_site, plan.label) = (op.plan.call_site, op.plan.label.clone());
+        let stand_in = Node::new(plan);
+        stand_in.refuse_homeless(refusal);
+        Self::new(Owner::new(stand_in), Yield::Returned(|_| None))
+    }
+
+    /// The error of a signal that is known to have been refused.
+    pub(super) fn into_refusal(mut self) -> Error {
+        self.take().err().expect("a refused operation has failed")
+    }
+
+    /// Whether awaiting it would return at once.
+    pub fn is_done(&self) -> bool {
+        self.owner.op().state().is_decided()
+    }
+
+    /// The share of the work that is done, from 0 to 1. It never falls, and is 1 only after
+    /// success. A task goes from 0 straight to 1.
+    pub fn progress(&self) -> f64 {
+        self.owner.op().progress().into()
+    }
+
+    /// Stops the work at the next chunk, or before it starts. It then fails as `Cancelled` and
+    /// what it was to write is poisoned. If it has already finished, nothing changes.
+    pub fn cancel(&self) {
+        self.owner.op().abort(Error::new(ErrorKind::Cancelled, "was cancelled"));
+    }
+
+    /// Its completion, for others to wait on.
+    #[inline]
+    pub fn event(&self) -> Event {
+        Event::of(self.owner.op().clone())
+    }
+
+    #[inline]
+    fn take(&mut self) -> Result<T> {
+        self.yields
+            .take()
+            .expect("a signal was polled after it had completed")
+            .take(&mut self.owner)
+    }
+}
+
+impl<T> Future for Signal<T> {
+    type Output = Result<T>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        ready!(patience::poll_decided(&self.owner, cx));
+        Poll::Ready(self.take())
+    }
+}
+
+impl<T> From<&Signal<T>> for Event {
+    #[inline]
+    fn from(signal: &Signal<T>) -> Self {
+        signal.event()
+    }
+}
+
+impl<T> From<Signal<T>> for Event {
+    #[inline]
+    fn from(signal: Signal<T>) -> Self {
+        signal.event()
+    }
+}
+
+impl<T> fmt::Debug for Signal<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.owner.op().plan.descriptor.name;
+        f.debug_struct("Signal").field("of", &name).field("is_done", &self.is_done()).finish()
+    }
+}

@@ -1,0 +1,63 @@
+//! Failures that nobody has awaited, kept for `synchronize` and logged (rule 5).
+
+use super::op::{Links, Node};
+use super::{Op, State};
+use crate::{Error, ErrorKind};
+
+/// Later ones are only logged: the earliest are the ones that explain the rest.
+const MOST_KEPT: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Failures {
+    kept: Vec<Op>,
+    is_abandoned: bool,
+}
+
+impl Failures {
+    /// Takes all those of one stream, or of the whole device.
+    pub fn take(&mut self, stream: Option<u32>) -> Vec<Op> {
+        let belongs = |op: &mut Op| stream.is_none() || op.home.get().map(|h| h.stream) == stream;
+        self.kept.extract_if(.., belongs).collect()
+    }
+
+    /// Gives them all up, and keeps no more.
+    pub fn abandon(&mut self) -> Vec<Op> {
+        self.is_abandoned = true;
+        self.take(None)
+    }
+
+    fn add(&mut self, op: &Op) {
+        if self.kept.len() == self.kept.capacity() {
+            self.kept.retain(|op| !op.state().has(State::OBSERVED));
+        }
+        if self.kept.len() < MOST_KEPT && !self.is_abandoned {
+            self.kept.push(op.clone());
+        }
+    }
+}
+
+/// A cancellation is what somebody asked for, so it is no news.
+fn news(links: &Links) -> Option<&Error> {
+    links.error.as_ref().filter(|error| error.kind() != ErrorKind::Cancelled)
+}
+
+/// Keeps the failure of a detached operation with its device. Called under the links' lock.
+pub(super) fn report(op: &Op, state: State, links: &Links) {
+    if let (true, Some(_), Some(scheduler)) =
+        (state.has(State::DETACHED), news(links), op.scheduler())
+    {
+        scheduler.failures.lock().add(op);
+    }
+}
+
+/// Logs the failure of an operation that is done and has lost its owner, unless it was seen.
+#[inline]
+pub(super) fn log_if_unseen(op: &Node) {
+    let state = op.state();
+    if state.has(State::FAILED) && state.has(State::DETACHED) && !state.has(State::OBSERVED) {
+        let error = news(&op.links.lock()).cloned();
+        error
+            .iter()
+            .for_each(|error| tracing::error!(%error, "an offload failed and nobody awaited it"));
+    }
+}

@@ -1,0 +1,119 @@
+//! Who last used each range of a buffer, which is what orders operations (rule 2).
+//!
+//! Only the latest users are remembered. Each of them waits for those that it replaced, so to
+//! follow the latest is to follow all.
+
+use std::mem;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::Op;
+use super::range_map::RangeMap;
+
+/// The last writer of a range, and its readers since.
+#[derive(Clone, Default)]
+pub(super) struct Users {
+    writer: Option<Op>,
+    readers: SmallVec<[Op; 4]>,
+}
+
+/// What a write replaced, so that it can be put back if the write is withdrawn.
+pub(super) type Replaced = Vec<(Range<usize>, Users)>;
+
+impl Users {
+    fn all(&self) -> impl Iterator<Item = &Op> {
+        self.writer.iter().chain(&self.readers)
+    }
+
+    fn is_pending(&self) -> bool {
+        self.all().any(|op| !op.is_done())
+    }
+
+    #[inline]
+    fn add_reader(&mut self, op: &Op, follow: &mut impl FnMut(&Op)) {
+        self.writer.iter().for_each(follow);
+        if self.readers.len() == self.readers.capacity() {
+            self.readers.retain(|reader| !reader.is_done());
+            // Room for as many again, or a nearly full list would be swept at every read.
+            self.readers.reserve(self.readers.len());
+        }
+        self.readers.push(op.clone());
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Hazards {
+    ranges: RangeMap<Users>,
+    ranges_after_sweep: usize,
+}
+
+impl Hazards {
+    /// Records a read, and calls `follow` with each operation that must come before it.
+    #[inline]
+    pub fn read(&mut self, range: Range<usize>, op: &Op, mut follow: impl FnMut(&Op)) {
+        if let Some(users) = self.ranges.exactly(&range) {
+            return users.add_reader(op, &mut follow);
+        }
+        let only_this_reader =
+            || Users { writer: None, readers: [op.clone()].into_iter().collect() };
+        let mut covered = range.start;
+        for (part, mut users) in self.take_pending(range.clone()) {
+            users.add_reader(op, &mut follow);
+            self.ranges.insert(covered..part.start, only_this_reader());
+            covered = part.end;
+            self.ranges.insert(part, users);
+        }
+        self.ranges.insert(covered..range.end, only_this_reader());
+    }
+
+    /// Records a write, likewise. If `undoable`, returns the pending users that it replaced.
+    #[inline]
+    pub fn write(
+        &mut self,
+        range: Range<usize>,
+        op: &Op,
+        undoable: bool,
+        mut follow: impl FnMut(&Op),
+    ) -> Replaced {
+        let only_this_writer = Users { writer: Some(op.clone()), readers: SmallVec::new() };
+        if let Some(users) = self.ranges.exactly(&range) {
+            let earlier = mem::replace(users, only_this_writer);
+            earlier.all().for_each(follow);
+            return if undoable && earlier.is_pending() { vec![(range, earlier)] } else { vec![] };
+        }
+        let replaced = self.take_pending(range.clone());
+        replaced.iter().flat_map(|(_, users)| users.all()).for_each(&mut follow);
+        self.ranges.insert(range, only_this_writer);
+        if undoable { replaced } else { Vec::new() }
+    }
+
+    pub fn forget(&mut self, range: Range<usize>) {
+        self.ranges.take(range);
+    }
+
+    pub fn restore(&mut self, replaced: Replaced) {
+        replaced.into_iter().for_each(|(range, users)| self.ranges.insert(range, users));
+    }
+
+    /// The last writer of exactly this range, if nothing has read it since.
+    pub fn unread_writer(&mut self, range: &Range<usize>) -> Option<&Op> {
+        self.ranges.exactly(range).filter(|users| users.readers.is_empty())?.writer.as_ref()
+    }
+
+    pub fn pending(&self) -> impl Iterator<Item = &Op> {
+        self.ranges.values().flat_map(Users::all).filter(|op| !op.is_done())
+    }
+
+    /// Finished users are swept out whenever the ranges have doubled, so that the cost of
+    /// tracking follows the pending work and not the history.
+    fn take_pending(&mut self, range: Range<usize>) -> Replaced {
+        if self.ranges.len() >= 2 * self.ranges_after_sweep.max(16) {
+            self.ranges.retain(Users::is_pending);
+            self.ranges_after_sweep = self.ranges.len();
+        }
+        let mut taken = self.ranges.take(range);
+        taken.retain(|(_, users)| users.is_pending());
+        taken
+    }
+}

@@ -1,0 +1,33 @@
+//! Ordering, completion, failure, cancellation and back-pressure: once, for every backend.
+//!
+//! Every transfer, launch and event is an [`Op`]. Submitting one draws edges to it from the
+//! unfinished operations that it must follow: those that its buffers remember (`hazards`), its
+//! stream's last, and those that it is `.after`. The thread that finishes an operation hands its
+//! successors to their devices, so nothing here waits to be polled.
+//!
+//! Locks are taken in this order, and no user code runs under any of them: a scheduler's ledger;
+//! a stream's tail or a buffer's hazards; an operation's links; a buffer's poison or a device's
+//! failures.
+
+mod failures;
+mod flow;
+mod hazards;
+mod ledger;
+#[cfg(test)]
+mod models;
+mod op;
+mod plan;
+mod range_map;
+mod scheduler;
+mod stall;
+mod storage;
+mod submit;
+mod wait;
+
+pub(crate) use flow::{Needs, join};
+pub(crate) use op::{Node, Op, State};
+pub(crate) use plan::{Operand, Plan, Step, Use};
+pub(crate) use scheduler::{Claim, Scheduler, StreamState};
+pub(crate) use storage::{Held, Lease, Memory, Storage};
+pub(crate) use submit::{Mode, Submission, Undo};
+pub(crate) use wait::{Owner, Watch};

@@ -1,0 +1,332 @@
+//! One operation's shared state.
+//!
+//! # Who may touch the payload
+//!
+//! 1. The backend, from a successful `start` until it ends the command.
+//! 2. Then the thread that finishes the operation, until it sets `DONE`. It is the only one, and
+//!    an operation that has been started is finished only after its backend has ended it.
+//! 3. Then the owner; or the finisher still, if it found `ABANDONED` when it set `DONE`.
+//!
+//! Every flag but `STARTED`, `OBSERVED` and those set at submission is changed under the `links` lock.
+
+use std::ptr::NonNull;
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::flow::{self, Ready};
+use super::{Plan, Scheduler, Step};
+use crate::backend::{Operation, Place, Position, Region, Summary, WorkKind};
+use crate::function::{Body, Cancellation};
+use crate::support::sync::{AcqRel, Acquire, AtomicU32, Mutex, Relaxed};
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) type Op = Arc<Node>;
+
+/// A set of the flags below. Apart from `QUEUED`, a flag is never cleared.
+#[derive(Clone, Copy)]
+pub(crate) struct State(pub(super) u32);
+
+impl State {
+    /// The backend has begun it. Never set after `ABORTED`.
+    pub(super) const STARTED: u32 = 1;
+    /// It will fail, with `links.error`, whatever else happens.
+    pub(super) const ABORTED: u32 = 1 << 1;
+    /// It was aborted before it started and left its buffers' order, so it poisons nothing.
+    pub(super) const WITHDRAWN: u32 = 1 << 2;
+    /// Its outcome is known to those who await it. A failure may be known before `DONE`.
+    pub(super) const DECIDED: u32 = 1 << 3;
+    /// It has let go of its buffers and its successors. Implies `DECIDED`.
+    pub(super) const DONE: u32 = 1 << 4;
+    /// `links.error` is its outcome. Set with `DECIDED`.
+    pub(super) const FAILED: u32 = 1 << 5;
+    /// It is waiting for room in the queue, which counts as one of its blockers.
+    pub(super) const QUEUED: u32 = 1 << 6;
+    /// It holds room in the queue until it is done.
+    pub(super) const ADMITTED: u32 = 1 << 7;
+    /// No poll is bound to follow, so the device keeps its failure for `synchronize`.
+    pub(super) const DETACHED: u32 = 1 << 8;
+    /// Its owner is gone.
+    pub(super) const ABANDONED: u32 = 1 << 9;
+    /// Somebody has been given its failure.
+    pub(super) const OBSERVED: u32 = 1 << 10;
+    /// It has failed and may never be done, behind a lost device or a closed one's neighbour.
+    pub(super) const STRANDED: u32 = 1 << 11;
+
+    #[inline]
+    pub(super) fn has(self, flags: u32) -> bool {
+        self.0 & flags != 0
+    }
+
+    #[inline]
+    pub fn is_decided(self) -> bool {
+        self.has(Self::DECIDED)
+    }
+
+    #[inline]
+    pub fn is_done(self) -> bool {
+        self.has(Self::DONE)
+    }
+
+    /// Whether it has stopped waiting for room, one way or the other.
+    #[inline]
+    pub fn is_past_the_queue(self) -> bool {
+        self.has(Self::ADMITTED | Self::DECIDED)
+    }
+
+    /// Whether it failed without ever getting room in the queue.
+    pub fn was_refused(self) -> bool {
+        self.has(Self::FAILED) && !self.has(Self::ADMITTED)
+    }
+
+    pub(super) fn is_stranded(self) -> bool {
+        self.has(Self::STRANDED)
+    }
+
+    /// Whether it is bound to poison its outputs, and has yet to.
+    pub(super) fn will_poison(self) -> bool {
+        self.has(Self::ABORTED) && !self.has(Self::WITHDRAWN | Self::DONE)
+    }
+
+    /// Whether no backend is running it or ever will.
+    pub(super) fn is_off_the_device(self) -> bool {
+        self.is_done() || (self.has(Self::ABORTED) && !self.has(Self::STARTED))
+    }
+}
+
+/// How a successor waits for its predecessor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wait {
+    /// It is handed over when the predecessor is done.
+    Done,
+    /// The same, for a buffer of another device. `close` does not wait for these.
+    Foreign,
+    /// For an event, which no buffer depends on: an abort cuts these waits short.
+    Event,
+    /// It is handed over when the predecessor has been: the device keeps them in order.
+    Enqueued,
+    /// It has been released for that, and only its end waits for the predecessor's.
+    Ended,
+}
+
+pub(super) struct Edge {
+    pub successor: Op,
+    pub wait: Wait,
+    /// Whether the predecessor's failure is the successor's too.
+    pub shares_failure: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Links {
+    pub successors: SmallVec<[Edge; 1]>,
+    pub owner: Option<Waker>,
+    pub error: Option<Error>,
+    pub rare: Option<Box<RareLinks>>,
+}
+
+/// What a plain launch on a CPU never needs.
+#[derive(Default)]
+pub(super) struct RareLinks {
+    /// Those who wait for it, other than its owner.
+    pub watchers: Slab<Waker>,
+    /// Unfinished `Wait::Event`s. Together they are one blocker.
+    pub events: usize,
+    /// Its `Wait::Foreign`s, and how many of them are over.
+    pub foreign_linked: usize,
+    pub foreign_done: usize,
+    /// Where the device queued it, and where it queued its predecessors.
+    pub position: Option<Position>,
+    pub after: Vec<Position>,
+    /// How the backend ended it, while its predecessors are yet to end.
+    pub ended: Option<Error>,
+    /// Whether it is a manual event on which nobody has waited yet.
+    pub is_unwatched_trigger: bool,
+}
+
+impl Links {
+    pub fn rare(&mut self) -> &mut RareLinks {
+        self.rare.get_or_insert_default()
+    }
+}
+
+/// Where an operation was submitted.
+pub(super) struct Home {
+    pub scheduler: Arc<Scheduler>,
+    /// Zero for none.
+    pub stream: u32,
+    /// The cores that its stream holds, or zero.
+    pub cores: u32,
+}
+
+// In this order, what other threads write lies together, ahead of what they only read.
+#[repr(C)]
+pub(crate) struct Node {
+    pub(super) state: AtomicU32,
+    /// What it must wait for before it is handed over. It starts at one, for the submitter.
+    pub(super) blockers: AtomicU32,
+    pub(super) links: Mutex<Links>,
+    /// On a device with queues: its own run, and each predecessor's, that has yet to end.
+    pub(super) unended: AtomicU32,
+    progress: std::sync::atomic::AtomicU32,
+    /// Empty for an event that no device runs.
+    pub(super) home: OnceLock<Home>,
+    pub plan: Plan,
+}
+
+// SAFETY: the payload, which is `Send`, is touched by one thread at a time, as listed above.
+unsafe impl Sync for Node {}
+
+impl Node {
+    #[inline]
+    pub fn new(plan: Plan) -> Op {
+        Arc::new(Self {
+            state: AtomicU32::new(0),
+            blockers: AtomicU32::new(1),
+            links: Mutex::default(),
+            unended: AtomicU32::new(1),
+            progress: 0.into(),
+            home: OnceLock::new(),
+            plan,
+        })
+    }
+
+    #[inline]
+    pub fn state(&self) -> State {
+        State(self.state.load(Acquire))
+    }
+
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.state().is_done()
+    }
+
+    pub fn progress(&self) -> f32 {
+        let succeeded = self.is_done() && !self.state().has(State::FAILED);
+        // Rounding must not show a running launch as complete.
+        let reported = f32::from_bits(self.progress.load(Relaxed)).min(1f32.next_down());
+        if succeeded { 1.0 } else { reported }
+    }
+
+    /// The outcome of a decided operation. Its failure now counts as seen.
+    #[inline]
+    pub fn observe(&self) -> Result<()> {
+        if !self.state().has(State::FAILED) {
+            return Ok(());
+        }
+        self.take_failure().map_or(Ok(()), Err)
+    }
+
+    #[cold]
+    pub(super) fn take_failure(&self) -> Option<Error> {
+        self.set(State::OBSERVED);
+        self.links.lock().error.clone()
+    }
+
+    #[inline]
+    pub(super) fn scheduler(&self) -> Option<&Arc<Scheduler>> {
+        self.home.get().map(|home| &home.scheduler)
+    }
+
+    /// Returns the state as it was.
+    #[inline]
+    pub(super) fn set(&self, flags: u32) -> State {
+        State(self.state.fetch_or(flags, AcqRel))
+    }
+
+    /// Wins or loses the race with an abort.
+    #[inline]
+    pub(super) fn try_start(&self) -> bool {
+        let start = |state| (state & State::ABORTED == 0).then_some(state | State::STARTED);
+        self.state.fetch_update(AcqRel, Acquire, start).is_ok()
+    }
+
+    /// # Safety
+    /// The operation has started and is not done.
+    #[inline]
+    pub(super) unsafe fn check_inputs(&self) -> Result<()> {
+        // SAFETY: a started operation cannot be withdrawn from its buffers' order.
+        let mut inputs = unsafe { self.plan.buffers() }.filter(|(.., usage)| usage.reads());
+        inputs.try_for_each(|(storage, range, _)| storage.check_poison(range))
+    }
+}
+
+impl Cancellation for Node {
+    #[inline]
+    fn is_cancelled(&self) -> bool {
+        self.state.load(Relaxed) & State::ABORTED != 0
+    }
+}
+
+impl Operation for Node {
+    fn summary(&self) -> Summary<'_> {
+        let Plan { descriptor, step, grid, store, operands, label, .. } = &self.plan;
+        let (kind, pattern) = match step {
+            Step::Call(kind) => (*kind, &[][..]),
+            Step::Fill(pattern) => (WorkKind::Fill, &**pattern),
+            Step::Copy | Step::Wait => (WorkKind::Copy, &[][..]),
+        };
+        Summary {
+            descriptor,
+            label: label.as_deref(),
+            kind,
+            grid: *grid,
+            regions: operands.len() - usize::from(store.is_some()),
+            stores: store.is_some(),
+            cores: self.home.get().map(|home| home.cores as usize).filter(|cores| *cores > 0),
+            pattern,
+        }
+    }
+
+    unsafe fn region(&self, index: usize) -> Region<'_> {
+        let operand = &self.plan.operands[index];
+        // SAFETY: a started operation is in its buffers' order.
+        let place = match unsafe { operand.buffer() } {
+            Some((storage, range)) => storage.place(range.start),
+            None => Place::Host(operand.host_address()),
+        };
+        Region { place, bytes: operand.bytes, len: operand.len, access: operand.usage.access() }
+    }
+
+    fn body(&self) -> Option<NonNull<dyn Body>> {
+        // SAFETY: only a started command asks (payload rule 1).
+        self.plan
+            .payload
+            .with_mut(|payload| unsafe { &mut *payload }.body.as_deref_mut().map(NonNull::from))
+    }
+
+    unsafe fn store_output(&self, target: *mut u8) {
+        if let (Some(store), Some(mut body)) = (self.plan.store, self.body()) {
+            // SAFETY: the body is not borrowed, and `store` was made for its result and `target`.
+            unsafe { store(body.as_mut().output(), target) }
+        }
+    }
+
+    fn start(&self) -> Result<()> {
+        if !self.try_start() {
+            return Err(Error::new(ErrorKind::Cancelled, "was stopped"));
+        }
+        // Until its predecessors have ended the poison is not yet its own; its end checks again.
+        if self.unended.load(Acquire) > 1 {
+            return Ok(());
+        }
+        // SAFETY: it has just started.
+        unsafe { self.check_inputs() }
+    }
+
+    fn report_progress(&self, fraction: f32) {
+        // The bits of floats that are not negative sort as the floats do.
+        self.progress.fetch_max(fraction.max(0.0).abs().to_bits(), Relaxed);
+    }
+
+    fn lose_device(&self, error: Error) {
+        self.scheduler().into_iter().for_each(|scheduler| scheduler.lose(&error));
+    }
+
+    fn end(self: Arc<Self>, outcome: Result<()>) {
+        let mut ready = Ready::default();
+        flow::end(self, outcome, &mut ready);
+        ready.run();
+    }
+}

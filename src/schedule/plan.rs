@@ -1,0 +1,188 @@
+//! What an operation is to do, and to which memory.
+
+use std::any::Any;
+use std::ops::Range;
+use std::panic::Location;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use smallbox::SmallBox;
+use smallbox::space::S4;
+use smallvec::SmallVec;
+
+use super::Storage;
+use crate::backend::{Access, WorkKind};
+use crate::error::Origin;
+use crate::function::{Body, Descriptor};
+use crate::support::sync::UnsafeCell;
+
+/// How an operation takes part in a buffer's order and poison.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Use {
+    Read,
+    Update,
+    Overwrite,
+    /// Ordered as a write and poisoned as a read: the host is about to be given the memory.
+    Claim,
+}
+
+impl Use {
+    pub fn excludes_readers(self) -> bool {
+        self != Self::Read
+    }
+
+    pub fn reads(self) -> bool {
+        self != Self::Overwrite
+    }
+
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Update | Self::Overwrite)
+    }
+
+    pub(super) fn access(self) -> Access {
+        match self {
+            Self::Read | Self::Claim => Access::Read,
+            Self::Update => Access::Update,
+            Self::Overwrite => Access::Overwrite,
+        }
+    }
+}
+
+/// Memory that an operation uses: part of a buffer, or host memory that its plan keeps.
+///
+/// It holds no count on the buffer, which would bounce between cores at every launch. The
+/// buffer lives until submission because the offload borrows or holds it, and from then until
+/// the operation is done because [`Held`](super::Held) is released behind every user (rule 1).
+pub(crate) struct Operand {
+    storage: Option<NonNull<Storage>>,
+    /// An offset in the buffer, or an address in the host's memory.
+    start: *mut u8,
+    pub bytes: usize,
+    pub len: usize,
+    pub usage: Use,
+}
+
+// SAFETY: `Storage` is `Sync`, and the host memory is owned by the same plan.
+unsafe impl Send for Operand {}
+// SAFETY: as above.
+unsafe impl Sync for Operand {}
+
+impl Operand {
+    #[inline]
+    pub fn in_buffer(storage: &Storage, range: Range<usize>, len: usize, usage: Use) -> Self {
+        let start = std::ptr::without_provenance_mut(range.start);
+        Self { storage: Some(storage.into()), start, bytes: range.len(), len, usage }
+    }
+
+    #[inline]
+    pub fn on_host(start: *mut u8, bytes: usize, len: usize, usage: Use) -> Self {
+        Self { storage: None, start, bytes, len, usage }
+    }
+
+    /// # Safety
+    /// The operation is yet to be submitted, or is in its buffers' order and not done.
+    #[inline]
+    pub unsafe fn buffer<'a>(&self) -> Option<(&'a Storage, Range<usize>)> {
+        let start = self.start.addr();
+        // SAFETY: see the type's documentation.
+        self.storage.map(|storage| (unsafe { storage.as_ref() }, start..start + self.bytes))
+    }
+
+    /// Gives a host operand its memory.
+    pub fn move_to(&mut self, address: *mut u8) {
+        self.start = address;
+    }
+
+    pub(super) fn host_address(&self) -> *mut u8 {
+        self.start
+    }
+}
+
+pub(crate) enum Step {
+    /// Only takes a place in the order. No backend sees it.
+    Wait,
+    Copy,
+    Fill(Box<[u8]>),
+    Call(WorkKind),
+}
+
+/// What is dropped as soon as the operation ends, apart from the body's result.
+#[derive(Default)]
+pub(super) struct Payload {
+    pub body: Option<SmallBox<dyn Body, S4>>,
+    /// Whatever the operands point into.
+    pub kept: Vec<Box<dyn Send>>,
+}
+
+pub(crate) struct Plan {
+    pub descriptor: &'static Descriptor,
+    pub step: Step,
+    pub grid: [usize; 3],
+    /// Copies the body's result to the last operand.
+    pub store: Option<unsafe fn(&mut dyn Any, *mut u8)>,
+    pub(super) payload: UnsafeCell<Payload>,
+    pub operands: SmallVec<[Operand; 3]>,
+    pub call_site: &'static Location<'static>,
+    pub label: Option<Arc<str>>,
+}
+
+impl Plan {
+    #[inline]
+    #[track_caller]
+    pub fn new(descriptor: &'static Descriptor) -> Self {
+        Self {
+            descriptor,
+            step: Step::Wait,
+            grid: [1; 3],
+            store: None,
+            payload: UnsafeCell::new(Payload::default()),
+            operands: SmallVec::new(),
+            call_site: Location::caller(),
+            label: None,
+        }
+    }
+
+    #[inline]
+    pub fn call(&mut self, kind: WorkKind, body: impl Body + 'static) {
+        self.step = Step::Call(kind);
+        self.payload_mut().body = Some(smallbox::smallbox!(body));
+    }
+
+    pub fn keep(&mut self, owner: Box<dyn Send>) {
+        self.payload_mut().kept.push(owner);
+    }
+
+    pub fn origin(&self) -> Origin {
+        Origin { name: self.descriptor.name, call_site: self.call_site, label: self.label.clone() }
+    }
+
+    /// The parts of buffers among the operands.
+    ///
+    /// # Safety
+    /// As for [`Operand::buffer`].
+    #[inline]
+    pub unsafe fn buffers(&self) -> impl Iterator<Item = (&Storage, Range<usize>, Use)> {
+        self.operands.iter().filter_map(|operand| {
+            // SAFETY: the caller's promise is the same.
+            unsafe { operand.buffer() }.map(|(storage, range)| (storage, range, operand.usage))
+        })
+    }
+
+    /// The parts of buffers that the operation is to write. The others are not touched.
+    ///
+    /// # Safety
+    /// As for [`Operand::buffer`], or the offload still borrows what it was to write.
+    #[inline]
+    pub unsafe fn outputs(&self) -> impl Iterator<Item = (&Storage, Range<usize>, Use)> {
+        self.operands.iter().filter(|operand| operand.usage.writes()).filter_map(|operand| {
+            // SAFETY: the caller's promise is the same.
+            unsafe { operand.buffer() }.map(|(storage, range)| (storage, range, operand.usage))
+        })
+    }
+
+    #[inline]
+    fn payload_mut(&mut self) -> &mut Payload {
+        // SAFETY: `&mut self` is exclusive.
+        self.payload.with_mut(|payload| unsafe { &mut *payload })
+    }
+}

@@ -1,0 +1,265 @@
+//! One device as the scheduler sees it: its backend, its books and its memory limit.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use crossbeam_utils::CachePadded;
+
+use super::failures::Failures;
+use super::flow::{self, Ready};
+use super::ledger::Ledger;
+use super::wait::yield_now;
+use super::{Op, State, Watch};
+use crate::backend::{Backend, DeviceInfo};
+use crate::support::describe_bytes;
+use crate::support::sync::{AcqRel, AtomicBool, AtomicUsize, Mutex, Relaxed, SeqCst, fence};
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) struct Scheduler {
+    pub backend: Box<dyn Backend>,
+    pub info: DeviceInfo,
+    pub shares_host_memory: bool,
+    pub(super) has_queues: bool,
+    /// Whether `ledger.waiting` may hold anything.
+    has_waiters: AtomicBool,
+    is_backend_closed: AtomicBool,
+    pub(super) ledger: CachePadded<Mutex<Ledger>>,
+    /// How many operations have freed their room.
+    freed: CachePadded<AtomicUsize>,
+    pub(super) failures: Mutex<Failures>,
+    memory_used: AtomicUsize,
+    streams: AtomicU32,
+}
+
+impl Scheduler {
+    pub fn new(backend: Box<dyn Backend>) -> Arc<Self> {
+        Arc::new(Self {
+            info: backend.info(),
+            shares_host_memory: backend.own_memory().is_none(),
+            has_queues: backend.queues().is_some(),
+            backend,
+            has_waiters: AtomicBool::new(false),
+            is_backend_closed: AtomicBool::new(false),
+            ledger: CachePadded::default(),
+            freed: CachePadded::new(AtomicUsize::new(0)),
+            failures: Mutex::default(),
+            memory_used: AtomicUsize::new(0),
+            streams: AtomicU32::new(0),
+        })
+    }
+
+    pub fn memory_used(&self) -> usize {
+        self.memory_used.load(Relaxed)
+    }
+
+    /// Counts `bytes` against the device's memory.
+    pub fn claim(self: &Arc<Self>, bytes: u128) -> Result<Claim> {
+        let fits = |used: usize| {
+            let all = used.checked_add(bytes.try_into().ok()?)?;
+            (all <= self.info.memory.min(isize::MAX as usize)).then_some(all)
+        };
+        match self.memory_used.fetch_update(Relaxed, Relaxed, fits) {
+            Ok(_) => Ok(Claim { scheduler: self.clone(), bytes: bytes as usize }),
+            Err(used) => {
+                let all = self.info.memory as u128;
+                let [wanted, free, all] = [bytes, all - used as u128, all].map(describe_bytes);
+                let message =
+                    format!("needs {wanted}, but `{}` has {free} free of {all}", self.info.spec);
+                Err(Error::new(ErrorKind::OutOfMemory, message))
+            }
+        }
+    }
+
+    /// Takes room in the queue if there is some and nobody is ahead.
+    #[inline]
+    pub(super) fn take_room(&self, ledger: &mut Ledger, ready: &mut Ready) -> bool {
+        if !ledger.waiting.is_empty() {
+            self.admit_waiting(ledger, ready);
+        }
+        let has_room = ledger.waiting.is_empty() && self.has_room(ledger);
+        ledger.admitted = ledger.admitted.wrapping_add(has_room.into());
+        has_room
+    }
+
+    /// The finishers' counter is read only when the last reading says that the queue is full.
+    #[inline]
+    fn has_room(&self, ledger: &mut Ledger) -> bool {
+        let fits = |ledger: &Ledger| ledger.admitted.wrapping_sub(ledger.freed) < self.info.queue;
+        fits(ledger) || {
+            ledger.freed = self.freed.load(Relaxed);
+            fits(ledger)
+        }
+    }
+
+    /// This and `free_room` each write, fence, and read what the other writes. So either the
+    /// finisher sees the waiter, or the waiter sees the room.
+    pub(super) fn wait_for_room(&self, op: &Op, ledger: &mut Ledger, ready: &mut Ready) {
+        {
+            let _links = op.links.lock();
+            if op.state().has(State::ABORTED) {
+                return;
+            }
+            op.blockers.fetch_add(1, Relaxed);
+            op.set(State::QUEUED);
+        }
+        ledger.wait_for_room(op);
+        self.has_waiters.store(true, Relaxed);
+        fence(SeqCst);
+        self.admit_waiting(ledger, ready);
+    }
+
+    #[inline]
+    pub(super) fn free_room(&self, ready: &mut Ready) {
+        self.freed.fetch_add(1, Relaxed);
+        fence(SeqCst);
+        if self.has_waiters.load(Relaxed) {
+            self.admit_waiting(&mut self.ledger.lock(), ready);
+        }
+    }
+
+    #[cold]
+    fn admit_waiting(&self, ledger: &mut Ledger, ready: &mut Ready) {
+        while self.has_room(ledger)
+            && let Some(op) = ledger.waiting.pop_front()
+        {
+            let _links = op.links.lock();
+            if op.state().has(State::QUEUED) {
+                op.state.fetch_xor(State::QUEUED | State::ADMITTED, AcqRel);
+                ledger.admitted = ledger.admitted.wrapping_add(1);
+                ready.admitted(op.clone());
+            }
+        }
+        self.has_waiters.store(!ledger.waiting.is_empty(), Relaxed);
+    }
+
+    /// Waits for everything submitted so far, and returns the first failure that nobody has seen.
+    pub async fn synchronize(&self) -> Result<()> {
+        self.wait_for_all(State::is_done).await;
+        self.first_unseen_failure(None)
+    }
+
+    /// The latest comes first, because by the time that it is over the others mostly are.
+    async fn wait_for_all(&self, is_over: fn(State) -> bool) {
+        let mut end = self.ledger.lock().submitted;
+        loop {
+            let latest = self.ledger.lock().latest_before(end, |state| !is_over(state));
+            let Some((number, op)) = latest else { break };
+            Watch::new(op).until(|state| is_over(state) || state.is_stranded()).await;
+            end = number;
+        }
+        while self.ledger.lock().drop_finished_front() {
+            yield_now().await;
+        }
+    }
+
+    /// Takes them all off the books; those that the caller reads count as seen.
+    fn unseen_failures(&self, stream: Option<u32>) -> impl Iterator<Item = Error> {
+        let failures = self.failures.lock().take(stream);
+        let unseen = failures.into_iter().filter(|op| !op.state().has(State::OBSERVED));
+        unseen.filter_map(|op| op.take_failure())
+    }
+
+    fn first_unseen_failure(&self, stream: Option<u32>) -> Result<()> {
+        let lost = || self.refusal().filter(|error| error.kind() == ErrorKind::DeviceLost);
+        self.unseen_failures(stream).next().or_else(lost).map_or(Ok(()), Err)
+    }
+
+    /// Why the device accepts no more work, if it does not.
+    pub fn refusal(&self) -> Option<Error> {
+        self.ledger.lock().refusal.clone()
+    }
+
+    /// Refuses new work, drains what can run, and cancels what waits for others (rule 6).
+    pub async fn close(&self) -> Result<()> {
+        let closed = format!("the device `{}` has been closed", self.info.spec);
+        let pending = self.refuse_more(Error::new(ErrorKind::Unavailable, closed));
+        let cancelled =
+            Error::new(ErrorKind::Cancelled, "was still waiting when its device was closed");
+        let mut ready = Ready::default();
+        pending.iter().for_each(|op| flow::abort_if_held_from_outside(op, &cancelled, &mut ready));
+        ready.run();
+        self.wait_for_all(State::is_off_the_device).await;
+        if !self.is_backend_closed.swap(true, Relaxed) {
+            self.backend.close().await?;
+        }
+        // What the closing itself brought down is no news.
+        let is_news = |error: &Error| error.first_cause().kind() != ErrorKind::Cancelled;
+        self.unseen_failures(None).find(is_news).map_or(Ok(()), Err)
+    }
+
+    pub(super) fn lose(&self, error: &Error) {
+        let mut ready = Ready::default();
+        // Latest first, so that each fails as lost and not as the dependant of an earlier one.
+        for op in self.refuse_more(error.clone()).iter().rev() {
+            flow::abort(op, error.clone(), &mut ready);
+        }
+        ready.run();
+    }
+
+    /// Returns what is pending.
+    fn refuse_more(&self, refusal: Error) -> Vec<Op> {
+        let mut ledger = self.ledger.lock();
+        ledger.refusal.get_or_insert(refusal);
+        ledger.unfinished().cloned().collect()
+    }
+
+    /// Entries and failures point back here, so somebody must drop them once no handle is left.
+    /// Each operation keeps itself alive without them.
+    pub fn orphan(&self) {
+        let entries = self.ledger.lock().abandon();
+        let failures = self.failures.lock().abandon();
+        drop((entries, failures));
+    }
+}
+
+/// A share of a device's memory, given back when dropped.
+pub(crate) struct Claim {
+    scheduler: Arc<Scheduler>,
+    bytes: usize,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.scheduler.memory_used.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+/// An in-order queue.
+pub(crate) struct StreamState {
+    pub scheduler: Arc<Scheduler>,
+    pub(super) id: u32,
+    pub cores: u32,
+    pub(super) last: Mutex<Option<Op>>,
+    reservation: Option<Box<dyn Send + Sync>>,
+}
+
+impl StreamState {
+    /// With `cores` of its own, unless that is zero.
+    pub fn new(
+        scheduler: &Arc<Scheduler>,
+        cores: u32,
+        reservation: Option<Box<dyn Send + Sync>>,
+    ) -> Self {
+        let id = scheduler.streams.fetch_add(1, Relaxed) % u32::MAX + 1;
+        Self { scheduler: scheduler.clone(), id, cores, last: Mutex::default(), reservation }
+    }
+
+    pub fn unfinished_last(&self) -> Option<Op> {
+        self.last.lock().clone().filter(|op| !op.is_done())
+    }
+
+    pub async fn synchronize(&self) -> Result<()> {
+        if let Some(last) = self.unfinished_last() {
+            Watch::new(last).until(|state| state.is_done() || state.is_stranded()).await;
+        }
+        self.scheduler.first_unseen_failure(Some(self.id))
+    }
+}
+
+impl Drop for StreamState {
+    fn drop(&mut self) {
+        if let (Some(reservation), Some(last)) = (self.reservation.take(), self.unfinished_last()) {
+            self.scheduler.release_after(&[last], reservation);
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! A buffer's memory, and what the scheduler knows about it.
+
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use crossbeam_utils::CachePadded;
+use slab::Slab;
+
+use super::hazards::Hazards;
+use super::range_map::RangeMap;
+use super::scheduler::Claim;
+use super::{Op, Scheduler};
+use crate::backend::host::{Foreign, HostBlock};
+use crate::backend::{Allocation, Place};
+use crate::support::sync::{Acquire, AtomicBool, AtomicUsize, Mutex, Release};
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) enum Memory {
+    Host(HostBlock),
+    Foreign(Foreign),
+    Device(Allocation),
+}
+
+pub(crate) struct Storage {
+    /// Where the memory is if the host can reach it. Devices read this and the flag below.
+    host_address: Option<*mut u8>,
+    allocation: Option<Allocation>,
+    is_poisoned: AtomicBool,
+    pub is_read_only: bool,
+    pub bytes: usize,
+    pub scheduler: Arc<Scheduler>,
+    lease_count: AtomicUsize,
+    /// Submitters write this, so it stays off the line that devices read.
+    pub(super) hazards: CachePadded<Mutex<Hazards>>,
+    poison: Mutex<RangeMap<Error>>,
+    /// Live mappings, and whether each is mutable.
+    leases: Mutex<Slab<(Range<usize>, bool)>>,
+    /// Locked only to be given away, by `into_vec` or to a writable copy.
+    owned: Mutex<(Option<Memory>, Option<Claim>)>,
+}
+
+// SAFETY: the pointer is into `owned`, and the scheduler orders every use of it (rule 2).
+unsafe impl Send for Storage {}
+// SAFETY: as above.
+unsafe impl Sync for Storage {}
+
+impl Storage {
+    #[inline]
+    pub fn host_address(&self) -> Option<*mut u8> {
+        self.host_address
+    }
+
+    #[inline]
+    pub(super) fn place(&self, offset: usize) -> Place<'_> {
+        match (&self.allocation, self.host_address) {
+            (Some(allocation), _) => Place::Device { allocation: &**allocation, offset },
+            (None, address) => Place::Host(address.unwrap_or_default().wrapping_add(offset)),
+        }
+    }
+
+    pub fn inspect_block<R>(&self, look: impl FnOnce(&HostBlock) -> R) -> Option<R> {
+        match &self.owned.lock().0 {
+            Some(Memory::Host(block)) => Some(look(block)),
+            _ => None,
+        }
+    }
+
+    /// Takes the host block, if that is what the memory is.
+    ///
+    /// # Safety
+    /// No operation or mapping uses the storage, now or later.
+    pub unsafe fn take_block(&self) -> Option<HostBlock> {
+        match self.owned.lock().0.take_if(|memory| matches!(memory, Memory::Host(_))) {
+            Some(Memory::Host(block)) => Some(block),
+            _ => None,
+        }
+    }
+
+    pub fn take_claim(&self) -> Option<Claim> {
+        self.owned.lock().1.take()
+    }
+
+    /// Poison is read and written only by an operation whose turn it is, so what it finds is
+    /// what the operations submitted before it left (rule 5).
+    #[inline]
+    pub(super) fn check_poison(&self, range: Range<usize>) -> Result<()> {
+        if !self.is_poisoned.load(Acquire) {
+            return Ok(());
+        }
+        self.poison.lock().any_within(range).map_or(Ok(()), |cause| {
+            let message = "reads data that a failed operation was to write";
+            Err(Error::new(ErrorKind::Poisoned, message).caused_by(cause))
+        })
+    }
+
+    /// A range that is already poisoned keeps its first cause.
+    pub(super) fn poison(&self, range: Range<usize>, cause: &Error) {
+        let mut poison = self.poison.lock();
+        let mut covered = range.start;
+        for (part, earlier) in poison.take(range.clone()) {
+            poison.insert(covered..part.start, cause.clone());
+            covered = part.end;
+            poison.insert(part, earlier);
+        }
+        poison.insert(covered..range.end, cause.clone());
+        self.is_poisoned.store(poison.len() > 0, Release);
+    }
+
+    #[inline]
+    pub(super) fn heal(&self, range: Range<usize>) {
+        if self.is_poisoned.load(Acquire) {
+            let mut poison = self.poison.lock();
+            poison.take(range);
+            self.is_poisoned.store(poison.len() > 0, Release);
+        }
+    }
+
+    #[inline]
+    pub fn check_leases(&self, range: Range<usize>, exclusive: bool) -> Result<()> {
+        if self.lease_count.load(Acquire) == 0 {
+            return Ok(());
+        }
+        let leases = self.leases.lock();
+        let mut overlapping = leases
+            .iter()
+            .filter(|(_, (held, _))| held.start.max(range.start) < held.end.min(range.end));
+        overlapping.find(|(_, (_, mutable))| exclusive || *mutable).map_or(Ok(()), |(_, (held, _))| {
+            let message = format!(
+                "uses bytes {range:?} of a buffer whose bytes {held:?} are mapped; drop the mapping first"
+            );
+            Err(Error::new(ErrorKind::Busy, message))
+        })
+    }
+}
+
+/// A count on a storage. Dropping it waits, without blocking, for the work that uses the storage.
+#[derive(Clone)]
+pub(crate) struct Held(Arc<Storage>);
+
+impl Held {
+    /// `claim` is the memory's share of the device's limit.
+    pub fn new(
+        scheduler: &Arc<Scheduler>,
+        memory: Memory,
+        bytes: usize,
+        claim: Option<Claim>,
+    ) -> Self {
+        let is_read_only = matches!(&memory, Memory::Foreign(it) if !it.is_writable());
+        let (host_address, allocation, memory) = match memory {
+            Memory::Host(ref block) => (Some(block.start()), None, Some(memory)),
+            Memory::Foreign(ref foreign) => (Some(foreign.start()), None, Some(memory)),
+            Memory::Device(allocation) => (None, Some(allocation), None),
+        };
+        Self(Arc::new(Storage {
+            host_address,
+            allocation,
+            is_poisoned: AtomicBool::new(false),
+            is_read_only,
+            bytes,
+            scheduler: scheduler.clone(),
+            lease_count: AtomicUsize::new(0),
+            hazards: CachePadded::default(),
+            poison: Mutex::default(),
+            leases: Mutex::default(),
+            owned: Mutex::new((memory, claim)),
+        }))
+    }
+
+    /// Reserves a range for a mapping. The borrow that the caller has keeps conflicting work
+    /// from being submitted between the check and the entry.
+    pub fn lease(&self, range: Range<usize>, mutable: bool) -> Result<Lease> {
+        self.check_leases(range.clone(), mutable)?;
+        let mut leases = self.leases.lock();
+        let key = leases.insert((range, mutable));
+        self.lease_count.store(leases.len(), Release);
+        Ok(Lease { storage: self.clone(), key })
+    }
+}
+
+impl Deref for Held {
+    type Target = Storage;
+
+    #[inline]
+    fn deref(&self) -> &Storage {
+        &self.0
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        let users: Vec<Op> = self.hazards.lock().pending().cloned().collect();
+        if !users.is_empty() {
+            self.scheduler.release_after(&users, Box::new(self.0.clone()));
+        }
+    }
+}
+
+/// A mapping's hold on a range: work that conflicts with it is `Busy` (rule 2).
+pub(crate) struct Lease {
+    pub storage: Held,
+    key: usize,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut leases = self.storage.leases.lock();
+        leases.remove(self.key);
+        self.storage.lease_count.store(leases.len(), Release);
+    }
+}

@@ -1,0 +1,275 @@
+//! Giving an operation its place in the order, and taking it back.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::flow::{self, Ready, link};
+use super::hazards::Replaced;
+use super::op::{Home, Node, Wait};
+use super::{Op, Plan, Scheduler, State, Storage, StreamState, Use, Watch};
+use crate::function::Descriptor;
+use crate::{Error, ErrorKind, Result};
+
+/// Who is submitting, which settles what a refusal does (rule 5) and what a full queue does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// It waits for room. If it is refused, nothing changes.
+    Awaited,
+    /// It does not wait for room. If it is refused, its outputs are poisoned.
+    Signalled,
+    /// Outboard's own bookkeeping, which takes no room and ignores mappings.
+    Internal,
+}
+
+pub(crate) struct Submission<'a> {
+    pub mode: Mode,
+    pub stream: Option<&'a StreamState>,
+    pub after: &'a [Watch],
+    /// The verdict of the checks that were made above the scheduler.
+    pub validity: Result<()>,
+    /// For a mapping, which has its lease already.
+    pub ignores_leases: bool,
+}
+
+impl Submission<'_> {
+    pub fn internal() -> Self {
+        Self {
+            mode: Mode::Internal,
+            stream: None,
+            after: &[],
+            validity: Ok(()),
+            ignores_leases: true,
+        }
+    }
+}
+
+/// The pending users that an awaited operation's writes replaced, by the number of the output.
+#[derive(Default)]
+pub(crate) struct Undo(Vec<(usize, Replaced)>);
+
+impl Scheduler {
+    /// Submits a new operation. If it is refused, it is decided as failed.
+    ///
+    /// # Safety
+    /// Its operands are alive, and those that it writes are borrowed exclusively.
+    #[inline]
+    pub unsafe fn submit(self: &Arc<Self>, op: &Op, submission: Submission<'_>) -> Undo {
+        let Submission { mode, stream, after, mut validity, ignores_leases } = submission;
+        let (stream_id, cores) = stream.map_or((0, 0), |stream| (stream.id, stream.cores));
+        let _ = op.home.set(Home { scheduler: self.clone(), stream: stream_id, cores });
+        if !ignores_leases {
+            // SAFETY: it is yet to be submitted.
+            let mut buffers = unsafe { op.plan.buffers() };
+            validity = validity.and_then(|()| {
+                buffers.try_for_each(|(it, range, usage)| {
+                    it.check_leases(range, usage.excludes_readers())
+                })
+            });
+        }
+        let mut ready = Ready::default();
+        let mut undo = Undo::default();
+        match validity.and_then(|()| self.enter(op, mode, stream, &mut ready)) {
+            Ok(()) => {
+                // SAFETY: the caller's promise is the same.
+                unsafe { self.follow_buffers(op, mode, &mut undo, &mut ready) };
+                self.follow_events(op, after, &mut ready);
+            }
+            // SAFETY: the caller's promise is the same.
+            Err(refusal) => unsafe { self.refuse(op, mode, refusal, &mut ready) },
+        }
+        ready.unblock(op.clone());
+        ready.run();
+        undo
+    }
+
+    /// Room and the place on the stream are taken under one lock. Otherwise an operation could
+    /// hold the last room while it waited for one that had none.
+    #[inline]
+    fn enter(
+        &self,
+        op: &Op,
+        mode: Mode,
+        stream: Option<&StreamState>,
+        ready: &mut Ready,
+    ) -> Result<()> {
+        let mut ledger = self.ledger.lock();
+        if let Some(refusal) = &ledger.refusal {
+            return Err(refusal.clone());
+        }
+        match mode {
+            Mode::Internal => {}
+            _ if self.take_room(&mut ledger, ready) => drop(op.set(State::ADMITTED)),
+            Mode::Awaited => self.wait_for_room(op, &mut ledger, ready),
+            Mode::Signalled => return Err(self.overloaded()),
+        }
+        ledger.add(op);
+        if let Some(previous) = stream.and_then(|stream| stream.last.lock().replace(op.clone())) {
+            link(&previous, op, self.wait_for(&previous), false, ready);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn overloaded(&self) -> Error {
+        let message = format!(
+            "the queue of `{}` is full, at {} operations; use `.submit().await` to wait for room, \
+             or raise `?queue=`",
+            self.info.spec, self.info.queue
+        );
+        Error::new(ErrorKind::Overloaded, message)
+    }
+
+    /// How an operation of this device waits for `earlier`.
+    #[inline]
+    fn wait_for(&self, earlier: &Node) -> Wait {
+        match earlier.scheduler() {
+            Some(other) if !std::ptr::eq(self, &**other) => Wait::Foreign,
+            _ if self.has_queues => Wait::Enqueued,
+            _ => Wait::Done,
+        }
+    }
+
+    #[inline]
+    unsafe fn follow_buffers(&self, op: &Op, mode: Mode, undo: &mut Undo, ready: &mut Ready) {
+        let mut outputs = 0;
+        // SAFETY: the caller keeps the buffers alive until this returns.
+        for (storage, range, usage) in unsafe { op.plan.buffers() } {
+            let follow = |earlier: &Op| self.follow(earlier, op, ready);
+            let mut hazards = storage.hazards.lock();
+            if usage.excludes_readers() {
+                let replaced =
+                    hazards.write(range, op, mode == Mode::Awaited && usage.writes(), follow);
+                if !replaced.is_empty() {
+                    undo.0.push((outputs, replaced));
+                }
+                outputs += usize::from(usage.writes());
+            } else {
+                hazards.read(range, op, follow);
+            }
+        }
+    }
+
+    #[inline]
+    fn follow(&self, earlier: &Op, op: &Op, ready: &mut Ready) {
+        if !earlier.is_done() {
+            link(earlier, op, self.wait_for(earlier), false, ready);
+        }
+    }
+
+    /// An operation of the same device is waited for as a buffer's user is, on the device.
+    #[inline]
+    fn follow_events(self: &Arc<Self>, op: &Op, after: &[Watch], ready: &mut Ready) {
+        if after.is_empty() {
+            return;
+        }
+        let is_local =
+            |event: &&Op| event.scheduler().is_some_and(|other| Arc::ptr_eq(self, other));
+        // Split first: an operation on the default device may be given its home meanwhile.
+        let (local, outside): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
+            after.iter().map(Watch::op).partition(is_local);
+        flow::expect_events(op, outside.len());
+        // A `close` that came between `enter` and here has not seen that it waits for events.
+        if !outside.is_empty()
+            && let Some(refusal) = self.refusal()
+        {
+            return flow::abort(op, refusal, ready);
+        }
+        let local = local.into_iter().map(|event| (event, self.wait_for(event)));
+        for (event, wait) in local.chain(outside.into_iter().map(|event| (event, Wait::Event))) {
+            if let Some(cause) = link(event, op, wait, true, ready) {
+                return flow::abort(op, flow::lost_dependency(&cause), ready);
+            }
+        }
+    }
+
+    /// A refused signal stays in its outputs' order, to poison them when its turn comes.
+    #[cold]
+    unsafe fn refuse(&self, op: &Op, mode: Mode, refusal: Error, ready: &mut Ready) {
+        // SAFETY: the caller keeps the buffers alive until this returns.
+        let outputs = || unsafe { op.plan.outputs() };
+        // Retrying against a stalled device must not pile up refusals that all say the same.
+        let is_doomed_already = |(storage, range, _): (&Storage, _, Use)| {
+            let mut hazards = storage.hazards.lock();
+            hazards.unread_writer(&range).is_some_and(|writer| writer.state().will_poison())
+        };
+        if mode == Mode::Awaited || outputs().all(is_doomed_already) {
+            op.set(State::WITHDRAWN);
+        } else {
+            for (storage, range, _) in outputs() {
+                storage
+                    .hazards
+                    .lock()
+                    .write(range, op, false, |earlier| self.follow(earlier, op, ready));
+            }
+        }
+        flow::abort(op, refusal, ready);
+    }
+
+    /// Drops `value` once all of `users` are done.
+    pub(super) fn release_after(self: &Arc<Self>, users: &[Op], value: Box<dyn Send>) {
+        static RELEASE: Descriptor = Descriptor::new("release", &[]);
+        let mut plan = Plan::new(&RELEASE);
+        plan.keep(value);
+        let op = Node::new(plan);
+        let _ = op.home.set(Home { scheduler: self.clone(), stream: 0, cores: 0 });
+        let mut ready = Ready::default();
+        users.iter().for_each(|user| self.follow(user, &op, &mut ready));
+        // On the books, so that `synchronize` waits until the memory is free.
+        self.ledger.lock().add(&op);
+        ready.unblock(op);
+        ready.run();
+    }
+}
+
+impl Node {
+    /// Fails an operation that has found no device. It has no buffers, or it would have.
+    pub fn refuse_homeless(self: &Op, refusal: Error) {
+        let mut ready = Ready::default();
+        self.set(State::WITHDRAWN);
+        flow::abort(self, refusal, &mut ready);
+        ready.unblock(self.clone());
+        ready.run();
+    }
+
+    /// Cancels an awaited operation whose future is being dropped (rule 4).
+    ///
+    /// # Safety
+    /// What it was to write is still borrowed exclusively, so nothing has followed it there.
+    pub(super) unsafe fn withdraw(self: &Op, undo: Undo) {
+        let error = Error::new(ErrorKind::Cancelled, "was cancelled by being dropped");
+        let mut ready = Ready::default();
+        // SAFETY: the borrow keeps the outputs alive.
+        let outputs = || unsafe { self.plan.outputs() };
+        let links = self.links.lock();
+        if self.is_done() {
+            if links.error.is_none() {
+                let error = error.during(&self.plan.origin());
+                outputs().for_each(|(storage, range, _)| storage.poison(range, &error));
+            }
+            return;
+        }
+        let is_untouched = !self.set(State::ABORTED).has(State::STARTED | State::ABORTED);
+        if is_untouched {
+            self.set(State::WITHDRAWN);
+        }
+        flow::abort_locked(self, links, error, &mut ready);
+        if is_untouched {
+            let mut replaced = undo.0.into_iter().peekable();
+            for (output, (storage, range, _)) in outputs().enumerate() {
+                let mut hazards = storage.hazards.lock();
+                hazards.forget(range);
+                if let Some((_, users)) = replaced.next_if(|(of, _)| *of == output) {
+                    hazards.restore(users);
+                }
+            }
+            // Later work counts on a stream's member, or a claim, to follow its predecessors.
+            let is_counted_on = self.home.get().is_none_or(|home| home.stream != 0)
+                || self.plan.operands.iter().any(|operand| operand.usage == Use::Claim);
+            if !is_counted_on {
+                ready.finish_early(self);
+            }
+        }
+        ready.run();
+    }
+}

@@ -1,0 +1,149 @@
+//! The host's side of an operation: polling it, taking its result, and letting go of it.
+
+use std::any::Any;
+use std::future::poll_fn;
+use std::task::{Context, Poll};
+
+use super::{Op, State, Undo, failures, flow, stall};
+
+/// The one holder of an operation who may take its result. Dropping it lets the work finish.
+pub(crate) struct Owner {
+    op: Op,
+    has_taken_output: bool,
+}
+
+impl Owner {
+    #[inline]
+    pub fn new(op: Op) -> Self {
+        Self { op, has_taken_output: false }
+    }
+
+    #[inline]
+    pub fn op(&self) -> &Op {
+        &self.op
+    }
+
+    /// Marks a new operation as one that may never be polled.
+    #[inline]
+    pub fn detach_unsubmitted(&self) {
+        self.op.set(State::DETACHED);
+    }
+
+    /// The same for one that is under way, and may have failed already.
+    #[inline]
+    pub fn detach(&self) {
+        let links = self.op.links.lock();
+        let before = self.op.set(State::DETACHED);
+        if before.has(State::FAILED) && !before.has(State::DETACHED) {
+            failures::report(&self.op, self.op.state(), &links);
+        }
+    }
+
+    #[inline]
+    pub fn poll(&self, cx: &Context<'_>, is_ready: impl Fn(State) -> bool) -> Poll<()> {
+        if is_ready(self.op.state()) {
+            return Poll::Ready(());
+        }
+        let waker = cx.waker().clone();
+        let mut links = self.op.links.lock();
+        if is_ready(self.op.state()) {
+            return Poll::Ready(());
+        }
+        let _replaced = links.owner.replace(waker);
+        drop(links);
+        Poll::Pending
+    }
+
+    /// Lends the body's result, if the operation is done and has a body.
+    #[inline]
+    pub fn take_output<R>(&mut self, take: impl FnOnce(&mut dyn Any) -> Option<R>) -> Option<R> {
+        if !self.op.is_done() {
+            return None;
+        }
+        // SAFETY: it is done, and this is its owner (payload rule 3).
+        let payload = self.op.plan.payload.with_mut(|payload| unsafe { &mut *payload });
+        let output = take(payload.body.as_mut()?.output());
+        self.has_taken_output = output.is_some();
+        output
+    }
+
+    /// Cancels the operation as dropping its offload does (rule 4).
+    ///
+    /// # Safety
+    /// What it was to write is still borrowed exclusively.
+    pub unsafe fn withdraw(self, undo: Undo) {
+        self.detach();
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.op.withdraw(undo) }
+    }
+}
+
+impl Drop for Owner {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.has_taken_output && (self.op.is_done() || self.op.set(State::ABANDONED).is_done())
+        {
+            // SAFETY: the finisher did not see `ABANDONED` when it set `DONE` (payload rule 3).
+            unsafe { flow::discard_output(&self.op) };
+        }
+    }
+}
+
+/// Anybody else who waits for an operation.
+pub(crate) struct Watch {
+    op: Op,
+    key: Option<usize>,
+}
+
+impl Watch {
+    #[inline]
+    pub fn new(op: Op) -> Self {
+        Self { op, key: None }
+    }
+
+    #[inline]
+    pub fn op(&self) -> &Op {
+        &self.op
+    }
+
+    pub fn poll(&mut self, cx: &Context<'_>, is_ready: impl Fn(State) -> bool) -> Poll<()> {
+        if is_ready(self.op.state()) {
+            return Poll::Ready(());
+        }
+        let waker = cx.waker().clone();
+        let mut links = self.op.links.lock();
+        if is_ready(self.op.state()) {
+            return Poll::Ready(());
+        }
+        let watchers = &mut links.rare().watchers;
+        let _replaced = self.key.map(|key| watchers.remove(key));
+        self.key = Some(watchers.insert(waker));
+        stall::note_waiter(&self.op, links);
+        Poll::Pending
+    }
+
+    pub(super) async fn until(mut self, is_ready: impl Fn(State) -> bool) {
+        poll_fn(|cx| self.poll(cx, &is_ready)).await;
+    }
+}
+
+impl Drop for Watch {
+    #[inline]
+    fn drop(&mut self) {
+        // The waker is dropped after the lock is released.
+        let _waker = self.key.map(|key| self.op.links.lock().rare().watchers.remove(key));
+    }
+}
+
+/// Lets other tasks run, on any executor.
+pub(super) async fn yield_now() {
+    let mut has_yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
