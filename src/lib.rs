@@ -39,6 +39,7 @@ mod buffer;
 mod device;
 mod error;
 mod event;
+#[allow(missing_docs, reason = "reached only through `__private`")]
 mod function;
 pub mod kernel;
 mod offload;

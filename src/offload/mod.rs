@@ -1,5 +1,6 @@
 //! Transfers and launches as futures.
 
+#[allow(missing_docs, reason = "reached only through `__private`")]
 mod call;
 mod draft;
 mod loan;
