@@ -1,0 +1,143 @@
+//! Prints the lines, as a table while they come or as JSON at the end.
+
+use serde_json::{Value, json};
+
+use crate::measure::Figure;
+use crate::options::Options;
+use crate::row::{Target, Unit};
+use crate::side::Side;
+use crate::verdict::{Line, Verdict};
+
+pub struct Report<'a> {
+    options: &'a Options,
+    lines: Vec<Line>,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        if !options.json {
+            println!("{}, {} cores, device {}\n", processor(), cores(), options.device);
+            print_columns(["row", "", "Outboard", "ratio", "target", "verdict", "peers"]);
+        }
+        Self { options, lines: Vec::new() }
+    }
+
+    pub fn add(&mut self, line: Line) {
+        if !self.options.json {
+            print_line(&line);
+        }
+        self.lines.push(line);
+    }
+
+    pub fn finish(self) {
+        if self.options.json {
+            let rows: Vec<_> = self.lines.iter().map(line_json).collect();
+            let device = &self.options.device;
+            let report = json!({ "processor": processor(), "cores": cores(), "device": device, "rows": rows });
+            return println!("{report:#}");
+        }
+        let count = |verdict| self.lines.iter().filter(|line| line.verdict == verdict).count();
+        let targets = self.lines.len() - count(Verdict::NoTarget);
+        println!("\n{} of {targets} targets met.", count(Verdict::Met));
+        println!("A ratio is the best peer's time over Outboard's, so more is better.");
+    }
+}
+
+fn processor() -> String {
+    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    model.map_or(std::env::consts::ARCH, |(_, name)| name.trim()).to_owned()
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+fn print_columns([tag, title, ours, ratio, target, verdict, peers]: [&str; 7]) {
+    let line = format!("{tag:<7}{title:<35}{ours:>9}{ratio:>8}  {target:<17}{verdict:<14}{peers}");
+    println!("{}", line.trim_end());
+}
+
+fn print_line(line: &Line) {
+    let show = |figure: &Figure| match figure.median() {
+        Some(value) => quantity(value, line.unit),
+        None => absence(figure).to_owned(),
+    };
+    let peer = |(side, figure): &(Side, Figure)| format!("{} {}", side.name(), show(figure));
+    let target = match line.target {
+        Target::Ratio(least) => format!("≥ {}x", (least * 100.0).round() / 100.0),
+        Target::RatioOnAvx512(least) => format!("≥ {least}x, AVX-512"),
+        Target::Under(limit) => format!("< {}", quantity(limit, line.unit)),
+        Target::None => String::new(),
+    };
+    // A line without a target repeats the peers of the one above it.
+    let peers = if target.is_empty() { &[] } else { &line.peers[..] };
+    print_columns([
+        line.tag,
+        &line.title,
+        &line.ours.as_ref().map(|(_, figure)| show(figure)).unwrap_or_default(),
+        &line.ratio.map(|ratio| format!("{}x", three_digits(ratio))).unwrap_or_default(),
+        &target,
+        verdict_text(line.verdict),
+        &peers.iter().map(peer).collect::<Vec<_>>().join(", "),
+    ]);
+}
+
+fn absence(figure: &Figure) -> &'static str {
+    if matches!(figure, Figure::Failed) { "failed" } else { "missing" }
+}
+
+fn verdict_text(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Met => "met",
+        Verdict::NotMet => "not met",
+        Verdict::PeerMissing => "peer missing",
+        Verdict::Failed => "failed",
+        Verdict::NoTarget => "-",
+    }
+}
+
+fn three_digits(value: f64) -> String {
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$}")
+}
+
+fn quantity(value: f64, unit: Unit) -> String {
+    let (scale, suffix) = match unit {
+        Unit::Seconds if value < 1e-6 => (1e9, " ns"),
+        Unit::Seconds if value < 1e-3 => (1e6, " µs"),
+        Unit::Seconds if value < 1.0 => (1e3, " ms"),
+        Unit::Seconds => (1.0, " s"),
+        Unit::CpuShare => (100.0, "%"),
+        Unit::Bytes => (1.0 / f64::from(1 << 20), " MiB"),
+    };
+    three_digits(value * scale) + suffix
+}
+
+fn line_json(line: &Line) -> Value {
+    let side = |(side, figure): &(Side, Figure)| match figure {
+        Figure::Rounds(rounds) => {
+            json!({ "name": side.name(), "status": "ran", "median": figure.median(), "rounds": rounds })
+        }
+        _ => json!({ "name": side.name(), "status": absence(figure) }),
+    };
+    json!({
+        "row": line.tag,
+        "title": line.title,
+        "unit": match line.unit {
+            Unit::Seconds => "seconds",
+            Unit::CpuShare => "cores",
+            Unit::Bytes => "bytes",
+        },
+        "outboard": line.ours.as_ref().map(side),
+        "peers": line.peers.iter().map(side).collect::<Vec<_>>(),
+        "ratio": line.ratio,
+        "target": match line.target {
+            Target::Ratio(least) => json!({ "ratio_at_least": least }),
+            Target::RatioOnAvx512(least) => json!({ "ratio_at_least": least, "on": "avx512" }),
+            Target::Under(limit) => json!({ "under": limit }),
+            Target::None => Value::Null,
+        },
+        "verdict": (line.verdict != Verdict::NoTarget).then(|| verdict_text(line.verdict)),
+    })
+}

@@ -1,0 +1,195 @@
+//! The rows and their targets.
+
+use anyhow::{Result, bail};
+
+use crate::row::Target::{Ratio, RatioOnAvx512, Under};
+use crate::row::{Goal, Method, Row, Target, Unit};
+use crate::side::Side::{self, *};
+
+const KI: usize = 1 << 10;
+const MI: usize = 1 << 20;
+
+/// The peers that are given ordinary scalar source.
+const PLAIN_PEERS: &[Side] = &[Rayon, RayonNative, OpenMpGcc, OpenMpClang, Pocl, PoclConda];
+const POCL: &[Side] = &[Pocl, PoclConda];
+const AWAITABLE: &[Side] = &[RayonOneshot, SpawnBlocking];
+
+/// The tag of the rows whose ratios make up the geometric means.
+pub const KERNEL_TABLE: &str = "K1";
+
+/// The rows that answer to any of `names`, or all of them if there are no names.
+pub fn select(wanted: &[String]) -> Result<Vec<Row>> {
+    let mut rows = all();
+    if let Some(name) = wanted.iter().find(|name| !rows.iter().any(|row| row.answers_to(name))) {
+        bail!("no row is called `{name}`; the rows are {}", names().join(" "));
+    }
+    rows.retain(|row| wanted.is_empty() || wanted.iter().any(|name| row.answers_to(name)));
+    Ok(rows)
+}
+
+/// Every name that chooses a row.
+pub fn names() -> Vec<&'static str> {
+    let mut names: Vec<_> = all().into_iter().flat_map(|row| row.tags).collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+fn all() -> Vec<Row> {
+    [launching, data, parallel, lanes, kernel_table, other_kernels, unoptimised, building]
+        .iter()
+        .flat_map(|section| section())
+        .collect()
+}
+
+fn launching() -> Vec<Row> {
+    let against = |peers, ratio| Goal::new(Launches, peers, Ratio(ratio));
+    let no_slower = || against(&[RayonOneshot], 1.0);
+    let cpu = |title, case, size, limit| {
+        let goal = Goal::new(Launches, &[], Under(limit));
+        Row::new("L2", title, case, size).unit(Unit::CpuShare).also(&[RayonOneshot]).goal(goal)
+    };
+    let dependent = |title, case| {
+        Row::new("L5", title, case, 10_000)
+            .goal(against(&[StarPu], 8.0))
+            .goal(against(&[Taskflow], 0.5))
+    };
+    let tail = |title, case| Row::new("L9", title, case, 4 * KI).goal(no_slower());
+    vec![
+        Row::new("L1", "empty task, current-thread", "empty", 100)
+            .also(POCL)
+            .goal(against(AWAITABLE, 10.0)),
+        Row::new("L1", "empty task, multi-thread", "empty-on-workers", 100)
+            .goal(against(AWAITABLE, 10.0)),
+        Row::new("L2", "empty task after 1 ms idle", "after-idle", 100).goal(no_slower()),
+        cpu("CPU at that rate", "after-idle-cpu", 100, 0.1),
+        cpu("CPU when idle", "idle-cpu", 1000, 1e-4).method(Method::Once),
+        Row::new("L3", "100,000 on a stream, each", "stream", 100_000).goal(against(POCL, 15.0)),
+        Row::new("L4", "64 submitters, one at a time", "unordered", 10_000).goal(no_slower()),
+        Row::new("L4", "64 submitters, all at once", "unordered-burst", 10_000).goal(no_slower()),
+        dependent("dependent chain, a task", "chain"),
+        dependent("stencil graph, a task", "graph"),
+        Row::new("L7", "triad of 4,096", "small-triad", 4 * KI)
+            .goal(against(&[RayonOneshot, SpawnBlocking, Pocl, PoclConda], 8.0)),
+        Row::new("L8", "start to first result", "start", 1)
+            .method(Method::Startup)
+            .also(POCL)
+            .goal(Goal::new(Start, &[RayonStart], Ratio(1.0 / 1.25))),
+        tail("p99 of L1, busy runtime", "empty-busy-runtime"),
+        tail("p99 of L7, busy runtime", "triad-busy-runtime"),
+        tail("p99 of L1, busy device", "empty-busy-device"),
+        tail("p99 of L7, busy device", "triad-busy-device"),
+        Row::new("memory", "growth over 10 million launches", "memory", 10_000_000)
+            .method(Method::Once)
+            .unit(Unit::Bytes)
+            .goal(Goal::new(Launches, &[], Under(MI as f64))),
+    ]
+}
+
+fn data() -> Vec<Row> {
+    let owned = |title, len| {
+        Row::new("D3", title, "owned", len).goal(Goal::new(Launches, POCL, Ratio(10.0)))
+    };
+    vec![
+        Row::new("D2", "256 MiB and back, borrowed", "borrowed", 256 * MI).goal(Goal::new(
+            Launches,
+            &[OmpTarget],
+            Ratio(1.0),
+        )),
+        owned("256 MiB and back, owned", 256 * MI),
+        owned("4 KiB and back, owned", 4 * KI),
+    ]
+}
+
+fn parallel() -> Vec<Row> {
+    let row = |title, case, size| {
+        Row::new("K4", title, case, size).goal(Goal::new(Parallel, &[Rayon], Ratio(1.0)))
+    };
+    vec![
+        row("parallel, cheap items", "hash", 4 * MI),
+        row("parallel, uneven items", "mandelbrot", 512),
+        row("parallel, reduced", "dot", 4 * MI),
+    ]
+}
+
+fn lanes() -> Vec<Row> {
+    let row = |title, case, size, ratio| {
+        let goal = Goal::new(Kernels, &[Rayon], RatioOnAvx512(ratio));
+        Row::new("lanes", title, case, size).tag(case).goal(goal)
+    };
+    vec![row("Mandelbrot, 1024²", "mandelbrot", KI, 20.0), row("blur, 512²", "blur", 512, 4.0)]
+}
+
+/// The kernels that every kind of peer runs.
+pub fn kernel_table() -> Vec<Row> {
+    let plain = |tag, title, case, size| {
+        Row::new("K2", title, case, size)
+            .tag(KERNEL_TABLE)
+            .tag(tag)
+            .goal(Goal::new(Kernels, PLAIN_PEERS, Ratio(0.85)).with_fast_math())
+            .goal(Goal::new(Kernels, PLAIN_PEERS, Target::None).label("exact"))
+    };
+    let by_hand = |row: Row, within: f64| {
+        row.tag("K3").goal(Goal::new(FastMath, &[Simd], Ratio(1.0 / within)).tag("K3"))
+    };
+    vec![
+        by_hand(plain("triad", "triad, 64 Mi", "triad", 64 * MI), 1.5),
+        by_hand(plain("dot", "dot, 64 Mi", "dot", 64 * MI), 1.5),
+        by_hand(plain("black-scholes", "Black-Scholes, 4 Mi", "black_scholes", 4 * MI), 1.5),
+        by_hand(plain("mandelbrot", "Mandelbrot, 1024²", "mandelbrot", KI), 1.5),
+        by_hand(plain("n-body", "n-body, 4,096", "nbody", 4 * KI).tag("nbody"), 1.5),
+        plain("stencil", "5-point stencil, 4096²", "stencil", 4 * KI),
+        plain("histogram", "histogram, 64 MiB", "histogram", 64 * MI),
+        by_hand(plain("sgemm", "sgemm, 512", "sgemm", 512), 2.5),
+    ]
+}
+
+/// The targets of the kernel table's geometric means.
+pub fn kernel_means() -> [Goal; 3] {
+    [
+        Goal::new(Kernels, PLAIN_PEERS, Ratio(2.0)).with_fast_math().label("over the best plain"),
+        Goal::new(Kernels, PLAIN_PEERS, Target::None).label("over the best plain, exact"),
+        Goal::new(Kernels, &[Rayon], Ratio(3.0)).label("over rayon, exact"),
+    ]
+}
+
+fn other_kernels() -> Vec<Row> {
+    let row = |title, case, size| {
+        Row::new("other", title, case, size).tag(case).goal(Goal::new(
+            Kernels,
+            &[Rayon],
+            Ratio(1.0),
+        ))
+    };
+    vec![
+        row("integer hash, 4 Mi", "hash", 4 * MI),
+        row("RGB bytes to grey, 2048²", "grey", 2 * KI),
+        row("table look-up, 4 Mi", "lookup", 4 * MI),
+        row("sparse product, 256 Ki rows", "sparse", 256 * KI),
+        row("7-point stencil, 256³", "stencil3d", 256),
+        row("Kepler's equation in f64, 256 Ki", "kepler", 256 * KI),
+    ]
+}
+
+fn unoptimised() -> Vec<Row> {
+    let row = |title, case, size| {
+        let goal = Goal::new(KernelsDebug, &[RayonDebug], Ratio(1.0 / 5.0));
+        Row::new("debug", title, case, size).goal(goal)
+    };
+    vec![
+        row("unoptimised triad", "triad", 256 * KI),
+        row("unoptimised Mandelbrot", "mandelbrot", 128),
+        row("unoptimised blur", "blur", 256),
+        row("unoptimised Black-Scholes", "black_scholes", 32 * KI),
+    ]
+}
+
+fn building() -> Vec<Row> {
+    let row = |title, method, seconds| {
+        Row::new("K5", title, "", 0).method(method).goal(Goal::new(Kernels, &[], Under(seconds)))
+    };
+    vec![
+        row("release build, a kernel", Method::KernelBuild, 1.0),
+        row("clean release build, 2 jobs", Method::CleanBuild, 60.0),
+    ]
+}
