@@ -1,7 +1,7 @@
 //! Runs a row's sides in turn, round after round.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, IsTerminal};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -46,7 +46,9 @@ impl<'a> Programs<'a> {
     /// Builds every side of `rows`, so that no compiler runs beside a timing.
     pub fn build(shop: Workshop, rows: &[Row], options: &'a Options) -> Result<Self> {
         let sides: BTreeSet<Side> = rows.iter().flat_map(Row::sides).collect();
-        eprintln!("Building the programs; the first time, this takes some minutes.");
+        if std::io::stderr().is_terminal() {
+            eprintln!("Building the programs; the first time, this takes a minute or two.");
+        }
         let mut built = BTreeMap::new();
         for side in sides.into_iter().filter(|side| side.is_ours() || !options.no_peers) {
             match side.build(&shop) {

@@ -25,7 +25,9 @@ pub trait Offloader: 'static {
     /// The empty task: yields `value + 1`.
     fn increment(value: u64) -> impl Future<Output = u64> + Send;
     /// Submits the empty task, and yields the future of its result.
-    fn submit_increment(value: u64) -> impl Future<Output = impl Future<Output = u64> + Send> + Send;
+    fn submit_increment(
+        value: u64,
+    ) -> impl Future<Output = impl Future<Output = u64> + Send> + Send;
     /// Runs [`keep_busy`] as a task.
     fn keep_busy() -> impl Future<Output = ()> + Send;
     /// Takes a triad's inputs.
@@ -97,10 +99,16 @@ async fn all_at_once<O: Offloader>(tasks: usize) {
     }
 }
 
+/// Gives the thread up between laps, or a side that never waits would keep background work off it.
+async fn end_lap(laps: &mut Laps) {
+    laps.end();
+    tokio::task::yield_now().await;
+}
+
 async fn empty_laps<O: Offloader>(mut laps: Laps, tasks_per_lap: usize) -> Laps {
     while laps.begin() {
         one_by_one::<O>(tasks_per_lap).await;
-        laps.end();
+        end_lap(&mut laps).await;
     }
     laps
 }
@@ -164,7 +172,7 @@ async fn triad<O: Offloader>(len: usize, mut laps: Laps, triads_per_lap: usize) 
         for _ in 0..triads_per_lap {
             O::triad(&mut arrays).await;
         }
-        laps.end();
+        end_lap(&mut laps).await;
     }
     problem.check(&O::triad_output(arrays).await);
     laps

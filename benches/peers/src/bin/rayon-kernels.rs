@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use workloads::awaited::plain_triad;
 use workloads::problem::{
-    KEPLER_STEPS, MANDELBROT_STEPS, Problem, RATE, SOFTENING, VOLATILITY, scramble,
+    KEPLER_STEPS, Problem, RATE, SOFTENING, VOLATILITY, escape_steps, hash_key,
 };
 use workloads::{Array, Laps, Request};
 
@@ -57,16 +57,7 @@ fn black_scholes(out: &mut [f32], spot: &[f32], strike: &[f32], years: &[f32]) {
 }
 
 fn mandelbrot(side: usize, out: &mut [u32]) {
-    let scale = 3.0 / side as f32;
-    each_cell(out, side, |x, y| {
-        let (c_re, c_im) = (x as f32 * scale - 2.0, y as f32 * scale - 1.5);
-        let (mut re, mut im, mut steps) = (0.0f32, 0.0f32, 0);
-        while steps < MANDELBROT_STEPS && re * re + im * im <= 4.0 {
-            (re, im) = (re * re - im * im + c_re, 2.0 * re * im + c_im);
-            steps += 1;
-        }
-        steps
-    });
+    each_cell(out, side, |x, y| escape_steps(x, y, side));
 }
 
 fn nbody(out: &mut [[f32; 3]], x: &[f32], y: &[f32], z: &[f32], mass: &[f32]) {
@@ -127,7 +118,7 @@ fn blur(side: usize, out: &mut [f32], image: &[f32]) {
 }
 
 fn hash(out: &mut [u32], keys: &[u32]) {
-    map(out, keys, |&key| (0..4).fold(key, |word, round| scramble(word.rotate_left(5) ^ round)));
+    map(out, keys, |&key| hash_key(key));
 }
 
 fn grey(out: &mut [u8], pixels: &[[u8; 3]]) {

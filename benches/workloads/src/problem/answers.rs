@@ -1,6 +1,6 @@
 //! Each kernel's right output, an element at a time, in double precision where it rounds.
 
-use super::{MANDELBROT_STEPS, Problem, RATE, SOFTENING, TRIAD_SCALE, VOLATILITY, scramble};
+use super::{MANDELBROT_STEPS, Problem, RATE, SOFTENING, TRIAD_SCALE, VOLATILITY, hash_key};
 
 /// Reads an `f32` input in double precision.
 fn floats(problem: &Problem, input: usize) -> impl Fn(usize) -> f64 {
@@ -98,8 +98,7 @@ pub fn stencil3d(problem: &Problem, index: usize) -> f64 {
 }
 
 pub fn hash(problem: &Problem, index: usize) -> f64 {
-    let key = problem.input::<u32>(0)[index];
-    f64::from((0..4).fold(key, |word, round| scramble(word.rotate_left(5) ^ round)))
+    f64::from(hash_key(problem.input::<u32>(0)[index]))
 }
 
 pub fn grey(problem: &Problem, index: usize) -> f64 {

@@ -147,9 +147,28 @@ impl Problem {
     }
 }
 
-/// The `hash` kernel's function, which also makes every input: MurmurHash3's finaliser.
+/// The `mandelbrot` kernel as plain Rust.
 #[inline]
-pub fn scramble(mut word: u32) -> u32 {
+pub fn escape_steps(x: usize, y: usize, side: usize) -> u32 {
+    let scale = 3.0 / side as f32;
+    let (c_re, c_im) = (x as f32 * scale - 2.0, y as f32 * scale - 1.5);
+    let (mut re, mut im, mut steps) = (0.0f32, 0.0f32, 0);
+    while steps < MANDELBROT_STEPS && re * re + im * im <= 4.0 {
+        (re, im) = (re * re - im * im + c_re, 2.0 * re * im + c_im);
+        steps += 1;
+    }
+    steps
+}
+
+/// The `hash` kernel as plain Rust.
+#[inline]
+pub fn hash_key(key: u32) -> u32 {
+    (0..4).fold(key, |word, round| scramble(word.rotate_left(5) ^ round))
+}
+
+/// MurmurHash3's finaliser, which also makes every input.
+#[inline]
+fn scramble(mut word: u32) -> u32 {
     word = (word ^ (word >> 16)).wrapping_mul(0x85eb_ca6b);
     word = (word ^ (word >> 13)).wrapping_mul(0xc2b2_ae35);
     word ^ (word >> 16)
