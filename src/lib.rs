@@ -42,6 +42,8 @@ mod event;
 #[allow(missing_docs, reason = "reached only through `__private`")]
 mod function;
 pub mod kernel;
+#[cfg(test)]
+mod models;
 mod offload;
 mod schedule;
 mod stream;

@@ -17,6 +17,8 @@ pub enum WorkKind {
     Parallel,
     /// An `#[offload(kernel)]` function.
     Kernel,
+    /// Code in a device's own language.
+    Native,
     /// A copy from the first region to the second, of the same size.
     Copy,
     /// A fill of the one region.
@@ -30,6 +32,8 @@ pub enum Work<'a> {
     Rust,
     /// A kernel. Its parameters that are not by value are the regions, in order.
     Kernel(&'a mut dyn Kernel),
+    /// Code in a device's own language, as the type that its backend defines for that.
+    Native(&'a mut dyn Any),
     /// A copy from the first region to the second. They do not overlap.
     Copy,
     /// Repeats these bytes over the one region, which holds a whole number of them.
@@ -211,6 +215,7 @@ impl Running {
         // SAFETY: the body is this command's alone, and `&mut self` lends it once.
         match operation.body().map(|mut body| unsafe { body.as_mut() }.code()) {
             Some(Code::Kernel(kernel)) => Work::Kernel(kernel),
+            Some(Code::Native(native)) => Work::Native(native),
             Some(_) => Work::Rust,
             None if self.0.kind() == WorkKind::Copy => Work::Copy,
             None => Work::Fill(operation.summary().pattern),

@@ -12,6 +12,7 @@ mod spec;
 
 use std::alloc::Layout;
 use std::any::Any;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -48,6 +49,13 @@ pub trait Backend: Send + Sync + 'static {
     /// The device's in-order queues, if it can wait for its own commands without the host.
     fn queues(&self) -> Option<&dyn Queues> {
         None
+    }
+
+    /// The longest that a trivial command takes, if that is more than a few microseconds. A task
+    /// that awaits one keeps polling for so long, between its executor's other tasks, before it
+    /// sleeps; and only while that has been paying off.
+    fn round_trip(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// Sets `cores` aside for one stream, until the returned value is dropped.

@@ -63,6 +63,7 @@ pub enum Code<'a> {
     Task(&'a mut dyn Task),
     Parallel(&'a mut dyn Parallel),
     Kernel(&'a mut dyn Kernel),
+    Native(&'a mut dyn Any),
 }
 
 pub trait Task {

@@ -304,7 +304,7 @@ fn check_device(plan: &Plan, program: Option<&Program>, scheduler: &Arc<Schedule
             storage.scheduler.refusal().map_or(Ok(()), Err)?;
         }
     }
-    if is_call && program.is_none() && !info.runs_rust {
+    if matches!(plan.step, Step::Call(WorkKind::Task | WorkKind::Parallel)) && !info.runs_rust {
         let message = format!("is plain Rust, and `{}` runs only `#[offload(kernel)]`", info.spec);
         return Err(Error::new(ErrorKind::Unsupported, message));
     }

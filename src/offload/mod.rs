@@ -200,8 +200,8 @@ impl<'a, T> Offload<'a, T> {
     }
 
     #[inline]
-    fn submitted(&self) -> &Submitted<T> {
-        match &self.stage {
+    fn submitted(&mut self) -> &mut Submitted<T> {
+        match &mut self.stage {
             Stage::Submitted(submitted) => submitted,
             _ => panic!("{ALREADY_OVER}"),
         }
@@ -245,7 +245,7 @@ impl<T> Future for Offload<'_, T> {
             ready!(self.poll_submit(cx));
             ready!(patience::poll_fair_share(cx, patience::AWAIT));
         }
-        ready!(patience::poll_decided(&self.submitted().owner, cx));
+        ready!(patience::poll_decided(&mut self.submitted().owner, cx));
         let Submitted { mut owner, loans, yields, .. } = self.take_submitted().expect(ALREADY_OVER);
         if !loans.is_empty() && owner.op().observe().is_ok() {
             // SAFETY: `'a` has not ended, and the operation has succeeded (rule 1).

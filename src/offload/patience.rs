@@ -5,9 +5,11 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use crate::schedule::{Owner, State};
-use crate::support::spin::Spinner;
+use crate::support::spin::{Record, spin};
 
 const SPIN: Duration = Duration::from_micros(4);
+const LONGEST_ROUND_TRIP: Duration = Duration::from_micros(64);
+const STOPPED_SPINNING: u8 = u8::MAX;
 
 /// A task whose offloads all complete within their polls would never give its thread up, so
 /// it is made to once it has spent this much. The unit is roughly a tenth of a microsecond.
@@ -17,7 +19,7 @@ pub(super) const AWAIT: u32 = 4;
 const LOOKS_PER_UNIT: u32 = 4;
 
 thread_local! {
-    static SPINNER: Spinner = const { Spinner::new() };
+    static RECORD: Record = const { Record::new() };
     static SPENT: Cell<u32> = const { Cell::new(0) };
 }
 
@@ -25,7 +27,8 @@ thread_local! {
 #[inline]
 pub(super) fn poll_fair_share(cx: &Context<'_>, cost: u32) -> Poll<()> {
     let spent = SPENT.get().saturating_add(cost);
-    if spent < FAIR_SHARE {
+    // A loom model must not depend on what its earlier runs spent.
+    if spent < FAIR_SHARE || cfg!(test) {
         SPENT.set(spent);
         return Poll::Ready(());
     }
@@ -34,21 +37,35 @@ pub(super) fn poll_fair_share(cx: &Context<'_>, cost: u32) -> Poll<()> {
     Poll::Pending
 }
 
+/// A device whose round trip is longer than one spin gets several, with a yield after each.
 #[inline]
-pub(super) fn poll_decided(owner: &Owner, cx: &Context<'_>) -> Poll<()> {
-    let is_decided = || owner.op().state().is_decided();
-    if is_decided() {
+pub(super) fn poll_decided(owner: &mut Owner, cx: &Context<'_>) -> Poll<()> {
+    if owner.op().state().is_decided() {
         return Poll::Ready(());
     }
-    let mut looks = 0;
-    let look = || {
-        looks += 1;
-        is_decided()
+    let may_spin = match owner.spins {
+        STOPPED_SPINNING => false,
+        0 => SPENT.get() < FAIR_SHARE && RECORD.with(Record::allows_spin),
+        _ => true,
     };
-    if SPENT.get() < FAIR_SHARE && SPINNER.with(|spinner| spinner.wait(SPIN, look)) {
-        SPENT.set(SPENT.get() + looks / LOOKS_PER_UNIT);
-        return Poll::Ready(());
+    if may_spin {
+        let mut looks = 0;
+        let is_hit = spin(SPIN, || {
+            looks += 1;
+            owner.op().state().is_decided()
+        });
+        owner.spins += 1;
+        if !is_hit && SPIN * owner.spins.into() < owner.op().round_trip().min(LONGEST_ROUND_TRIP) {
+            SPENT.set(0);
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        if RECORD.with(|record| record.note(is_hit)) {
+            SPENT.set(SPENT.get() + looks / LOOKS_PER_UNIT);
+            return Poll::Ready(());
+        }
     }
+    owner.spins = STOPPED_SPINNING;
     let polled = owner.poll(cx, State::is_decided);
     if polled.is_pending() {
         SPENT.set(0);

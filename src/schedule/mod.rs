@@ -13,8 +13,6 @@ mod failures;
 mod flow;
 mod hazards;
 mod ledger;
-#[cfg(test)]
-mod models;
 mod op;
 mod plan;
 mod range_map;

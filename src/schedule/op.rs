@@ -12,6 +12,7 @@
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
+use std::time::Duration;
 
 use slab::Slab;
 use smallvec::SmallVec;
@@ -200,6 +201,10 @@ impl Node {
     #[inline]
     pub fn is_done(&self) -> bool {
         self.state().is_done()
+    }
+
+    pub fn round_trip(&self) -> Duration {
+        self.scheduler().map_or(Duration::ZERO, |scheduler| scheduler.backend.round_trip())
     }
 
     pub fn progress(&self) -> f32 {

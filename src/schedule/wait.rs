@@ -10,12 +10,14 @@ use super::{Op, State, Undo, failures, flow, stall};
 pub(crate) struct Owner {
     op: Op,
     has_taken_output: bool,
+    /// How many polls have spun for it.
+    pub spins: u8,
 }
 
 impl Owner {
     #[inline]
     pub fn new(op: Op) -> Self {
-        Self { op, has_taken_output: false }
+        Self { op, has_taken_output: false, spins: 0 }
     }
 
     #[inline]

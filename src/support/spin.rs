@@ -10,44 +10,49 @@ const LOOKS_PER_READING: u32 = 32;
 /// After this many misses in a row, only one wait in `2^MOST_MISSES` spins.
 const MOST_MISSES: u32 = 7;
 
+/// Whether `ready` came true within about `limit`.
+#[inline]
+pub fn spin(limit: Duration, mut ready: impl FnMut() -> bool) -> bool {
+    let mut began = None;
+    loop {
+        for _ in 0..LOOKS_PER_READING {
+            if ready() {
+                return true;
+            }
+            spin_loop();
+        }
+        let now = Instant::now();
+        if now - *began.get_or_insert(now) >= limit {
+            return false;
+        }
+    }
+}
+
 /// One thread's record of whether spinning works. Each miss doubles the number of waits that
 /// go straight to sleep, and a hit forgives them all.
-pub struct Spinner {
+pub struct Record {
     misses: Cell<u32>,
     waits_to_skip: Cell<u32>,
 }
 
-impl Spinner {
+impl Record {
     pub const fn new() -> Self {
         Self { misses: Cell::new(0), waits_to_skip: Cell::new(0) }
     }
 
-    /// Whether `ready` came true within `limit`.
+    /// Whether the wait that is beginning should spin.
     #[inline]
-    pub fn wait(&self, limit: Duration, mut ready: impl FnMut() -> bool) -> bool {
+    pub fn allows_spin(&self) -> bool {
         // loom explores the sleeping path; a spin would only multiply its states.
-        if cfg!(test) {
-            return false;
-        }
-        if let Some(left) = self.waits_to_skip.get().checked_sub(1) {
-            self.waits_to_skip.set(left);
-            return false;
-        }
-        let mut began = None;
-        loop {
-            for _ in 0..LOOKS_PER_READING {
-                if ready() {
-                    self.misses.set(0);
-                    return true;
-                }
-                spin_loop();
-            }
-            let now = Instant::now();
-            if now - *began.get_or_insert(now) >= limit {
-                self.waits_to_skip.set((1 << self.misses.get()) - 1);
-                self.misses.set(MOST_MISSES.min(self.misses.get() + 1));
-                return false;
-            }
-        }
+        self.waits_to_skip.replace(self.waits_to_skip.get().saturating_sub(1)) == 0 && !cfg!(test)
+    }
+
+    /// Notes whether a spin paid off, and passes that on.
+    #[inline]
+    pub fn note(&self, is_hit: bool) -> bool {
+        let misses = if is_hit { 0 } else { self.misses.get() };
+        self.waits_to_skip.set((1 << misses) - 1);
+        self.misses.set(MOST_MISSES.min(misses + u32::from(!is_hit)));
+        is_hit
     }
 }

@@ -19,7 +19,7 @@ use super::options::Options;
 use crate::backend::{Command, WorkKind};
 use crate::kernel::LaneWidth;
 use crate::support::background::thread_refused;
-use crate::support::spin::Spinner;
+use crate::support::spin::{Record, spin};
 use crate::{Error, Result};
 
 /// Longer than waking the submitter takes, or the two could put each other to sleep for ever.
@@ -109,7 +109,7 @@ impl Crew {
     pub fn submit(self: &Arc<Self>, command: Command) {
         let class = match (command.kind(), command.cores()) {
             (WorkKind::Copy | WorkKind::Fill, _) => Class::Transfer,
-            (WorkKind::Task, None) => Class::Task,
+            (WorkKind::Task | WorkKind::Native, None) => Class::Task,
             (WorkKind::Task, Some(_)) => Class::Reserved,
             (_, Some(cores)) if self.threads_of(cores) > 0 => Class::Reserved,
             _ => Class::Launch,
@@ -191,7 +191,7 @@ impl Crew {
     }
 
     fn work(self: Arc<Self>) {
-        let spinner = Spinner::new();
+        let record = Record::new();
         // One core is left to the submitter.
         let most_spinners = (self.launch_threads - 1).max(1);
         let mut turn = 0;
@@ -205,8 +205,8 @@ impl Crew {
                 gang::serve(&self, class, job);
                 continue;
             }
-            let may_spin = self.idle.searchers() <= most_spinners;
-            let found = may_spin && spinner.wait(SPIN, || self.has_work());
+            let may_spin = self.idle.searchers() <= most_spinners && record.allows_spin();
+            let found = may_spin && record.note(spin(SPIN, || self.has_work()));
             if !found && !self.idle.sleep(|| self.has_work()) {
                 return;
             }

@@ -151,7 +151,7 @@ mod models {
     /// loom fails the model if a lost wake-up leaves every thread blocked.
     fn every_job_is_taken(jobs: usize) {
         let mut model = loom::model::Builder::new();
-        model.preemption_bound = Some(2);
+        model.preemption_bound.get_or_insert(3 - jobs);
         model.check(move || {
             let shop = Arc::new(Shop::default());
             let hire = |_| {

@@ -162,6 +162,7 @@ fn prepare(
     let mut regions = running.regions().map(|r| Ok(Slot { ptr: host_address(r)?, len: r.len }));
     // SAFETY: the body is the started command's alone, and `HostRun` takes the command with it.
     match unsafe { &mut *body.as_ptr() }.code() {
+        Code::Native(_) => Err(Error::new(ErrorKind::Unsupported, "is a GPU's own code")),
         Code::Task(task) => {
             *slots = regions.collect::<Result<_>>()?;
             Ok((Job::Task(task.into()), 1))
