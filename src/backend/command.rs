@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use crate::function::{Body, Cancellation, Code, Descriptor, Kernel};
+use crate::support::cache::prefetch_shared;
 use crate::{Error, ErrorKind, Result};
 
 /// What a command does.
@@ -135,6 +136,12 @@ impl Command {
     #[inline]
     pub(crate) fn operation(&self) -> &(dyn Operation + 'static) {
         self.0.as_deref().expect("a command is consumed when it ends")
+    }
+
+    /// Starts fetching the operation from its submitter's cache.
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        prefetch_shared(self.operation());
     }
 
     /// The function's name, or the transfer's.

@@ -241,11 +241,9 @@ impl<T> Future for Offload<'_, T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        if let Stage::Drafted(..) = self.stage {
-            ready!(self.poll_submit(cx));
-            ready!(patience::poll_fair_share(cx, patience::AWAIT));
-        }
-        ready!(patience::poll_decided(&mut self.submitted().owner, cx));
+        let cost = if let Stage::Drafted(..) = self.stage { patience::AWAIT } else { 0 };
+        ready!(self.poll_submit(cx));
+        ready!(patience::poll_decided(&mut self.submitted().owner, cx, cost));
         let Submitted { mut owner, loans, yields, .. } = self.take_submitted().expect(ALREADY_OVER);
         if !loans.is_empty() && owner.op().observe().is_ok() {
             // SAFETY: `'a` has not ended, and the operation has succeeded (rule 1).

@@ -1,6 +1,7 @@
 //! How a poll waits: it may spin for a few microseconds, and it stays fair (rule 3).
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -16,10 +17,13 @@ const STOPPED_SPINNING: u8 = u8::MAX;
 const FAIR_SHARE: u32 = 512;
 pub(super) const SUBMIT: u32 = 2;
 pub(super) const AWAIT: u32 = 4;
-const LOOKS_PER_UNIT: u32 = 4;
+const LOOKS_PER_UNIT: u32 = 1;
+const SPACING: u32 = 4;
 
 thread_local! {
     static RECORD: Record = const { Record::new() };
+    /// The operation for which this thread last returned `Pending`, and the task that awaits it.
+    static LEFT_WAITING: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
     static SPENT: Cell<u32> = const { Cell::new(0) };
 }
 
@@ -28,7 +32,7 @@ thread_local! {
 pub(super) fn poll_fair_share(cx: &Context<'_>, cost: u32) -> Poll<()> {
     let spent = SPENT.get().saturating_add(cost);
     // A loom model must not depend on what its earlier runs spent.
-    if spent < FAIR_SHARE || cfg!(test) {
+    if spent < FAIR_SHARE || cost == 0 || cfg!(test) {
         SPENT.set(spent);
         return Poll::Ready(());
     }
@@ -39,19 +43,37 @@ pub(super) fn poll_fair_share(cx: &Context<'_>, cost: u32) -> Poll<()> {
 
 /// A device whose round trip is longer than one spin gets several, with a yield after each.
 #[inline]
-pub(super) fn poll_decided(owner: &mut Owner, cx: &Context<'_>) -> Poll<()> {
+pub(super) fn poll_decided(owner: &mut Owner, cx: &Context<'_>, cost: u32) -> Poll<()> {
+    let (op, task) = (Arc::as_ptr(owner.op()).addr(), cx.waker().data().addr());
+    // When tasks take turns on a thread, the others' work fills the wait better than a spin.
+    let has_company = LEFT_WAITING.get().is_some_and(|left| left.0 != op && left.1 != task);
+    let polled = match poll_fair_share(cx, cost) {
+        Poll::Ready(()) => poll_with_spins(owner, cx, has_company),
+        Poll::Pending => Poll::Pending,
+    };
+    if polled.is_pending() {
+        LEFT_WAITING.set(Some((op, task)));
+    } else if !has_company {
+        LEFT_WAITING.set(None);
+    }
+    polled
+}
+
+#[inline]
+fn poll_with_spins(owner: &mut Owner, cx: &Context<'_>, has_company: bool) -> Poll<()> {
     if owner.op().state().is_decided() {
         return Poll::Ready(());
     }
     let may_spin = match owner.spins {
         STOPPED_SPINNING => false,
-        0 => SPENT.get() < FAIR_SHARE && RECORD.with(Record::allows_spin),
+        0 => !has_company && SPENT.get() < FAIR_SHARE && RECORD.with(Record::allows_spin),
         _ => true,
     };
     if may_spin {
         let mut looks = 0;
         let is_hit = spin(SPIN, || {
             looks += 1;
+            for _ in 0..SPACING { std::hint::spin_loop(); }
             owner.op().state().is_decided()
         });
         owner.spins += 1;

@@ -83,7 +83,7 @@ impl<T> Future for Signal<T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        ready!(patience::poll_decided(&mut self.owner, cx));
+        ready!(patience::poll_decided(&mut self.owner, cx, 0));
         Poll::Ready(self.take())
     }
 }

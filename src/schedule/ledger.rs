@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use super::{Op, State};
 use crate::Error;
+use crate::support::cache::prefetch_shared;
 
 /// Submissions between looks at the oldest entries. Those are cold in this core's cache, and
 /// cheaper to fetch together.
@@ -76,6 +77,9 @@ impl Ledger {
 
     /// One long operation at the front must not keep all that finished behind it.
     fn tidy(&mut self) {
+        // They are about to be freed, and their memory used for the next operations.
+        let oldest = self.entries.iter().take(TIDY_EVERY as usize);
+        oldest.for_each(|(_, op)| prefetch_shared(&**op));
         self.drop_finished_front();
         self.entries_after_sweep = self.entries_after_sweep.min(self.entries.len());
         if self.entries.len() >= 2 * self.entries_after_sweep.max(TIDY_AT_MOST) {

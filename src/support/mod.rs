@@ -1,6 +1,7 @@
 //! Small tools that every layer may use.
 
 pub mod background;
+pub mod cache;
 pub mod spin;
 pub mod sync;
 

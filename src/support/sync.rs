@@ -8,6 +8,7 @@ use std as base;
 
 pub use base::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
 pub use base::sync::{Condvar, MutexGuard};
+pub use base::thread::yield_now;
 pub use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 /// A mutex without poisoning: no user code runs while one is held.

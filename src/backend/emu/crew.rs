@@ -4,6 +4,7 @@
 //! can starve another (rule 8). Any thread serves any queue, so a chain of mixed commands stays
 //! on one warm core. Threads start on demand.
 
+use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Weak};
@@ -14,6 +15,7 @@ use crossbeam_queue::SegQueue;
 use crossbeam_utils::CachePadded;
 
 use super::gang::{self, Gang};
+use super::hatch::Hatch;
 use super::idle::Idle;
 use super::options::Options;
 use crate::backend::{Command, WorkKind};
@@ -27,6 +29,15 @@ const SPIN: Duration = Duration::from_micros(100);
 
 /// What a main thread has, since bodies are written as for one. Untouched pages cost nothing.
 const STACK: usize = 8 << 20;
+
+/// A worker that keeps up with a busy submitter fights it for every cache line, and both crawl.
+/// So one that runs dry looks away for this long, as long as that keeps bringing it a batch.
+const PAUSE: Duration = Duration::from_micros(6);
+const BATCH: usize = 4;
+
+thread_local! {
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Class {
@@ -61,12 +72,16 @@ impl Queue {
     }
 
     #[inline]
+    fn enter(&self) -> bool {
+        let limit = self.limit.load(Relaxed);
+        self.busy.fetch_update(SeqCst, SeqCst, |busy| (busy < limit).then_some(busy + 1)).is_ok()
+    }
+
+    #[inline]
     fn take(&self) -> Option<Job> {
-        if self.jobs.is_empty() {
+        if self.jobs.is_empty() || !self.enter() {
             return None;
         }
-        let limit = self.limit.load(Relaxed);
-        self.busy.fetch_update(SeqCst, SeqCst, |busy| (busy < limit).then_some(busy + 1)).ok()?;
         self.jobs.pop().or_else(|| {
             self.busy.fetch_sub(1, SeqCst);
             None
@@ -77,6 +92,7 @@ impl Queue {
 pub(super) struct Crew {
     queues: [Queue; CLASSES.len()],
     idle: Idle,
+    hatch: CachePadded<Hatch<(Class, Command)>>,
     pub width: LaneWidth,
     cores: usize,
     /// The threads that may run launches at once: no more than the host can.
@@ -90,6 +106,7 @@ impl Crew {
         let crew = Arc::new(Self {
             queues: Default::default(),
             idle: Idle::default(),
+            hatch: CachePadded::new(Hatch::new()),
             width: options.width,
             cores,
             launch_threads: cores.min(options.host_threads),
@@ -114,7 +131,11 @@ impl Crew {
             (_, Some(cores)) if self.threads_of(cores) > 0 => Class::Reserved,
             _ => Class::Launch,
         };
-        self.push(class, Job::Start(command));
+        // A worker that submits a successor is about to look in the queue, which it has in cache.
+        let refused = if IS_WORKER.get() { Err((class, command)) } else { self.hatch.give((class, command)) };
+        if let Err((class, command)) = refused {
+            self.push(class, Job::Start(command));
+        }
     }
 
     #[inline]
@@ -191,26 +212,61 @@ impl Crew {
     }
 
     fn work(self: Arc<Self>) {
-        let record = Record::new();
+        IS_WORKER.set(true);
+        let (spins, pauses) = (Record::new(), Record::new());
         // One core is left to the submitter.
         let most_spinners = (self.launch_threads - 1).max(1);
-        let mut turn = 0;
-        loop {
+        let mut jobs_since_pause = None;
+        for turn in (0..CLASSES.len()).cycle() {
             // The queues take turns, which matters when the system refuses more threads.
-            turn += 1;
             let mut classes = (turn..turn + CLASSES.len()).map(|at| CLASSES[at % CLASSES.len()]);
             if let Some((class, job)) = classes.find_map(|c| Some((c, self.queue(c).take()?))) {
-                self.idle.end_search();
-                self.pass_on();
-                gang::serve(&self, class, job);
+                if let Job::Start(command) = &job {
+                    command.prefetch();
+                }
+                jobs_since_pause = jobs_since_pause.map(|jobs: usize| jobs + 1);
+                self.run(class, job);
                 continue;
             }
-            let may_spin = self.idle.searchers() <= most_spinners && record.allows_spin();
-            let found = may_spin && record.note(spin(SPIN, || self.has_work()));
-            if !found && !self.idle.sleep(|| self.has_work()) {
+            if let Some(jobs) = jobs_since_pause.take() {
+                pauses.note(jobs >= BATCH);
+            }
+            if self.idle.searchers() <= most_spinners && spins.allows_spin() {
+                if pauses.allows_spin() {
+                    spin(PAUSE, || false);
+                    jobs_since_pause = Some(0);
+                }
+                if spins.note(self.spin_for_work()) {
+                    continue;
+                }
+            }
+            if !self.idle.sleep(|| self.has_work()) {
                 return;
             }
         }
+    }
+
+    /// Whether any came. A command from the hatch is run here.
+    #[inline]
+    fn spin_for_work(self: &Arc<Self>) -> bool {
+        let mut is_hit = false;
+        let given = self.hatch.receive(|is_full| is_hit = spin(SPIN, || is_full() || self.has_work()));
+        let Some((class, command)) = given else { return is_hit };
+        command.prefetch();
+        if self.queue(class).enter() {
+            self.run(class, Job::Start(command));
+        } else {
+            self.push(class, Job::Start(command));
+        }
+        true
+    }
+
+    /// The worker has entered `class`, and leaves it again.
+    #[inline]
+    fn run(self: &Arc<Self>, class: Class, job: Job) {
+        self.idle.end_search();
+        self.pass_on();
+        gang::serve(self, class, job);
     }
 }
 

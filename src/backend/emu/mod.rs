@@ -2,6 +2,7 @@
 
 mod crew;
 mod gang;
+mod hatch;
 mod idle;
 mod options;
 
