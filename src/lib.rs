@@ -56,9 +56,9 @@ pub use device::{Device, MemoryUsage};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Trigger};
 pub use function::cancelled;
-pub use kernel::Item;
+pub use kernel::{Element, Float, Group, Integer, Item, Number, Scatter, Signed, Tally};
 pub use offload::{Offload, Signal};
-pub use outboard_macros::offload;
+pub use outboard_macros::{Element, offload};
 pub use stream::Stream;
 
 /// What may be passed where. Name these traits to write functions that forward their arguments

@@ -60,3 +60,21 @@ fn expand(function: &Function) -> syn::Result<proc_macro2::TokenStream> {
         #launcher
     })
 }
+
+/// Lets kernels hold a struct whose fields are all elements: numbers, `bool`, arrays, tuples and
+/// other such structs.
+///
+/// To keep it in a buffer, make it `#[repr(C)]` and derive `bytemuck`'s `Pod` and `Zeroable` too.
+/// `#[element(crate = path)]` says where `outboard` is, for a library that re-exports it.
+#[proc_macro_derive(Element, attributes(element))]
+pub fn derive_element(item: TokenStream) -> TokenStream {
+    kernel::derive_element(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn inline_all(options: TokenStream, item: TokenStream) -> TokenStream {
+    kernel::inline_all(options.into(), item.into())
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
+}

@@ -1,12 +1,35 @@
 //! The kernel language: what a lowered body calls, and the executors that run it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `number`, `element` | the types of the language, and the meaning of each operation |
+//! | `lang` | what the macro expands to, generic over an executor |
+//! | `host` | the executor of one item, and the loops that drive a launch on host threads |
+//! | `lanes` | the executor of a warp of SIMD lanes |
+//! | `record`, [`ir`] | the executor that writes a kernel down, and what it writes |
 
 mod abi;
+mod element;
+mod host;
 pub mod ir;
 mod item;
+mod lanes;
+#[doc(hidden)]
+pub mod lang;
+pub mod math;
+mod number;
 mod program;
+mod record;
+mod shared;
 mod width;
 
 pub use abi::{Fault, Frame, Slot};
-pub use item::Item;
-pub use program::{Program, Run, ScratchTooLarge};
+pub use element::Element;
+pub use host::{Run, ScratchTooLarge};
+#[doc(hidden)]
+pub use host::{Tallies, TallyType};
+pub use item::{Group, Item};
+pub use number::{Float, Integer, Number, Signed};
+pub use program::Program;
+pub use shared::{Scatter, Tally};
 pub use width::LaneWidth;

@@ -1,73 +1,99 @@
-//! A kernel with its types erased, and one launch of it on host threads.
+//! A kernel with its types erased.
 
-use std::convert::Infallible;
-use std::ops::Range;
+use std::alloc::Layout;
+use std::collections::BTreeMap;
+use std::sync::{PoisonError, RwLock};
 
-use super::{Fault, Frame, LaneWidth};
+use super::host::{Entry, Run, ScratchTooLarge};
+use super::lang::{Kernel, ParamInfo};
+use super::{Frame, LaneWidth, ir, record};
 
 /// A kernel with its types erased.
-pub struct Program(Infallible);
+pub struct Program {
+    pub(super) params: &'static [ParamInfo],
+    pub(super) group: Option<[usize; 3]>,
+    pub(super) uses_coordinates: bool,
+    pub(super) reduction: Option<Reduction>,
+    /// Indexed by `Target`.
+    pub(super) entries: [Entry; 4],
+    record: fn() -> ir::Kernel,
+}
 
-/// One launch of a [`Program`], cut into units that threads run in any order.
-pub struct Run(Infallible);
-
-/// The memory for a launch's partial results could not be had.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ScratchTooLarge {
-    /// How much was needed.
-    pub bytes: usize,
+/// The return type of a kernel that has one.
+#[derive(Clone, Copy)]
+pub(super) struct Reduction {
+    pub layout: Layout,
+    /// Writes the identity so many times.
+    pub fill: unsafe fn(*mut u8, usize),
 }
 
 impl Program {
+    #[doc(hidden)]
+    pub const fn of<K: Kernel>() -> Self {
+        if let Some([width, height, depth]) = K::GROUP {
+            assert!(width * height * depth > 0, "a group needs at least one item");
+        }
+        Self {
+            params: K::PARAMS,
+            group: K::GROUP,
+            uses_coordinates: K::USES_COORDINATES,
+            reduction: match K::REDUCTION {
+                Some(_) => Some(Reduction { layout: Layout::new::<K::Output>(), fill: fill::<K> }),
+                None => None,
+            },
+            entries: Entry::for_each_target::<K>(),
+            record: record::record::<K>,
+        }
+    }
+
     /// Prepares a launch for at most `workers` threads.
     ///
     /// # Safety
-    /// The slots match the kernel's parameters, and they and the memory that they name stay alive,
-    /// unmoved and otherwise unused until the `Run` is dropped.
+    /// The slots match the kernel's parameters and cover the grid. They and the memory that they
+    /// name stay alive and unmoved until the `Run` is dropped, and nothing else writes that memory,
+    /// or reads what the kernel writes, while units run.
     pub unsafe fn start(
         &'static self,
-        _frame: Frame<'_>,
-        _width: LaneWidth,
-        _workers: usize,
+        frame: Frame<'_>,
+        width: LaneWidth,
+        workers: usize,
     ) -> Result<Run, ScratchTooLarge> {
-        match self.0 {}
+        // SAFETY: as the caller promises.
+        unsafe { Run::new(self, frame, width, workers) }
     }
 
     /// The kernel as a program for other compilers.
-    pub fn record(&self) -> super::ir::Kernel {
-        match self.0 {}
+    pub fn record(&self) -> ir::Kernel {
+        (self.record)()
     }
 
     /// The extents of a group, for a group kernel.
     pub fn group(&self) -> Option<[usize; 3]> {
-        match self.0 {}
+        self.group
     }
 
     /// The local memory that one group needs.
     pub fn local_bytes(&self) -> usize {
-        match self.0 {}
+        // The types of a body's tiles are inferred, so only a recording can add them up.
+        static KNOWN: RwLock<BTreeMap<usize, usize>> = RwLock::new(BTreeMap::new());
+        if self.group.is_none() {
+            return 0;
+        }
+        let key = self.record as usize;
+        let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
+        known.unwrap_or_else(|| {
+            let bytes = self.record().local_bytes();
+            KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(key, bytes);
+            bytes
+        })
     }
 }
 
-impl Run {
-    /// How many indivisible units the launch has, in item order.
-    pub fn units(&self) -> usize {
-        match self.0 {}
-    }
-
-    /// Runs some of the units. Never unwinds.
-    ///
-    /// # Safety
-    /// No unit is run twice, and calls that overlap in time have distinct `worker < workers`.
-    pub unsafe fn execute(&self, _worker: usize, _units: Range<usize>) -> Result<(), Fault> {
-        match self.0 {}
-    }
-
-    /// Merges tallies, and writes the kernel's reduced return value, if it has one, to `result`.
-    ///
-    /// # Safety
-    /// Every unit has been run, and `result` is valid for a write of the kernel's return type.
-    pub unsafe fn finish(&mut self, _result: *mut u8) -> Result<(), Fault> {
-        match self.0 {}
+/// # Safety
+/// `first` is valid for `count` writes of the kernel's return type.
+unsafe fn fill<K: Kernel>(first: *mut u8, count: usize) {
+    for i in 0..count {
+        // SAFETY: as the caller promises.
+        unsafe { first.cast::<K::Output>().add(i).write(K::identity()) };
     }
 }

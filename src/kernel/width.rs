@@ -1,8 +1,11 @@
 //! The vector widths that the host can run.
 
-/// An instruction set that kernels are compiled for.
+use super::lanes;
+use super::lang::Exec;
+
+/// What a kernel is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Isa {
+pub(crate) enum Target {
     Scalar,
     Baseline,
     Avx2,
@@ -11,14 +14,14 @@ pub(crate) enum Isa {
 
 /// A way to run a kernel's items side by side. Holding one proves that the host supports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LaneWidth(Isa);
+pub struct LaneWidth(pub(crate) Target);
 
 impl LaneWidth {
-    const NARROWEST_FIRST: [Isa; 4] = [Isa::Scalar, Isa::Baseline, Isa::Avx2, Isa::Avx512];
+    pub(crate) const SCALAR: Self = Self(Target::Scalar);
 
     /// The widest that the host supports.
     pub fn best() -> Self {
-        Self::supported().next_back().unwrap_or(Self(Isa::Scalar))
+        Self::supported().next_back().unwrap_or(Self::SCALAR)
     }
 
     /// All that the host supports, narrowest first.
@@ -29,38 +32,38 @@ impl LaneWidth {
     /// `"scalar"`, `"baseline"`, `"avx2"` or `"avx512"`.
     pub fn name(self) -> &'static str {
         match self.0 {
-            Isa::Scalar => "scalar",
-            Isa::Baseline => "baseline",
-            Isa::Avx2 => "avx2",
-            Isa::Avx512 => "avx512",
+            Target::Scalar => "scalar",
+            Target::Baseline => "baseline",
+            Target::Avx2 => "avx2",
+            Target::Avx512 => "avx512",
         }
     }
 
-    /// How many items run side by side.
+    /// How many items run side by side. A build with debug assertions runs one at any width.
     pub fn lanes(self) -> usize {
         match self.0 {
-            Isa::Scalar => 1,
-            Isa::Baseline => 16,
-            Isa::Avx2 => 32,
-            Isa::Avx512 => 64,
+            _ if !lanes::COMPILED => 1,
+            Target::Scalar => 1,
+            Target::Baseline => lanes::Baseline::LANES,
+            Target::Avx2 => lanes::Avx2::<{ lanes::AVX2_REGISTERS }>::LANES,
+            Target::Avx512 => lanes::Avx512::<{ lanes::AVX512_REGISTERS }>::LANES,
         }
     }
 
     fn supported() -> impl DoubleEndedIterator<Item = Self> {
-        Self::NARROWEST_FIRST.into_iter().filter(|isa| isa.is_supported()).map(Self)
+        let targets = [Target::Scalar, Target::Baseline, Target::Avx2, Target::Avx512];
+        targets.into_iter().filter(|target| target.is_supported()).map(Self)
     }
 }
 
-impl Isa {
+impl Target {
     fn is_supported(self) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        use std::arch::is_x86_feature_detected as has;
         match self {
             Self::Scalar | Self::Baseline => true,
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => has!("avx2") && has!("fma"),
+            Self::Avx2 => lanes::avx2::is_supported(),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => has!("avx512f") && has!("avx512bw") && has!("avx512dq"),
+            Self::Avx512 => lanes::avx512::is_supported(),
             #[cfg(not(target_arch = "x86_64"))]
             Self::Avx2 | Self::Avx512 => false,
         }

@@ -73,7 +73,9 @@ fn poll_with_spins(owner: &mut Owner, cx: &Context<'_>, has_company: bool) -> Po
         let mut looks = 0;
         let is_hit = spin(SPIN, || {
             looks += 1;
-            for _ in 0..SPACING { std::hint::spin_loop(); }
+            for _ in 0..SPACING {
+                std::hint::spin_loop();
+            }
             owner.op().state().is_decided()
         });
         owner.spins += 1;

@@ -1,15 +1,20 @@
-//! Lowers the body of a kernel or helper.
+//! Lowers the body of a kernel or helper to calls that any executor can run.
+//!
+//! `lower` checks the subset and flattens it to `hir`, `analyse` finds what the lanes of a warp
+//! share, `generate` writes the calls, and `program` and `helper` put signatures around them.
 
-use proc_macro2::TokenStream;
+mod analyse;
+mod cost;
+mod element;
+mod generate;
+mod helper;
+mod hir;
+mod inline;
+mod lower;
+mod program;
+mod signature;
 
-use crate::function::Function;
-
-/// Emits `impl NAME { fn local(..); fn __program() }`.
-pub fn expand(function: &Function) -> syn::Result<TokenStream> {
-    Err(syn::Error::new_spanned(&function.name, "kernels are not lowered yet"))
-}
-
-/// Emits a helper: the plain function and its lowered form.
-pub fn expand_helper(function: &Function) -> syn::Result<TokenStream> {
-    expand(function)
-}
+pub use element::derive_element;
+pub use helper::expand_helper;
+pub use inline::inline_all;
+pub use program::expand;

@@ -132,7 +132,8 @@ impl Crew {
             _ => Class::Launch,
         };
         // A worker that submits a successor is about to look in the queue, which it has in cache.
-        let refused = if IS_WORKER.get() { Err((class, command)) } else { self.hatch.give((class, command)) };
+        let refused =
+            if IS_WORKER.get() { Err((class, command)) } else { self.hatch.give((class, command)) };
         if let Err((class, command)) = refused {
             self.push(class, Job::Start(command));
         }
@@ -250,7 +251,8 @@ impl Crew {
     #[inline]
     fn spin_for_work(self: &Arc<Self>) -> bool {
         let mut is_hit = false;
-        let given = self.hatch.receive(|is_full| is_hit = spin(SPIN, || is_full() || self.has_work()));
+        let given =
+            self.hatch.receive(|is_full| is_hit = spin(SPIN, || is_full() || self.has_work()));
         let Some((class, command)) = given else { return is_hit };
         command.prefetch();
         if self.queue(class).enter() {

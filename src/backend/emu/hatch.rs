@@ -40,7 +40,9 @@ impl<T> Hatch<T> {
     /// Has `wait` wait, with a way to see an item arrive, and returns any that did.
     #[inline]
     pub fn receive(&self, wait: impl FnOnce(&dyn Fn() -> bool)) -> Option<T> {
-        if self.state.load(Relaxed) != CLOSED || self.state.compare_exchange(CLOSED, OPEN, Release, Relaxed).is_err() {
+        if self.state.load(Relaxed) != CLOSED
+            || self.state.compare_exchange(CLOSED, OPEN, Release, Relaxed).is_err()
+        {
             wait(&|| false);
             return None;
         }

@@ -36,7 +36,8 @@ mod types;
 use std::panic::Location;
 
 pub use op::{AtomicOp, BinaryOp, CompareOp, UnaryOp};
-pub(crate) use op::{atomic, binary, compare, unary};
+#[doc(hidden)]
+pub use op::{atomic, binary, compare, unary};
 pub use types::{Constant, Field, Layout, Scalar};
 
 use super::Fault;
@@ -121,7 +122,7 @@ pub enum Access {
     Read,
     /// `&mut`
     Update,
-    /// `#[out] &mut`. An element is never read and always written; rows must be zeroed beforehand.
+    /// `#[out] &mut`. An element is never read and always written; the body zeroes a row itself.
     Out,
 }
 

@@ -15,7 +15,8 @@ macro_rules! operations {
             }
         }
 
-        pub(crate) mod $codes {
+        #[doc(hidden)]
+        pub mod $codes {
             $(pub const $code: u8 = super::$name::$op as u8;)*
         }
     };

@@ -1,0 +1,186 @@
+//! Writes an analysed body as Rust.
+//!
+//! The surrounding function has `__k` for the module `lang`, `__E` for its executor, and the mask of
+//! its active lanes. A call that can fail takes its source's span, which `#[track_caller]` reports.
+
+mod control;
+mod place;
+mod value;
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+
+pub use self::value::lowered_path;
+use super::hir::{Body, Checked, Label, Shape, Stmt, Var, VarKind, local};
+
+pub fn generate(body: &Body, fast_math: TokenStream, is_group: bool) -> TokenStream {
+    let mut generator = Generator {
+        body,
+        fast_math,
+        per_item: !is_group,
+        regions: Vec::new(),
+        arms: 0,
+        escapes: Vec::new(),
+    };
+    generator.block(&body.stmts)
+}
+
+pub fn mask() -> Ident {
+    local("__mask", Span::call_site())
+}
+
+pub fn cursor() -> Ident {
+    local("__cursor", Span::call_site())
+}
+
+pub fn domain(shape: Shape) -> TokenStream {
+    match shape {
+        Shape::Uniform => quote!(<__E as __k::Ops>::Uniform),
+        Shape::Index => quote!(<__E as __k::Exec>::Index),
+        Shape::Varying => quote!(__E),
+    }
+}
+
+/// The path of a function of the trait `Uniform`.
+pub fn uniform(function: &str) -> TokenStream {
+    let (domain, function) = (domain(Shape::Uniform), Ident::new(function, Span::call_site()));
+    quote!(<#domain as __k::Uniform>::#function)
+}
+
+/// The executor and the mask for work of this shape.
+fn executor(shape: Shape) -> (TokenStream, TokenStream) {
+    let mask = mask();
+    match shape {
+        Shape::Uniform => {
+            let uniform = domain(shape);
+            (uniform.clone(), quote!(__k::alone::<#uniform>()))
+        }
+        _ => (quote!(__E), quote!(#mask)),
+    }
+}
+
+/// `?`, at less cost in an unoptimised build.
+fn attempt(call: TokenStream) -> TokenStream {
+    quote!(match #call {
+        ::core::result::Result::Ok(__value) => __value,
+        ::core::result::Result::Err(__stop) => return ::core::result::Result::Err(__stop),
+    })
+}
+
+fn convert(value: TokenStream, from: Shape, to: Shape, span: Span) -> TokenStream {
+    match (from, to) {
+        _ if from == to => value,
+        (Shape::Uniform, Shape::Index) => quote_spanned!(span=> __k::lift::<__E, _>(#value)),
+        (Shape::Uniform, _) => quote_spanned!(span=> <__E as __k::Ops>::splat(#value)),
+        (Shape::Index, _) => quote_spanned!(span=> <__E as __k::Exec>::dense(#value)),
+        (Shape::Varying, _) => quote_spanned!(span=> <__E as __k::Exec>::opaque(#value)),
+    }
+}
+
+struct Generator<'a> {
+    body: &'a Body,
+    fast_math: TokenStream,
+    per_item: bool,
+    /// The labels of the divergent regions that are open.
+    regions: Vec<syn::Lifetime>,
+    arms: usize,
+    /// The open scopes for which lanes have parked so far.
+    escapes: Vec<Label>,
+}
+
+impl Generator<'_> {
+    fn block(&mut self, stmts: &[Stmt]) -> TokenStream {
+        stmts.iter().map(|stmt| self.stmt(stmt)).collect()
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) -> TokenStream {
+        match stmt {
+            Stmt::Let { var, ty, value } => self.bind(*var, ty.as_deref(), self.value(*var, value)),
+            Stmt::Declare { var, ty, init } => {
+                let shape = self.body.shape(*var);
+                let init =
+                    init.map_or_else(|| zero(shape, var.span), |init| self.operand(init, shape));
+                self.bind(*var, ty.as_deref(), init)
+            }
+            Stmt::Assign { place, value, blend } => self.assign(place, *value, *blend),
+            Stmt::If { test, then, otherwise } => self.branch(test, then, otherwise),
+            Stmt::Scope { label, repeats, body } => self.scope(*label, *repeats, body),
+            Stmt::Break { label, parks } => self.jump(*label, *parks),
+            Stmt::Check { what, message, span } => self.check(stmt, what, message, *span),
+            Stmt::Tile { var, extents } => {
+                let info = &self.body.vars[var.id];
+                let (name, shared) = (&info.name, info.kind == VarKind::Tile { shared: true });
+                let uniform = domain(Shape::Uniform);
+                quote! {
+                    let mut __storage = __k::TileStorage::<_, #extents>::uninit();
+                    let #var = unsafe { __storage.tile::<#uniform>(#name, #shared) };
+                }
+            }
+            Stmt::Phase(body) => self.phase(body),
+            Stmt::Patterns { value, arms } => {
+                quote_spanned!(value.span=> if false { match __k::plain(&#value) { #arms } })
+            }
+            Stmt::Verbatim(tokens) => tokens.clone(),
+        }
+    }
+
+    fn bind(&self, var: Var, ty: Option<&syn::Type>, value: TokenStream) -> TokenStream {
+        let info = &self.body.vars[var.id];
+        let (name, domain) = (&info.name, domain(info.shape));
+        let ty = ty.map(|ty| quote!(: __k::Val<#domain, #ty>));
+        match info.kind {
+            VarKind::Mutable | VarKind::Indexed => {
+                quote_spanned!(var.span=> let mut #var #ty = <#domain as __k::Ops>::declare(#name, #value);)
+            }
+            _ => quote_spanned!(var.span=> let #var #ty = #value;),
+        }
+    }
+
+    /// The variable's value in the domain of `shape`.
+    fn operand(&self, var: Var, shape: Shape) -> TokenStream {
+        let info = &self.body.vars[var.id];
+        let value = match info.kind {
+            VarKind::Memory | VarKind::Tile { .. } if info.shape != shape => {
+                return quote!(#var.lift::<__E>());
+            }
+            VarKind::Mutable | VarKind::Indexed => {
+                let domain = domain(info.shape);
+                quote_spanned!(var.span=> <#domain as __k::Ops>::read(&#var))
+            }
+            _ => quote!(#var),
+        };
+        convert(value, info.shape, shape, var.span)
+    }
+
+    fn operands(&self, vars: &[Var], shape: Shape) -> Vec<TokenStream> {
+        vars.iter().map(|var| self.operand(*var, shape)).collect()
+    }
+
+    fn check(&self, stmt: &Stmt, what: &Checked, message: &TokenStream, span: Span) -> TokenStream {
+        let shape = dense(self.body.join(stmt.operands()));
+        let (executor, mask) = executor(shape);
+        let call = attempt(match what {
+            Checked::Divisor(divisor) => {
+                let divisor = self.operand(*divisor, shape);
+                quote_spanned!(span=> __k::check_divisor::<#executor, _>(#mask, #divisor, #message))
+            }
+            Checked::Holds { ok, shown } => {
+                let (ok, shown) = (self.operand(*ok, shape), self.operands(shown, shape));
+                quote_spanned!(span=> <#executor as __k::Exec>::check(
+                    #mask, #ok, #message, [#(<#executor as __k::Exec>::operand(#shown)),*]
+                ))
+            }
+        });
+        quote!(#call;)
+    }
+}
+
+/// The shape in which an executor holds a value of this shape.
+fn dense(shape: Shape) -> Shape {
+    if shape == Shape::Uniform { shape } else { Shape::Varying }
+}
+
+fn zero(shape: Shape, span: Span) -> TokenStream {
+    let constant = uniform("constant");
+    convert(quote_spanned!(span=> #constant(__k::zeroed())), Shape::Uniform, shape, span)
+}

@@ -1,0 +1,203 @@
+//! The methods of numbers.
+
+use proc_macro2::{Group, Span, TokenStream, TokenTree};
+use syn::{Ident, Result, parse_quote_spanned};
+
+use super::{Binding, Lowerer, Writable, refuse};
+use crate::kernel::hir::{Argument, Spacing, Value, Var};
+
+/// Each is the function of `lang` with its name, and takes so many operands.
+const PRIMITIVES: [(usize, Spacing, &str); 4] = [
+    (
+        2,
+        Spacing::Keeps,
+        "min max wrapping_add wrapping_sub wrapping_mul saturating_add saturating_sub",
+    ),
+    (
+        1,
+        Spacing::Ignores,
+        "abs sqrt floor ceil trunc round round_ties_even signum to_bits wrapping_neg count_ones \
+         leading_zeros trailing_zeros reverse_bits swap_bytes",
+    ),
+    (2, Spacing::Ignores, "copysign saturating_mul abs_diff rotate_left rotate_right"),
+    (3, Spacing::Ignores, "mul_add"),
+];
+
+/// Each is the helper of `math` with its name.
+const MATH: &str = "exp exp2 exp_m1 ln ln_1p log log2 log10 powf cbrt hypot sin cos sin_cos tan asin acos \
+                    atan atan2 sinh cosh tanh asinh acosh atanh erf erfc";
+
+/// Each is written in the kernel language, with operands `x`, `y` and `z`. A call in it names a
+/// function of `lang`. Being lowered in place, it fails on the caller's line.
+const DEFINED: [(&str, usize, &str); 35] = [
+    ("clone", 1, "x"),
+    ("into", 1, "widen(x)"),
+    ("clamp", 3, r#"{ assert!(y <= z, "min > max. min = {y:?}, max = {z:?}"); clamp(x, y, z) }"#),
+    ("recip", 1, "cast_like(1, float(x)) / x"),
+    ("fract", 1, "x - x.trunc()"),
+    ("is_nan", 1, "float(x) != x"),
+    ("is_infinite", 1, "float(x).abs() == cast_like(f32::INFINITY, x)"),
+    ("is_finite", 1, "float(x).abs() < cast_like(f32::INFINITY, x)"),
+    ("is_sign_negative", 1, "cast_like(1, x).copysign(x) < cast_like(0, x)"),
+    ("is_sign_positive", 1, "!x.is_sign_negative()"),
+    ("to_radians", 1, "float(x) * (cast_like(::core::f64::consts::PI, x) / cast_like(180, x))"),
+    ("to_degrees", 1, "float(x) * cast_like(180.0 / ::core::f64::consts::PI, x)"),
+    (
+        "powi",
+        2,
+        "{ let n: i32 = y; let power = float(x).__power(n.unsigned_abs()); if n < 0 { power.recip() } else { power } }",
+    ),
+    ("pow", 2, "integer(x).__power(y)"),
+    ("wrapping_pow", 2, "x.pow(y)"),
+    (
+        "__power",
+        2,
+        "{
+            let (mut base, mut power) = (x, cast_like(1, x));
+            let mut left: u32 = y;
+            while left != 0 {
+                if left & 1 == 1 { power *= base; }
+                base *= base;
+                left >>= 1;
+            }
+            power
+        }",
+    ),
+    ("wrapping_shl", 2, "x << y"),
+    ("wrapping_shr", 2, "x >> y"),
+    ("wrapping_div", 2, "integer(x) / y"),
+    ("wrapping_rem", 2, "integer(x) % y"),
+    ("wrapping_abs", 1, "integer(x).abs()"),
+    ("wrapping_add_signed", 2, "x.wrapping_add(cast(integer(y)))"),
+    ("unsigned_abs", 1, "magnitude(x)"),
+    ("is_positive", 1, "integer(x) > cast_like(0, x)"),
+    ("is_negative", 1, "integer(x) < cast_like(0, x)"),
+    ("count_zeros", 1, "(!x).count_ones()"),
+    ("leading_ones", 1, "(!x).leading_zeros()"),
+    ("trailing_ones", 1, "(!x).trailing_zeros()"),
+    ("rem_euclid", 2, "{ let r = x % y; if r < cast_like(0, r) { r + absolute(y) } else { r } }"),
+    (
+        "div_euclid",
+        2,
+        "{
+            let (q, zero, one) = (whole(x / y), cast_like(0, x), cast_like(1, x));
+            if x % y < zero { if y > zero { q - one } else { q + one } } else { q }
+        }",
+    ),
+    (
+        "div_ceil",
+        2,
+        "{ let q = integer(x) / y; q + cast(x - q * y != cast_like(0, x) && (x ^ y) >= cast_like(0, x)) }",
+    ),
+    ("next_multiple_of", 2, "x.div_ceil(y) * y"),
+    (
+        "is_multiple_of",
+        2,
+        "if y == cast_like(0, y) { x == y } else { integer(x) % y == cast_like(0, x) }",
+    ),
+    ("is_power_of_two", 1, "x.count_ones() == 1"),
+    (
+        "ilog2",
+        1,
+        r#"{
+            assert!(x > cast_like(0, x), "argument of integer logarithm must be positive");
+            63 - (integer(x) as u64).leading_zeros()
+        }"#,
+    ),
+];
+
+fn has(list: &str, name: &Ident) -> bool {
+    list.split_whitespace().any(|listed| name == listed)
+}
+
+/// For a function of `lang` that a definition calls.
+pub fn spacing_of(function: &Ident) -> Spacing {
+    if has("clamp widen cast integer float cast_like", function) {
+        Spacing::Keeps
+    } else {
+        Spacing::Ignores
+    }
+}
+
+pub fn check_known(method: &Ident) -> Result<()> {
+    if PRIMITIVES.iter().any(|(.., names)| has(names, method))
+        || has(MATH, method)
+        || DEFINED.iter().any(|(name, ..)| method == name)
+    {
+        return Ok(());
+    }
+    let instead = match method.to_string() {
+        name if name.starts_with("checked_") || name.starts_with("overflowing_") => {
+            "use the `wrapping_` or `saturating_` form"
+        }
+        _ if has("iter into_iter iter_mut map fold sum for_each filter any all", method) => {
+            "write a `for` loop"
+        }
+        _ => "write an `#[offload(helper)]` function",
+    };
+    refuse(
+        method,
+        format!("a kernel cannot call `{method}`; {instead}, or use `#[offload(parallel)]`"),
+    )
+}
+
+fn respan(tokens: TokenStream, span: Span) -> TokenStream {
+    let respan_one = |mut token| {
+        if let TokenTree::Group(group) = &token {
+            token = Group::new(group.delimiter(), respan(group.stream(), span)).into();
+        }
+        token.set_span(span);
+        token
+    };
+    tokens.into_iter().map(respan_one).collect()
+}
+
+impl Lowerer<'_> {
+    /// The receiver is the first operand.
+    pub(super) fn numeric_method(&mut self, method: &Ident, operands: Vec<Var>) -> Result<Var> {
+        check_known(method)?;
+        let span = method.span();
+        let takes = |count: usize| match operands.len() == count {
+            true => Ok(()),
+            false => refuse(method, format!("`{method}` takes {} arguments here", count - 1)),
+        };
+        if let Some((count, spacing, _)) = PRIMITIVES.iter().find(|(.., names)| has(names, method))
+        {
+            takes(*count)?;
+            return Ok(self.op(&method.to_string(), *spacing, &operands, span));
+        }
+        if let Some((_, count, source)) = DEFINED.iter().find(|(name, ..)| method == name) {
+            takes(*count)?;
+            return self.template(
+                source,
+                &["x", "y", "z"].into_iter().zip(operands).collect::<Vec<_>>(),
+                span,
+            );
+        }
+        let helper = parse_quote_spanned!(span=> __k::math::#method);
+        let result = self.define(
+            Value::Call { helper, args: operands.into_iter().map(Argument::Shared).collect() },
+            span,
+        );
+        Ok(self.op("unspaced", Spacing::Ignores, &[result], span))
+    }
+
+    /// Lowers an expression of the kernel language as if it stood at `span`.
+    pub(super) fn template(
+        &mut self,
+        source: &str,
+        operands: &[(&str, Var)],
+        span: Span,
+    ) -> Result<Var> {
+        let expr = syn::parse2(respan(source.parse()?, span))?;
+        let outer = std::mem::replace(&mut self.in_method, true);
+        let value = self.scoped(|this| {
+            for &(name, var) in operands {
+                this.bind(&Ident::new(name, span), Binding::Value { var, access: Writable::No });
+            }
+            this.value(&expr)
+        });
+        self.in_method = outer;
+        value
+    }
+}

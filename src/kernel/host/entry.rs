@@ -1,0 +1,232 @@
+//! The loops that are compiled once for each kernel and instruction set.
+
+use std::ops::Range;
+
+use outboard_macros::inline_all;
+
+use super::Single;
+use crate::kernel::Item;
+use crate::kernel::element::Val;
+use crate::kernel::lanes::{
+    self, AVX2_REGISTERS, AVX512_REGISTERS, Avx2, Avx512, Baseline, Vector,
+};
+use crate::kernel::lang::{Cursor, Exec, Kernel, Launch, Mask, Span};
+
+/// Where a loop stopped: the first item of the failing warp, or the failing group.
+#[derive(Clone, Copy)]
+pub struct Stopped {
+    pub at: usize,
+    /// The item to blame, if one lane ran.
+    pub item: usize,
+}
+
+/// A kernel's code for one instruction set.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    /// Runs items or groups, and writes their results, if any, in order.
+    pub run: unsafe fn(&Launch<'_>, Range<usize>, *mut u8) -> Result<(), Stopped>,
+    /// For each `i` of the range, writes the fold of the results `4i..4i + 4` to the position `i`.
+    pub fold: unsafe fn(*const u8, *mut u8, Range<usize>) -> Result<(), Stopped>,
+    pub lanes: usize,
+}
+
+impl Entry {
+    /// A `const` names only the arm that it takes, so no other is compiled.
+    pub const fn for_each_target<K: Kernel>() -> [Self; 4] {
+        let scalar = Self::of::<K, Single, Single>();
+        if !lanes::COMPILED {
+            return [scalar; 4];
+        }
+        if !K::SUITS_LANES {
+            // One lane still gains from newer instructions, and the optimiser may vectorise it.
+            let modern = Self::of::<K, Avx2<1>, Single>();
+            return [scalar, scalar, modern, modern];
+        }
+        // A warp never spans a group's rows, so lanes beyond their width would idle.
+        let width = match K::GROUP {
+            Some([width, ..]) => width,
+            None => usize::MAX,
+        };
+        let avx2 = match width / Avx2::<1>::LANES {
+            0..AVX2_REGISTERS => Self::on_lanes::<K, Avx2<1>>(),
+            _ => Self::on_lanes::<K, Avx2<AVX2_REGISTERS>>(),
+        };
+        let avx512 = match width / Avx512::<1>::LANES {
+            0 => avx2,
+            1 => Self::on_lanes::<K, Avx512<1>>(),
+            2..AVX512_REGISTERS => Self::on_lanes::<K, Avx512<2>>(),
+            _ => Self::on_lanes::<K, Avx512<AVX512_REGISTERS>>(),
+        };
+        [scalar, Self::on_lanes::<K, Baseline>(), avx2, avx512]
+    }
+
+    const fn on_lanes<K: Kernel, E: Vector + Exec<Uniform = Single>>() -> Self {
+        Self::of::<K, E, E>()
+    }
+
+    /// Runs `E` with the instructions of `V`.
+    const fn of<K: Kernel, V: Vector, E: Exec<Uniform = Single>>() -> Self {
+        Self { run: run::<K, V, E>, fold: fold::<K, V, E>, lanes: E::LANES }
+    }
+}
+
+impl Vector for Single {
+    #[inline(always)]
+    fn enter<T>(body: impl FnOnce() -> T) -> T {
+        body()
+    }
+}
+
+/// # Safety
+/// The host has the instructions of `V`, the launch is as `Program::start` requires, no other thread
+/// runs this range, and `results` has room for its results.
+unsafe fn run<K: Kernel, V: Vector, E: Exec<Uniform = Single>>(
+    launch: &Launch<'_>,
+    range: Range<usize>,
+    results: *mut u8,
+) -> Result<(), Stopped> {
+    V::enter(
+        #[inline(always)]
+        // SAFETY: as the caller promises.
+        move || unsafe {
+            if const { K::GROUP.is_some() } {
+                run_groups::<K, E>(launch, range, results)
+            } else {
+                run_items::<K, E>(launch, range, results)
+            }
+        },
+    )
+}
+
+/// # Safety
+/// The host has the instructions of `V`, and both addresses cover what `Entry::fold` says.
+unsafe fn fold<K: Kernel, V: Vector, E: Exec<Uniform = Single>>(
+    source: *const u8,
+    target: *mut u8,
+    range: Range<usize>,
+) -> Result<(), Stopped> {
+    if const { K::REDUCTION.is_some() } {
+        // SAFETY: as the caller promises.
+        V::enter(
+            #[inline(always)]
+            move || unsafe { fold_fours::<K, E>(source.cast_mut(), target, range) },
+        )
+    } else {
+        Ok(())
+    }
+}
+
+#[inline_all]
+mod loops {
+    use super::*;
+    use crate::kernel::lang::{Step, attempt};
+
+    pub(super) unsafe fn run_items<K: Kernel, E: Exec<Uniform = Single>>(
+        launch: &Launch<'_>,
+        items: Range<usize>,
+        results: *mut u8,
+    ) -> Result<(), Stopped> {
+        let grid @ [width, height, depth] = launch.grid;
+        // SAFETY: the slots match the parameters.
+        let args = unsafe { K::bind::<Single>(launch) };
+        let mut cursor = Cursor { grid, index: items.start, ..Cursor::default() };
+        if const { K::USES_COORDINATES } {
+            let Item { x, y, z, .. } = Item::new(items.start, grid);
+            cursor.at = [x, y, z];
+        }
+        while cursor.index < items.end {
+            // Whole warps up to the end of the row, or else the partial one that is left.
+            let mut left = items.end - cursor.index;
+            if const { K::USES_COORDINATES } {
+                left = left.min(width - cursor.at[0]);
+            }
+            let count = if E::LANES == 1 { 1 } else { left.min(E::LANES) };
+            let end = cursor.index + if left < E::LANES { left } else { left - left % E::LANES };
+            let mask = E::Mask::first(count);
+            while cursor.index < end {
+                let at = cursor.index;
+                cursor.span = Span { first: at, count, fresh: width * height * depth };
+                // SAFETY: these items are this thread's.
+                let Ok(result) = (unsafe { K::run::<E>(&args, &mut cursor, mask) }) else {
+                    return Err(Stopped { at, item: at });
+                };
+                if const { K::REDUCTION.is_some() } {
+                    let span = Span { first: at - items.start, count, fresh: 0 };
+                    // SAFETY: there is room for a result for each item.
+                    unsafe { E::store_own(results, span, result) };
+                }
+                cursor.index += count;
+                cursor.at[0] += count;
+            }
+            if const { K::USES_COORDINATES } && cursor.at[0] == width {
+                let [_, y, z] = cursor.at;
+                cursor.at = if y + 1 < height { [0, y + 1, z] } else { [0, 0, z + 1] };
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) unsafe fn run_groups<K: Kernel, E: Exec<Uniform = Single>>(
+        launch: &Launch<'_>,
+        groups: Range<usize>,
+        results: *mut u8,
+    ) -> Result<(), Stopped> {
+        let (grid, group_extents) = (launch.grid, K::GROUP.unwrap_or([1; 3]));
+        // SAFETY: the slots match the parameters.
+        let args = unsafe { K::bind::<Single>(launch) };
+        for at in groups.clone() {
+            let Item { x, y, z, .. } = Item::new(at, count_groups(grid, group_extents));
+            let mut cursor = Cursor { grid, group: [x, y, z], group_extents, ..Cursor::default() };
+            // SAFETY: this group is this thread's.
+            let Ok(result) = (unsafe { K::run::<E>(&args, &mut cursor, E::Mask::first(1)) }) else {
+                let item =
+                    if E::LANES == 1 { nearest_item(cursor.item_in_grid(), grid) } else { 0 };
+                return Err(Stopped { at, item });
+            };
+            if const { K::REDUCTION.is_some() } {
+                let span = Span { first: at - groups.start, count: 1, fresh: 0 };
+                // SAFETY: there is room for a result for each group.
+                unsafe { E::store_own(results, span, result) };
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) unsafe fn fold_fours<K: Kernel, E: Exec<Uniform = Single>>(
+        source: *mut u8,
+        target: *mut u8,
+        range: Range<usize>,
+    ) -> Result<(), Stopped> {
+        let mut at = range.start;
+        while at < range.end {
+            let span = Span { first: at, count: E::LANES.min(range.end - at), fresh: 0 };
+            // SAFETY: the source has four results for each position.
+            let four = unsafe { E::load_own::<[K::Output; 4]>(source, span) };
+            let Ok(folded) = fold_four::<K, E>(E::Mask::first(span.count), four) else {
+                return Err(Stopped { at, item: 0 });
+            };
+            // SAFETY: the target has room. If it is the source too, these positions have been read.
+            unsafe { E::store_own(target, span, folded) };
+            at += E::LANES;
+        }
+        Ok(())
+    }
+
+    fn fold_four<K: Kernel, E: Exec>(
+        mask: E::Mask,
+        Val([a, b, c, d]): Val<E, [K::Output; 4]>,
+    ) -> Step<Val<E, K::Output>> {
+        K::combine(mask, attempt!(K::combine(mask, a, b)), attempt!(K::combine(mask, c, d)))
+    }
+}
+use loops::{fold_fours, run_groups, run_items};
+
+/// How many groups cover the grid along each axis.
+#[inline]
+pub fn count_groups(grid: [usize; 3], extents: [usize; 3]) -> [usize; 3] {
+    [grid[0].div_ceil(extents[0]), grid[1].div_ceil(extents[1]), grid[2].div_ceil(extents[2])]
+}
+
+fn nearest_item([x, y, z]: [usize; 3], [width, height, depth]: [usize; 3]) -> usize {
+    (z.min(depth - 1) * height + y.min(height - 1)) * width + x.min(width - 1)
+}

@@ -1,0 +1,18 @@
+//! Running a kernel on host threads.
+
+mod entry;
+mod failure;
+mod local;
+mod run;
+mod scratch;
+mod single;
+mod tallies;
+mod tree;
+
+pub(super) use entry::Entry;
+pub(super) use failure::stop_somewhere;
+pub use local::{call_local, launch_local};
+pub use run::Run;
+pub use scratch::ScratchTooLarge;
+pub use single::Single;
+pub use tallies::{Tallies, TallyType};

@@ -1,0 +1,207 @@
+//! One launch of a kernel, cut into units for host threads.
+
+use std::ops::Range;
+
+use super::entry::{Entry, Stopped, count_groups};
+use super::failure::take_fault;
+use super::scratch::{Scratch, ScratchTooLarge};
+use super::tallies::Tallies;
+use super::tree::{self, Tree};
+use crate::kernel::lang::Launch;
+use crate::kernel::{Fault, Frame, LaneWidth, Program, Slot, lanes};
+
+/// Room for the partial results of a small reduction.
+const IN_PLACE_BYTES: usize = 128;
+
+/// Enough items to fill a warp and a cache line at any width.
+const ITEMS_PER_UNIT: usize = 64;
+
+/// With fewer units than this for each thread, threads finish far apart.
+const UNITS_PER_WORKER: usize = 8;
+
+/// One launch of a [`Program`], cut into units that threads run in any order.
+pub struct Run {
+    program: &'static Program,
+    entry: &'static Entry,
+    grid: [usize; 3],
+    slots: *const [Slot],
+    /// Items, or for a group kernel groups.
+    steps: usize,
+    /// A unit is this power of two of steps.
+    unit_shift: u32,
+    /// One result for each unit, then room for padding.
+    partials: Scratch<IN_PLACE_BYTES>,
+    tallies: Option<Box<Tallies>>,
+}
+
+// SAFETY: the contracts of `start` and `execute` give each thread its own items, partial results and
+// tallies, and make all else read-only or atomic.
+unsafe impl Send for Run {}
+// SAFETY: as above.
+unsafe impl Sync for Run {}
+
+impl Run {
+    /// # Safety
+    /// That of [`Program::start`].
+    #[inline]
+    pub(crate) unsafe fn new(
+        program: &'static Program,
+        Frame { grid, slots }: Frame<'_>,
+        width: LaneWidth,
+        workers: usize,
+    ) -> Result<Self, ScratchTooLarge> {
+        let extents = program.group.map_or(grid, |group| count_groups(grid, group));
+        let steps = if extents.contains(&0) { 0 } else { extents.iter().product() };
+        let row = if program.uses_coordinates { grid[0] } else { steps };
+        let mut entry = &program.entries[width.0 as usize];
+        if program.group.is_none() && row < entry.lanes / 8 {
+            entry = &program.entries[LaneWidth::SCALAR.0 as usize];
+        }
+        let finest = if program.group.is_some() { 1 } else { entry.lanes };
+        let wanted = UNITS_PER_WORKER * workers;
+        let unit = match (&program.reduction, program.group) {
+            (Some(reduction), _) => {
+                let in_place = IN_PLACE_BYTES / reduction.layout.size().max(1);
+                tree::unit(steps, finest, wanted.max(in_place.saturating_sub(tree::RADIX)))
+            }
+            (None, None) if steps >= ITEMS_PER_UNIT * wanted => ITEMS_PER_UNIT,
+            (None, _) => finest,
+        };
+        let mut partials = Scratch::empty();
+        if let Some(reduction) = &program.reduction {
+            partials.reserve(
+                reduction.layout,
+                (steps.div_ceil(unit) + 1).next_multiple_of(tree::RADIX),
+            )?;
+        }
+        let tallies = Tallies::new(slots, program.params.iter().map(|param| param.tally), workers)?;
+        let unit_shift = unit.trailing_zeros();
+        Ok(Self { program, entry, grid, slots, steps, unit_shift, partials, tallies })
+    }
+
+    /// How many indivisible units the launch has, in item order.
+    #[inline]
+    pub fn units(&self) -> usize {
+        self.steps.div_ceil(1 << self.unit_shift)
+    }
+
+    /// Runs some of the units, and reports the lowest failing item among them. Never unwinds.
+    ///
+    /// # Safety
+    /// The units exist and none is run twice. Calls that overlap in time have distinct
+    /// `worker < workers`.
+    pub unsafe fn execute(&self, worker: usize, units: Range<usize>) -> Result<(), Fault> {
+        let steps = units.start << self.unit_shift..self.steps.min(units.end << self.unit_shift);
+        if steps.is_empty() {
+            return Ok(());
+        }
+        let worker = self.worker(worker);
+        // SAFETY: these steps and their partial results are this thread's.
+        unsafe {
+            match self.program.reduction {
+                None => worker.run(steps, std::ptr::null_mut()),
+                Some(reduction) => Tree { worker, reduction }.reduce(
+                    steps,
+                    self.steps,
+                    1 << self.unit_shift,
+                    self.partials.start(),
+                ),
+            }
+        }
+    }
+
+    /// Merges tallies, and writes the kernel's reduced return value, if it has one, to `result`.
+    ///
+    /// # Safety
+    /// Every unit has been run, this is the only call, and `result` is valid for a write of the
+    /// kernel's return type.
+    pub unsafe fn finish(&mut self, result: *mut u8) -> Result<(), Fault> {
+        if let Some(tallies) = self.tallies.take() {
+            // SAFETY: every unit has been run.
+            unsafe { tallies.merge() };
+        }
+        let Some(reduction) = self.program.reduction else { return Ok(()) };
+        let tree = Tree { worker: self.worker(0), reduction };
+        // SAFETY: each unit has written its partial result, and `new` left room for the padding.
+        unsafe { tree.finish(self.partials.start(), self.units(), result) }
+    }
+
+    fn worker(&self, worker: usize) -> Worker<'_> {
+        // SAFETY: the caller of `start` keeps the slots alive.
+        let slots = self.tallies.as_ref().map_or(unsafe { &*self.slots }, |all| all.slots(worker));
+        Worker {
+            program: self.program,
+            entry: self.entry,
+            launch: Launch { grid: self.grid, slots },
+        }
+    }
+}
+
+/// One thread's view of a launch.
+pub struct Worker<'a> {
+    program: &'static Program,
+    entry: &'static Entry,
+    launch: Launch<'a>,
+}
+
+impl Worker<'_> {
+    /// # Safety
+    /// The steps are this thread's, and `results` has room for their results.
+    pub unsafe fn run(&self, steps: Range<usize>, results: *mut u8) -> Result<(), Fault> {
+        // SAFETY: as the caller promises; a `LaneWidth` chose the entry.
+        let outcome = unsafe { (self.entry.run)(&self.launch, steps.clone(), results) };
+        lanes::publish_streamed(self.launch.grid);
+        // SAFETY: as above.
+        outcome.map_err(|stopped| unsafe { self.diagnose(stopped, steps.end, results) })
+    }
+
+    /// Finds the lowest failing item from `stopped` on. The outputs are lost anyway (rule 5).
+    #[cold]
+    unsafe fn diagnose(&self, stopped: Stopped, end: usize, results: *mut u8) -> Fault {
+        let first = take_fault(stopped.item);
+        let retry = |steps| {
+            // SAFETY: they are among the caller's steps.
+            let outcome = unsafe { (self.scalar().run)(&self.launch, steps, results) };
+            outcome.err().map(|stopped| take_fault(stopped.item))
+        };
+        let on_lanes = self.entry.lanes > 1;
+        let Some(extents) = self.program.group else {
+            let warp = stopped.at..end.min(stopped.at + self.entry.lanes);
+            return on_lanes.then(|| retry(warp)).flatten().unwrap_or(first);
+        };
+        let first = on_lanes.then(|| retry(stopped.at..stopped.at + 1)).flatten().unwrap_or(first);
+        // The groups beside this one hold items of the same rows, which may come earlier.
+        let [across, down, _] = count_groups(self.launch.grid, extents);
+        let beside = match extents {
+            [_, 1, 1] => 1,
+            [_, _, 1] => across,
+            _ => across * down,
+        };
+        let others = stopped.at + 1..end.min((stopped.at + 1).next_multiple_of(beside));
+        let faults = others.filter_map(|group| retry(group..group + 1));
+        faults.fold(first, |lowest, fault| if fault.item < lowest.item { fault } else { lowest })
+    }
+
+    /// Folds `4 * count` results to `count`. A fault blames `item`.
+    ///
+    /// # Safety
+    /// The source holds that many, and the target, which may be the source, has room.
+    pub unsafe fn fold(
+        &self,
+        source: *mut u8,
+        target: *mut u8,
+        count: usize,
+        item: usize,
+    ) -> Result<(), Fault> {
+        // SAFETY: as the caller promises. A warp that fails has written nothing.
+        unsafe {
+            (self.entry.fold)(source, target, 0..count)
+                .or_else(|stopped| (self.scalar().fold)(source, target, stopped.at..count))
+                .map_err(|_| take_fault(item))
+        }
+    }
+
+    fn scalar(&self) -> &Entry {
+        &self.program.entries[LaneWidth::SCALAR.0 as usize]
+    }
+}

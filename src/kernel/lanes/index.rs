@@ -1,0 +1,321 @@
+//! Integers that are evenly spaced across a warp, as indexes computed from an item's position are.
+//!
+//! Such a value is kept as a base and a stride, so that arithmetic on it is scalar and a load by it
+//! needs no gather. A clamp that bites, or any other operation, turns it into lanes. Which of the
+//! two it is, is mostly known once the code is inlined.
+
+use std::hint::cold_path;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+use outboard_macros::inline_all;
+
+use super::class::{Class, Reg};
+use super::isa::Isa;
+use super::narrow::Divisor;
+use super::warp::{Active, Lanes, by_register};
+use super::word::Word;
+use crate::kernel::element::{Domain, Element, Nothing, Val, zip};
+use crate::kernel::host::Single;
+use crate::kernel::ir::{binary, compare};
+use crate::kernel::lang::{Exec, Mask, Ops};
+use crate::kernel::number::Prim;
+
+/// Up to this stride, a warp spans less than 2³¹ words even of the largest gathered element.
+const MAX_STRIDE: u64 = 1 << 22;
+
+#[derive(Clone, Copy)]
+pub struct Lines<I, const R: usize>(PhantomData<I>);
+
+impl<I: Isa, const R: usize> Domain for Lines<I, R> {
+    type Leaf<P: Prim> = Line<I, R, P>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Line<I: Isa, const R: usize, P: Prim> {
+    /// Initialised unless `straight`.
+    lanes: MaybeUninit<[Reg<I, P>; R]>,
+    /// Whether lane `i` holds `base + i * stride`, wrapped. Only ever of an integer.
+    straight: bool,
+    base: P,
+    stride: P,
+}
+
+/// The least and the greatest lane of a line.
+#[derive(Clone, Copy)]
+struct Bounds<P> {
+    low: P,
+    high: P,
+}
+
+#[inline_all(optimised)]
+impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
+    fn new(base: P, stride: P) -> Self {
+        Self { lanes: MaybeUninit::uninit(), straight: true, base, stride }
+    }
+
+    fn flat(value: P) -> Self {
+        if const { P::IS_INTEGER } {
+            Self::new(value, P::from_raw(0))
+        } else {
+            Self::opaque(Lanes::splat_scalar(value))
+        }
+    }
+
+    fn opaque(value: Val<Lanes<I, R>, P>) -> Self {
+        let zero = P::from_raw(0);
+        Self { lanes: MaybeUninit::new(value.0), straight: false, base: zero, stride: zero }
+    }
+
+    fn dense(self) -> Val<Lanes<I, R>, P> {
+        if const { P::IS_INTEGER } && self.straight {
+            let (Self { base, stride, .. }, numbers) = (self, Lines::<I, R>::steps(1));
+            return Val(by_register!(I, |numbers| {
+                let numbers = P::Class::from_words([numbers, Word::splat(0)]);
+                let steps =
+                    P::Class::binary::<I, { binary::MUL }, P>(numbers, P::Class::splat(stride));
+                P::Class::binary::<I, { binary::ADD }, P>(steps, P::Class::splat(base))
+            }));
+        }
+        // SAFETY: it is not straight.
+        Val(unsafe { self.lanes.assume_init() })
+    }
+
+    fn is_flat(&self) -> bool {
+        self.straight && P::to_raw(self.stride) == 0
+    }
+
+    fn signed_stride(&self) -> i64 {
+        let spare = const { 64 - 8 * size_of::<P>() };
+        (P::to_raw(self.stride) << spare) as i64 >> spare
+    }
+
+    /// `None` unless the line is straight and does not wrap around.
+    fn bounds(&self) -> Option<Bounds<P>> {
+        let stride = self.signed_stride();
+        let limit = if const { size_of::<P>() < 4 } { 0 } else { MAX_STRIDE };
+        if !self.straight || stride.unsigned_abs() > limit {
+            return None;
+        }
+        let span = P::cast_i64(stride * (Lanes::<I, R>::LANES as i64 - 1));
+        let last = P::binary::<{ binary::ADD }>(self.base, span);
+        let (low, high) = if stride < 0 { (last, self.base) } else { (self.base, last) };
+        if low <= high { Some(Bounds { low, high }) } else { None }
+    }
+
+    /// The operation's result, if it is straight.
+    fn binary<const OP: u8>(a: &Self, b: &Self) -> Option<(P, P)> {
+        let scalar = P::binary::<OP>;
+        if !(a.straight && b.straight) {
+            return None;
+        }
+        match OP {
+            binary::ADD | binary::SUB => Some((scalar(a.base, b.base), scalar(a.stride, b.stride))),
+            binary::MUL | binary::SHL if b.is_flat() => {
+                Some((scalar(a.base, b.base), scalar(a.stride, b.base)))
+            }
+            binary::MUL if a.is_flat() => Some((scalar(a.base, b.base), scalar(a.base, b.stride))),
+            binary::MIN | binary::MAX => {
+                let (Some(of_a), Some(of_b)) = (a.bounds(), b.bounds()) else { return None };
+                // A clamp mostly leaves its first operand alone.
+                let (keeps_a, keeps_b) = match OP {
+                    binary::MIN => (of_a.high <= of_b.low, of_b.high <= of_a.low),
+                    _ => (of_a.low >= of_b.high, of_b.low >= of_a.high),
+                };
+                if keeps_a {
+                    return Some((a.base, a.stride));
+                }
+                cold_path();
+                if keeps_b { Some((b.base, b.stride)) } else { None }
+            }
+            binary::DIV | binary::REM if b.is_flat() => {
+                let Bounds { low, high } = a.bounds()?;
+                let quotient = P::binary::<{ binary::DIV }>(low, b.base);
+                let taken = P::binary::<{ binary::MUL }>(quotient, b.base);
+                let zero = P::from_raw(0);
+                if low < zero || P::binary::<{ binary::SUB }>(high, taken) >= b.base {
+                    return None;
+                }
+                Some(match OP {
+                    binary::DIV => (quotient, zero),
+                    _ => (P::binary::<{ binary::SUB }>(a.base, taken), a.stride),
+                })
+            }
+            _ if a.is_flat() && b.is_flat() => Some((scalar(a.base, b.base), a.stride)),
+            _ => None,
+        }
+    }
+
+    /// The comparison's result, if it is the same in every lane.
+    fn compare<const OP: u8>(a: &Self, b: &Self) -> Option<bool> {
+        let (Some(a), Some(b)) = (a.bounds(), b.bounds()) else { return None };
+        match OP {
+            compare::EQ | compare::NE if a.high < b.low || b.high < a.low => {
+                Some(OP == compare::NE)
+            }
+            compare::EQ | compare::NE => None,
+            _ if P::compare::<OP>(a.high, b.low) => Some(true),
+            _ if !P::compare::<OP>(a.low, b.high) => Some(false),
+            _ => None,
+        }
+    }
+
+    /// `a / divisor` or `a % divisor` by multiplying, where the magnitudes fit in 32 bits.
+    fn divide<const OP: u8>(Val(a): Val<Lanes<I, R>, P>, divisor: P) -> Val<Lanes<I, R>, P> {
+        let raw = P::to_raw(divisor);
+        let negative = const { P::IS_SIGNED } && (raw as i64) < 0;
+        let magnitude = if negative { raw.wrapping_neg() } else { raw };
+        let prepared = Divisor::new(magnitude as u32);
+        Val(by_register!(I, |a| {
+            let ([low, high], zero) = (P::Class::to_words::<I>(a), Word::splat(0));
+            if const { size_of::<P>() == 8 } && (raw >> 32 != 0 || !high.equals(zero).all()) {
+                cold_path();
+                return super::class::by_lane::<I, P, P>(
+                    a,
+                    P::Class::splat(divisor),
+                    P::binary::<OP>,
+                );
+            }
+            let quotient = if const { P::IS_SIGNED && size_of::<P>() < 8 } {
+                let sign = low.sign() ^ Word::splat(-(negative as i32) as u32);
+                (((low ^ low.sign()) - low.sign()).divided_by(prepared) ^ sign) - sign
+            } else {
+                low.divided_by(prepared)
+            };
+            let result =
+                if OP == binary::DIV { quotient } else { low - quotient * Word::splat(raw as u32) };
+            P::Class::from_words([
+                if const { P::IS_SIGNED } { result.wrap::<P>() } else { result },
+                zero,
+            ])
+        }))
+    }
+}
+
+#[inline_all(optimised)]
+impl<I: Isa, const R: usize> Line<I, R, usize> {
+    pub fn consecutive(first: usize) -> Self {
+        Self::new(first, 1)
+    }
+
+    /// Whether the line is straight, and every lane of it is below `limit`.
+    pub fn is_below(&self, limit: usize) -> bool {
+        matches!(self.bounds(), Some(Bounds { high, .. }) if high < limit)
+    }
+
+    /// The sum with a straight line, without lanes: only `is_below` and `parts` may be asked of it.
+    pub fn along(self, offset: Self) -> Self {
+        let (base, stride) =
+            (self.base.wrapping_add(offset.base), self.stride.wrapping_add(offset.stride));
+        Self { straight: self.straight, ..Self::new(base, stride) }
+    }
+
+    pub fn parts(&self) -> (usize, isize) {
+        (self.base, self.stride as isize)
+    }
+}
+
+macro_rules! conversion {
+    ($name:ident: $from:ty => $to:ty, |$value:ident| $body:expr) => {
+        struct $name<I, const R: usize>(PhantomData<I>);
+
+        zip!(
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            impl[I: Isa, const R: usize] $name<I, R>: ($from, Nothing) -> $to,
+            |self, P, _, $value, _| $body
+        );
+    };
+}
+
+conversion!(Flatten: Single => Lines<I, R>, |value| Val(Line::flat(value.0)));
+conversion!(Hide: Lanes<I, R> => Lines<I, R>, |value| Val(Line::opaque(*value)));
+conversion!(Spread: Lines<I, R> => Lanes<I, R>, |value| value.0.dense());
+
+#[inline_all(optimised)]
+impl<I: Isa, const R: usize> Lines<I, R> {
+    pub fn dense<T: Element>(value: Val<Self, T>) -> Val<Lanes<I, R>, T> {
+        value.map(Spread(PhantomData))
+    }
+
+    pub fn opaque<T: Element>(value: Val<Lanes<I, R>, T>) -> Val<Self, T> {
+        value.map(Hide(PhantomData))
+    }
+}
+
+#[inline_all(optimised)]
+impl<I: Isa, const R: usize> Ops for Lines<I, R> {
+    type Uniform = Single;
+    const FUSES: bool = I::FUSES;
+
+    fn splat<T: Element>(value: Val<Single, T>) -> Val<Self, T> {
+        value.map(Flatten(PhantomData))
+    }
+
+    fn unary<const OP: u8, P: Prim>(Val(a): Val<Self, P>) -> Val<Self, P> {
+        Val(Line::opaque(Lanes::unary::<OP, P>(a.dense())))
+    }
+
+    fn binary<const OP: u8, P: Prim>(Val(a): Val<Self, P>, Val(b): Val<Self, P>) -> Val<Self, P> {
+        if const { P::IS_INTEGER } {
+            if let Some((base, stride)) = Line::binary::<OP>(&a, &b) {
+                return Val(Line::new(base, stride));
+            }
+            if const { OP == binary::DIV || OP == binary::REM } && b.is_flat() {
+                return Val(Line::opaque(Line::divide::<OP>(a.dense(), b.base)));
+            }
+        }
+        Val(Line::opaque(Lanes::binary::<OP, P>(a.dense(), b.dense())))
+    }
+
+    fn compare<const OP: u8, P: Prim>(
+        Val(a): Val<Self, P>,
+        Val(b): Val<Self, P>,
+    ) -> Val<Self, bool> {
+        if const { P::IS_INTEGER }
+            && let Some(outcome) = Line::compare::<OP>(&a, &b)
+        {
+            return Val(Line::flat(outcome));
+        }
+        Val(Line::opaque(Lanes::compare::<OP, P>(a.dense(), b.dense())))
+    }
+
+    fn fused<P: Prim>(a: Val<Self, P>, b: Val<Self, P>, c: Val<Self, P>) -> Val<Self, P> {
+        Val(Line::opaque(Lanes::fused(a.0.dense(), b.0.dense(), c.0.dense())))
+    }
+
+    fn cast<A: Prim, B: Prim>(Val(a): Val<Self, A>) -> Val<Self, B> {
+        if const { A::IS_INTEGER && B::IS_INTEGER } {
+            // Truncating commutes with wrapping, and extending does if nothing wraps.
+            if if const { size_of::<B>() <= size_of::<A>() } {
+                a.straight
+            } else {
+                a.bounds().is_some()
+            } {
+                return Val(Line::new(A::cast_to(a.base), B::cast_i64(a.signed_stride())));
+            }
+        } else if const { A::IS_INTEGER && size_of::<A>() == 8 }
+            && let Some(Bounds { low, high }) = a.bounds()
+            && (A::to_raw(low) | A::to_raw(high)) >> 31 == 0
+        {
+            let narrow = Line::<I, R, i32>::new(A::cast_to(a.base), A::cast_to(a.stride));
+            return Val(Line::opaque(Lanes::cast::<i32, B>(narrow.dense())));
+        }
+        Val(Line::opaque(Lanes::cast(a.dense())))
+    }
+
+    fn bitcast<A: Prim, B: Prim>(Val(a): Val<Self, A>) -> Val<Self, B> {
+        Val(Line::opaque(Lanes::bitcast(a.dense())))
+    }
+
+    fn select<T: Element>(test: Val<Self, bool>, a: Val<Self, T>, b: Val<Self, T>) -> Val<Self, T> {
+        let test = test.0.dense();
+        if const { T::HAS_INTEGERS } {
+            if !Active::first(Lanes::<I, R>::LANES).without(test.0).any() {
+                return a;
+            } else if !Active(test.0).any() {
+                return b;
+            }
+        }
+        Self::opaque(Lanes::select(test, Self::dense(a), Self::dense(b)))
+    }
+}

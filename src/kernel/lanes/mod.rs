@@ -1,0 +1,81 @@
+//! The executor of a warp of SIMD lanes.
+//!
+//! An instruction set ([`isa::Isa`]) gives a few operations on a register of 32-bit lanes. On those,
+//! [`class`] builds every scalar type: a narrower integer is extended to 32 bits, and a 64-bit one
+//! is a register of low halves and one of high halves, so that all types share their masks. A warp
+//! ([`warp::Lanes`]) is a few such registers, to keep several instructions in flight.
+//!
+//! # Safety of the instructions
+//!
+//! These types cannot be named outside this crate, and only an [`Entry`](super::host::Entry) that a
+//! [`LaneWidth`](super::LaneWidth) selected calls into them. So wherever their code runs, the host
+//! has their instructions.
+
+#[cfg(target_arch = "x86_64")]
+pub mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub mod avx512;
+mod cast;
+pub mod class;
+mod consecutive;
+mod float;
+mod gather;
+mod index;
+mod isa;
+mod narrow;
+mod portable;
+mod transpose;
+mod warp;
+mod wide;
+mod word;
+
+use portable::Portable;
+use warp::Lanes;
+
+/// Whether kernels are compiled for lanes at all. Unoptimised, lanes are slower than one item at a
+/// time, so a debug build has them only for testing them.
+pub const COMPILED: bool = !cfg!(debug_assertions) || option_env!("OUTBOARD_DEBUG_LANES").is_some();
+
+/// How many registers a warp takes for each value.
+pub const AVX2_REGISTERS: usize = 2;
+pub const AVX512_REGISTERS: usize = 4;
+
+#[cfg(not(debug_assertions))]
+pub type Baseline = Lanes<Portable<4>, 2>;
+/// Shaped as AVX-512 is, so that tests cover that shape on any host.
+#[cfg(debug_assertions)]
+pub type Baseline = Lanes<Portable<16>, AVX512_REGISTERS>;
+
+#[cfg(target_arch = "x86_64")]
+pub type Avx2<const R: usize> = Lanes<avx2::Avx2, R>;
+#[cfg(target_arch = "x86_64")]
+pub type Avx512<const R: usize> = Lanes<avx512::Avx512, R>;
+#[cfg(not(target_arch = "x86_64"))]
+pub use absent::{Absent as Avx2, Absent as Avx512};
+
+#[cfg(not(target_arch = "x86_64"))]
+mod absent {
+    /// An instruction set of another architecture, which is never selected.
+    pub type Absent<const R: usize> = crate::kernel::host::Single;
+}
+
+/// An executor that may need more instructions than the target has by default.
+pub trait Vector {
+    /// Compiles `body` with them. All that it calls must be inlined into it.
+    fn enter<T>(body: impl FnOnce() -> T) -> T;
+}
+
+/// An output of at least this size would only flush the caches, so it is written past them.
+const STREAMED_BYTES: usize = 32 << 20;
+
+/// Orders the stores that went past the caches, if a launch of this size can have had any.
+#[inline]
+pub fn publish_streamed([width, height, depth]: [usize; 3]) {
+    if width * height * depth >= STREAMED_BYTES / size_of::<u64>() {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has SSE.
+        unsafe {
+            std::arch::x86_64::_mm_sfence();
+        }
+    }
+}

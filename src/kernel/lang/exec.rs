@@ -1,0 +1,260 @@
+//! What an executor provides. The defaults suit those that run one item at a time.
+
+use outboard_macros::inline_all;
+
+use super::memory::{Effect, Memory, Readable, check_index};
+use super::{Launch, Span};
+use crate::kernel::element::{Domain, Element, Val};
+use crate::kernel::ir::{Constant, Position, binary};
+use crate::kernel::number::Prim;
+
+/// An item has failed. The executor keeps the details.
+pub struct Stop(pub(crate) ());
+
+/// The result of a step that can fail.
+pub type Step<T> = Result<T, Stop>;
+
+/// Words a fault, given the operands of its check.
+pub type Message = fn(&[Constant]) -> String;
+
+pub type Same<D, T> = Val<<D as Ops>::Uniform, T>;
+pub type Indexed<E, T> = Val<<E as Exec>::Index, T>;
+pub type Address<D> = <<D as Ops>::Uniform as Uniform>::Address;
+
+/// Arithmetic and variables in one domain. `OP` is the code of an operation of the IR.
+#[inline_all]
+pub trait Ops: Domain {
+    type Uniform: Uniform;
+    /// Whether a fused multiply-add is as cheap as a multiplication.
+    const FUSES: bool;
+
+    fn splat<T: Element>(value: Same<Self, T>) -> Val<Self, T>;
+    fn unary<const OP: u8, P: Prim>(a: Val<Self, P>) -> Val<Self, P>;
+    fn binary<const OP: u8, P: Prim>(a: Val<Self, P>, b: Val<Self, P>) -> Val<Self, P>;
+    fn compare<const OP: u8, P: Prim>(a: Val<Self, P>, b: Val<Self, P>) -> Val<Self, bool>;
+    fn fused<P: Prim>(a: Val<Self, P>, b: Val<Self, P>, c: Val<Self, P>) -> Val<Self, P>;
+    fn cast<A: Prim, B: Prim>(a: Val<Self, A>) -> Val<Self, B>;
+    fn bitcast<A: Prim, B: Prim>(a: Val<Self, A>) -> Val<Self, B>;
+    fn select<T: Element>(test: Val<Self, bool>, a: Val<Self, T>, b: Val<Self, T>) -> Val<Self, T>;
+
+    /// Selects by a test that is the same in every lane.
+    fn choose<T: Element>(
+        test: Same<Self, bool>,
+        a: Val<Self, T>,
+        b: Val<Self, T>,
+    ) -> Val<Self, T> {
+        if Self::Uniform::holds(test) { a } else { b }
+    }
+
+    /// Makes a variable, to be used only through `read`, `assign` and `at`.
+    fn declare<T: Element>(_name: &'static str, value: Val<Self, T>) -> Val<Self, T> {
+        value
+    }
+
+    fn read<T: Element>(place: &Val<Self, T>) -> Val<Self, T> {
+        *place
+    }
+
+    /// Overwrites every lane.
+    fn assign<T: Element>(place: &mut Val<Self, T>, value: Val<Self, T>) {
+        *place = value;
+    }
+
+    /// The index has been checked.
+    fn at<T: Element, const N: usize>(
+        array: &Val<Self, [T; N]>,
+        index: Same<Self, usize>,
+    ) -> &Val<Self, T> {
+        &array.0[Self::Uniform::position_of(index)]
+    }
+
+    fn at_mut<T: Element, const N: usize>(
+        array: &mut Val<Self, [T; N]>,
+        index: Same<Self, usize>,
+    ) -> &mut Val<Self, T> {
+        &mut array.0[Self::Uniform::position_of(index)]
+    }
+}
+
+/// The set of lanes that are running.
+pub trait Mask: Copy {
+    fn first(count: usize) -> Self;
+    fn none() -> Self;
+    fn or(self, other: Self) -> Self;
+    fn any(self) -> bool;
+}
+
+/// Runs a warp of items. As a domain, it holds the values that differ from item to item.
+#[inline_all]
+pub trait Exec: Ops {
+    type Index: Ops<Uniform = Self::Uniform>;
+    type Mask: Mask;
+    /// A scalar of any type, kept for a fault's message.
+    type Operand: Copy;
+    const LANES: usize = 1;
+
+    fn dense<T: Element>(value: Indexed<Self, T>) -> Val<Self, T>;
+    fn opaque<T: Element>(value: Val<Self, T>) -> Indexed<Self, T>;
+    /// `first`, `first + 1` and so on.
+    fn consecutive(first: Same<Self, usize>) -> Indexed<Self, usize> {
+        Self::Index::splat(first)
+    }
+
+    /// Opens an `if`, giving the lanes that take each arm.
+    fn branch(mask: Self::Mask, test: Val<Self, bool>) -> (Self::Mask, Self::Mask);
+
+    /// Whether to run an arm that is harmless and cheaper than asking if any lane takes it.
+    fn speculate(mask: Self::Mask) -> bool {
+        mask.any()
+    }
+
+    /// Overwrites the active lanes.
+    fn blend<T: Element>(_mask: Self::Mask, place: &mut Val<Self, T>, value: Val<Self, T>) {
+        Self::assign(place, value);
+    }
+
+    fn blend_index<T: Element>(_: Self::Mask, place: &mut Indexed<Self, T>, new: Indexed<Self, T>) {
+        Self::Index::assign(place, new);
+    }
+
+    /// Takes from `pending` some lanes that agree on `index`. Call it until `more` says to stop.
+    fn agreeing(
+        pending: &mut Self::Mask,
+        index: Val<Self, usize>,
+    ) -> (Self::Mask, Same<Self, usize>);
+
+    fn more(_pending: Self::Mask) -> bool {
+        false
+    }
+
+    /// Indexes an array that is the same in every lane. The index has been checked.
+    fn pick<T: Element, const N: usize>(
+        mut mask: Self::Mask,
+        array: &Same<Self, [T; N]>,
+        index: Val<Self, usize>,
+    ) -> Val<Self, T> {
+        let (_, index) = Self::agreeing(&mut mask, index);
+        Self::splat(Self::Uniform::read(Self::Uniform::at(array, index)))
+    }
+
+    fn operand<P: Prim>(value: Val<Self, P>) -> Self::Operand;
+
+    /// Stops unless `ok` holds in every active lane.
+    #[track_caller]
+    fn check<const N: usize>(
+        mask: Self::Mask,
+        ok: Val<Self, bool>,
+        message: Message,
+        operands: [Self::Operand; N],
+    ) -> Step<()>;
+
+    /// Checks the index against the length, and gives its distance from the memory's address.
+    #[track_caller]
+    fn locate<T: Element, K>(
+        mask: Self::Mask,
+        memory: Memory<'_, Self::Index, T, K>,
+        index: Indexed<Self, usize>,
+    ) -> Step<Indexed<Self, usize>> {
+        attempt!(check_index::<Self>(mask, Self::dense(index), memory.len));
+        Ok(Self::Index::binary::<{ binary::ADD }, usize>(memory.start, index))
+    }
+
+    /// Reads `memory[index]`, where `LIKELY_LINE` says that the lanes' indexes are evenly spaced.
+    #[track_caller]
+    fn load<const LIKELY_LINE: bool, T: Element, K: Readable>(
+        mask: Self::Mask,
+        memory: Memory<'_, Self::Index, T, K>,
+        index: Indexed<Self, usize>,
+    ) -> Step<Val<Self, T>>;
+
+    /// # Safety
+    /// In each active lane, `index` is in bounds of memory that allows the effect.
+    unsafe fn apply<F: Effect>(
+        mask: Self::Mask,
+        address: Address<Self>,
+        index: Val<Self, usize>,
+        input: Val<Self, F::In>,
+    ) -> Val<Self, F::Out>;
+
+    /// Reads one element for each item of the span, and zero for the other lanes.
+    ///
+    /// # Safety
+    /// The span is in bounds, and no other thread writes it.
+    unsafe fn load_own<T: Element>(address: Address<Self>, span: Span) -> Val<Self, T>;
+
+    /// # Safety
+    /// The span is in bounds, and no other thread touches it.
+    unsafe fn store_own<T: Element>(address: Address<Self>, span: Span, value: Val<Self, T>);
+}
+
+/// A construct of the body, as the recorder is told of it.
+#[derive(Clone, Copy)]
+pub enum Opening {
+    Block(u32),
+    Loop(u32),
+    Phase,
+}
+
+/// An executor of one item at a time, and so the domain of what a whole warp shares.
+#[inline_all]
+pub trait Uniform: Exec<Uniform = Self, Index = Self> {
+    type Address: Copy;
+    /// Whether it writes the body down, passing once through every arm and loop.
+    const RECORDS: bool = false;
+
+    fn constant<T: Element>(value: T) -> Val<Self, T>;
+    /// What the defaults of [`Ops`] need. The recorder overrides those instead.
+    fn holds(test: Val<Self, bool>) -> bool;
+    fn position_of(index: Val<Self, usize>) -> usize;
+
+    /// `on_host` is the answer for an executor that runs.
+    fn position(which: Position, on_host: usize) -> Val<Self, usize>;
+
+    /// # Safety
+    /// The parameter is a `T`.
+    unsafe fn argument<T: Element>(launch: &Launch<'_>, param: usize) -> Val<Self, T>;
+    fn buffer(launch: &Launch<'_>, param: usize) -> (Self::Address, Val<Self, usize>);
+    fn table<T: Element>(elements: &[T]) -> Self::Address;
+    /// One element for each item of a group. Unless it is `shared`, each item reads only its own.
+    fn tile<T: Element>(name: &'static str, storage: *mut T, shared: bool) -> Self::Address;
+
+    /// Zeroes one row of `len` elements for each item of the span.
+    ///
+    /// # Safety
+    /// The rows are in bounds, and no other thread touches them.
+    unsafe fn clear_rows<T: Element>(address: Self::Address, len: Val<Self, usize>, span: Span);
+
+    /// Opens an `if`, and says whether to run its first arm.
+    fn then(test: Val<Self, bool>) -> bool {
+        Self::holds(test)
+    }
+
+    /// Ends the first arm of an `if`.
+    fn otherwise() {}
+
+    fn skips(test: Val<Self, bool>) -> bool {
+        !Self::holds(test)
+    }
+
+    fn open(_construct: Opening) {}
+    fn close() {}
+
+    /// Says whether to really jump.
+    fn jump(_label: u32) -> bool {
+        true
+    }
+}
+
+/// Passes on a failure, at less cost than `?` in an unoptimised build.
+macro_rules! attempt {
+    ($step:expr) => {
+        match $step {
+            Ok(value) => value,
+            Err(stop) => return Err(stop),
+        }
+    };
+}
+pub(crate) use attempt;
+
+/// Gives a helper its executor, its mask and its caller's `fast_math`.
+pub struct Caller<E: Exec, const FAST_MATH: bool>(pub E::Mask);

@@ -1,0 +1,119 @@
+//! What the macro says about a kernel.
+
+use super::{Cursor, Exec, Step, Uniform};
+use crate::kernel::element::{Element, Val, layout};
+use crate::kernel::ir::{Layout, Role};
+use crate::kernel::number::Number;
+use crate::kernel::shared::{Scatter, Tally};
+use crate::kernel::{Slot, TallyType};
+
+/// A lowered kernel.
+///
+/// # Safety
+/// `bind` and `run` use each slot only as `PARAMS` describes it.
+pub unsafe trait Kernel {
+    const NAME: &'static str;
+    const PARAMS: &'static [ParamInfo];
+    const GROUP: Option<[usize; 3]>;
+    const FAST_MATH: bool;
+    /// Whether it reads an item's `x`, `y` or `z`. If not, a warp may run on into the next row.
+    const USES_COORDINATES: bool;
+    /// Whether SIMD lanes pay, and a warp that fails can be run again to learn why.
+    const SUITS_LANES: bool;
+    const REDUCTION: Option<Order>;
+
+    /// `()` without a reduction.
+    type Output: Element;
+    type Args<'a, U: Uniform>;
+
+    /// # Safety
+    /// The slots match `PARAMS`.
+    unsafe fn bind<'a, U: Uniform>(launch: &Launch<'a>) -> Self::Args<'a, U>;
+
+    /// Runs a warp, or a whole group.
+    ///
+    /// # Safety
+    /// The cursor's items are in the grid, and no other thread is running them.
+    unsafe fn run<E: Exec>(
+        args: &Self::Args<'_, E::Uniform>,
+        cursor: &mut Cursor,
+        mask: E::Mask,
+    ) -> Step<Val<E, Self::Output>>;
+
+    fn identity() -> Self::Output;
+
+    fn combine<E: Exec>(
+        mask: E::Mask,
+        left: Val<E, Self::Output>,
+        right: Val<E, Self::Output>,
+    ) -> Step<Val<E, Self::Output>>;
+}
+
+/// Whether a reduction's result depends on its tree.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    Any,
+    /// Only that of its floats does.
+    Sum,
+    Fixed,
+}
+
+/// A parameter that the caller passes.
+#[derive(Clone, Copy)]
+pub struct ParamInfo {
+    pub(crate) name: &'static str,
+    pub(crate) role: Role,
+    pub(crate) layout: fn() -> Layout,
+    pub(crate) tally: Option<TallyType>,
+}
+
+impl ParamInfo {
+    pub const fn of<T: Element>(name: &'static str, role: Role) -> Self {
+        Self { name, role, layout: layout::<T>, tally: None }
+    }
+
+    pub const fn tally<T: Number>(name: &'static str, fast_math: bool) -> Self {
+        assert!(fast_math || !T::IS_FLOAT, "a `Tally` of floats needs `fast_math`");
+        Self { tally: Some(TallyType::of::<T>()), ..Self::of::<T>(name, Role::Tally) }
+    }
+}
+
+/// A launch as one thread sees it.
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    pub(crate) grid: [usize; 3],
+    pub(crate) slots: &'a [Slot],
+}
+
+/// An argument of `::local`, or of a helper that is called as a plain function.
+pub trait IntoSlot {
+    fn into_slot(self) -> Slot;
+}
+
+impl<T> IntoSlot for &[T] {
+    #[inline(always)]
+    fn into_slot(self) -> Slot {
+        Slot { ptr: self.as_ptr().cast_mut().cast(), len: self.len() }
+    }
+}
+
+impl<T> IntoSlot for &mut [T] {
+    #[inline(always)]
+    fn into_slot(self) -> Slot {
+        Slot { ptr: self.as_mut_ptr().cast(), len: self.len() }
+    }
+}
+
+impl<T> IntoSlot for Scatter<'_, T> {
+    #[inline(always)]
+    fn into_slot(self) -> Slot {
+        self.0
+    }
+}
+
+impl<T> IntoSlot for Tally<'_, T> {
+    #[inline(always)]
+    fn into_slot(self) -> Slot {
+        self.0
+    }
+}

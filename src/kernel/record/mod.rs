@@ -1,0 +1,60 @@
+//! The executor that writes a kernel down as [IR](super::ir) instead of running it.
+//!
+//! A lowered body passes no context around, so the recording in progress belongs to the thread.
+
+mod executor;
+mod prune;
+mod steps;
+mod tape;
+mod variables;
+
+use executor::{Always, Recorder};
+use tape::{Tape, with_tape};
+
+use super::element::{Val, layout};
+use super::ir::{self, Reduction};
+use super::lang::{Cursor, Kernel, Launch, Order};
+
+pub fn record<K: Kernel>() -> ir::Kernel {
+    let params = K::PARAMS.iter().map(|param| ir::Param {
+        name: param.name,
+        role: param.role,
+        layout: (param.layout)(),
+    });
+    Tape::begin(K::NAME, params.collect(), K::GROUP, K::FAST_MATH);
+    // SAFETY: the recorder touches no memory.
+    let result = unsafe {
+        let args = K::bind::<Recorder>(&Launch { grid: [0; 3], slots: &[] });
+        K::run::<Recorder>(&args, &mut Cursor::default(), Always)
+    };
+    let item =
+        Recorder::values(result.unwrap_or_else(|_| unreachable!("the recorder never stops")));
+    let body = with_tape(Tape::take_body);
+    let reduction = K::REDUCTION.map(|order| record_reduction::<K>(order, item));
+    prune::prune(Tape::end(body, reduction))
+}
+
+fn record_reduction<K: Kernel>(order: Order, item: Vec<ir::Value>) -> Reduction {
+    let layout = layout::<K::Output>();
+    let operand = || -> Val<Recorder, K::Output> {
+        Recorder::from_fields(|tape, _, field| tape.value(field.ty))
+    };
+    let (left, right) = (operand(), operand());
+    let combined = K::combine(Always, left, right)
+        .unwrap_or_else(|_| unreachable!("the recorder never stops"));
+    let combined = Recorder::values(combined);
+    Reduction {
+        any_order: match order {
+            Order::Any => true,
+            Order::Sum => layout.fields.iter().all(|field| !field.ty.is_float()),
+            Order::Fixed => false,
+        },
+        layout,
+        item,
+        identity: executor::constants(K::identity()),
+        left: Recorder::values(left),
+        right: Recorder::values(right),
+        combine: with_tape(Tape::take_body),
+        combined,
+    }
+}

@@ -1,0 +1,18 @@
+//! The kernel language against plain Rust, bit for bit (rule 7).
+//!
+//! Each test runs on every spec in `OUTBOARD_TEST_DEVICES` (comma-separated), or else on `emu` at
+//! each lane width that the host has.
+
+#![forbid(unsafe_code)]
+
+#[macro_use]
+mod support;
+
+mod aggregates;
+mod control;
+mod faults;
+mod groups;
+mod indexing;
+mod operations;
+mod outputs;
+mod reductions;
