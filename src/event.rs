@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use pin_project::pin_project;
 
 use crate::function::Descriptor;
-use crate::schedule::{Needs, Op, Plan, State, Watch, join};
+use crate::schedule::{Needs, NewOp, Op, State, Watch, join};
 use crate::support::background;
 use crate::{Error, ErrorKind, Result};
 
@@ -33,7 +33,7 @@ pub struct Event(pub(crate) Watch);
 macro_rules! plan {
     ($name:literal) => {{
         static DESCRIPTOR: Descriptor = Descriptor::new($name, &[]);
-        Plan::new(&DESCRIPTOR)
+        NewOp::new(&DESCRIPTOR)
     }};
 }
 
@@ -86,7 +86,7 @@ impl Event {
         Self(Watch::new(op))
     }
 
-    fn triggered(plan: Plan) -> (Trigger, Self) {
+    fn triggered(plan: NewOp) -> (Trigger, Self) {
         let op = join(plan, Needs::Trigger);
         (Trigger(op.clone()), Self::of(op))
     }

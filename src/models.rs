@@ -72,8 +72,8 @@ impl Backend for Mock {
     }
 }
 
-/// One in-order queue satisfies every wait.
-impl Queues for Mock {
+// SAFETY: one in-order queue satisfies every wait.
+unsafe impl Queues for Mock {
     fn enqueue(&self, command: Command, _: &[Position]) -> Position {
         self.inbox.push(command);
         Position { queue: 0, number: 0 }

@@ -183,6 +183,7 @@ impl Command {
     }
 
     /// Declares the device lost: this command, all pending ones and all later ones fail.
+    /// Their memory is freed as the backend drops them, which it should do as soon as it can.
     pub fn lose_device(self, why: impl Into<String>) {
         let error = Error::new(ErrorKind::DeviceLost, why.into());
         self.operation().lose_device(error.clone());

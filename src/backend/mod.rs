@@ -82,7 +82,11 @@ pub trait OwnMemory {
 }
 
 /// The ability of a device that resolves waits between its own commands.
-pub trait Queues {
+///
+/// # Safety
+/// A command does not touch its regions until every command in its `after` is done with theirs,
+/// and every command in *their* `after`: one that is cancelled or fails still holds its position.
+pub unsafe trait Queues {
     /// Takes, in place of [`Backend::submit`], a command whose dependencies have each finished
     /// or been enqueued here. It must run after the commands at the positions in `after`.
     ///

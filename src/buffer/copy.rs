@@ -10,7 +10,9 @@ use super::{Data, Origin, Span, named};
 use crate::backend::host::HostBlock;
 use crate::function::Descriptor;
 use crate::offload::{Delivery, Draft, Yield};
-use crate::schedule::{Held, Memory, Node, Operand, Owner, Plan, Scheduler, Step, Submission, Use};
+use crate::schedule::{
+    Held, Memory, Mode, NewOp, Operand, Owner, Scheduler, Step, Submission, Use,
+};
 use crate::{Error, Offload, Result, Signal};
 
 #[track_caller]
@@ -41,12 +43,11 @@ pub(super) fn copy<'a, T: Pod + Send + Sync>(
 
 #[track_caller]
 pub(super) fn clear_poison<T>(target: Span<'_, T>) -> Signal<()> {
-    let mut plan = Plan::new(named!("clear_poison"));
+    let mut plan = NewOp::new(named!("clear_poison"));
     if target.error.is_none() {
         plan.operands.push(Operand::in_buffer(target.held, target.bytes(), 0, Use::Overwrite));
     }
-    let owner = Owner::new(Node::new(plan));
-    owner.detach_unsubmitted();
+    let owner = Owner::new(plan.share(), Mode::Internal);
     let validity = target.error.map_or(Ok(()), Err);
     // SAFETY: the span came from an exclusive borrow.
     unsafe {
@@ -66,12 +67,12 @@ pub(super) unsafe fn internally(
     operands: [Operand; 2],
     kept: Option<Box<dyn Send>>,
 ) {
-    let mut plan = Plan::new(name);
+    let mut plan = NewOp::new(name);
     plan.step = Step::Copy;
     plan.operands.extend(operands);
     kept.into_iter().for_each(|kept| plan.keep(kept));
     // SAFETY: the caller's promise is the same.
-    unsafe { scheduler.submit(&Node::new(plan), Submission::internal()) };
+    unsafe { scheduler.submit(&plan.share(), Submission::internal()) };
 }
 
 /// A copy from the first operand of a draft to its second, which is a buffer's.

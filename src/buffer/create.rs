@@ -107,7 +107,7 @@ impl<T: Pod + Send + Sync> Delivery<Buffer<T>> for Creation<T> {
         match (&mut self.content, held.host_address()) {
             (Content::Borrowed(host), Some(address)) => {
                 // SAFETY: nobody else has the new memory.
-                draft.loans.push(unsafe { Loan::direct(*host, address, Use::Read) });
+                draft.lend(unsafe { Loan::direct(*host, address, Use::Read) });
             }
             (Content::Copied(copying), _) => {
                 draft.plan.operands.push(whole(held, Use::Overwrite));
@@ -143,10 +143,10 @@ impl<T: Pod + Send + Sync> Delivery<Buffer<T>> for Creation<T> {
 #[cold]
 pub(super) fn make_writable<T: Pod + Send + Sync>(buffer: &mut Buffer<T>) -> Result<()> {
     let shared = &buffer.held;
-    shared.check_leases(0..shared.bytes, true)?;
     // Zeroed, because `clear_poison` could show it after a failed copy.
     let memory = Memory::Host(HostBlock::zeroed(layout_of::<T>(buffer.len))?);
     let own = Held::new(&shared.scheduler, memory, shared.bytes, shared.take_claim());
+    own.replaces(shared);
     let operands = [whole(shared, Use::Read), whole(&own, Use::Overwrite)];
     // SAFETY: both are held here, and nobody else has the new one.
     unsafe { copy::internally(named!("copy on write"), &own.scheduler, operands, None) };

@@ -65,7 +65,7 @@ impl<T> Drop for MappedMut<T> {
         let Mapped { copy, bytes, lease, .. } = &mut self.0;
         if let Some(block) = copy.take() {
             let from = Operand::on_host(block.start(), bytes.len(), 0, Use::Read);
-            let to = Operand::in_buffer(&lease.storage, bytes.clone(), 0, Use::Overwrite);
+            let to = Operand::in_buffer(&lease.storage, bytes.clone(), 0, Use::Restore);
             // SAFETY: the lease, dropped after this, holds the buffer and keeps others out.
             unsafe {
                 copy::internally(

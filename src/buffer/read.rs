@@ -73,7 +73,7 @@ pub(super) fn read_into<'a, T: Pod + Send + Sync>(
         draft.refuse(Error::invalid(format!("cannot copy {from} elements over {to}")));
     } else if let Some(address) = address {
         // SAFETY: the buffer is borrowed, so nothing writes it until the offload is over.
-        draft.loans.push(unsafe { Loan::direct(target, address, Use::Overwrite) });
+        draft.lend(unsafe { Loan::direct(target, address, Use::Overwrite) });
     } else {
         draft.plan.step = Step::Copy;
         draft.bind(Data::borrowed_mut(target), 0, Use::Overwrite);

@@ -91,11 +91,10 @@ impl<'a> Call<'a> {
     /// The regions and `values` are the arguments of `program`, which returns an `R`.
     #[inline]
     pub unsafe fn finish_kernel<R: Send + 'static>(
-        mut self,
+        self,
         program: &'static Program,
         values: impl Values,
     ) -> Offload<'a, R> {
-        self.0.program = Some(program);
         // SAFETY: the caller's promise is the same.
         unsafe { self.finish(WorkKind::Kernel, KernelCall::<_, R>::new(program, values)) }
     }

@@ -16,26 +16,31 @@ use crate::buffer::{Data, Origin};
 use crate::device::{Opening, default_device};
 use crate::function::{Descriptor, inside_body};
 use crate::kernel::Program;
-use crate::schedule::{Mode, Node, Op, Operand, Owner, Plan, Scheduler, Step, Submission};
-use crate::schedule::{Undo, Use, Watch};
+use crate::schedule::{Mode, NewOp, Op, Operand, Owner, Plan, Scheduler, Step, Submission};
+use crate::schedule::{Undo, Use};
 use crate::support::{background, describe_bytes};
-use crate::{Error, ErrorKind, Result, Stream};
+use crate::{Device, Error, ErrorKind, Result, Stream};
 
+/// Kept small, because each builder moves it.
 pub(crate) struct Draft {
-    pub plan: Plan,
+    pub plan: NewOp,
     pub target: Option<Target>,
-    /// The device that a transfer has chosen.
-    home: Option<Arc<Scheduler>>,
-    pub after: SmallVec<[Watch; 1]>,
-    pub grid: Option<[usize; 3]>,
+    pub after: SmallVec<[Op; 1]>,
     /// The number of items, and the parameter that first said so.
     pub items: Option<(usize, &'static str)>,
-    pub program: Option<&'static Program>,
-    pub loans: Vec<Loan>,
     /// The first thing found wrong.
     pub error: Option<Error>,
+    pub has_grid: bool,
     pub ignores_leases: bool,
     pub is_prepared: bool,
+    rare: Option<Box<Rare>>,
+}
+
+#[derive(Default)]
+struct Rare {
+    loans: Vec<Loan>,
+    /// The device that a transfer has chosen.
+    home: Option<Arc<Scheduler>>,
     opening: Option<Opening>,
 }
 
@@ -44,19 +49,20 @@ impl Draft {
     #[track_caller]
     pub fn new(descriptor: &'static Descriptor) -> Self {
         Self {
-            plan: Plan::new(descriptor),
+            plan: NewOp::new(descriptor),
             target: None,
-            home: None,
             after: SmallVec::new(),
-            grid: None,
             items: None,
-            program: None,
-            loans: Vec::new(),
             error: None,
+            has_grid: false,
             ignores_leases: false,
             is_prepared: false,
-            opening: None,
+            rare: None,
         }
+    }
+
+    pub fn lend(&mut self, loan: Loan) {
+        self.rare.get_or_insert_default().loans.push(loan);
     }
 
     #[cold]
@@ -88,7 +94,7 @@ impl Draft {
                 operand
             }
             Origin::Borrowed(host) => {
-                self.loans.push(Loan::staged(host, self.plan.operands.len(), usage));
+                self.lend(Loan::staged(host, self.plan.operands.len(), usage));
                 Operand::on_host(std::ptr::null_mut(), bytes, len, usage)
             }
         };
@@ -119,7 +125,7 @@ impl Draft {
                 return Err(wrong_device(&scheduler.info, &named.info));
             }
             Some(_) => {}
-            None => self.home = Some(scheduler.clone()),
+            None => self.rare.get_or_insert_default().home = Some(scheduler.clone()),
         }
         Ok(())
     }
@@ -131,27 +137,26 @@ impl Draft {
 
     #[inline]
     pub(super) fn refuse_write_back(&mut self) {
-        if self.loans.iter().any(|loan| loan.writes_back) {
+        if self.rare.as_ref().is_some_and(|rare| rare.loans.iter().any(|loan| loan.writes_back)) {
             self.refuse(write_back_refusal());
         }
     }
 
     #[inline]
     pub(super) fn take_write_backs(&mut self) -> Vec<Loan> {
-        self.loans.retain(|loan| loan.writes_back);
-        std::mem::take(&mut self.loans)
+        let Some(rare) = &mut self.rare else { return Vec::new() };
+        rare.loans.extract_if(.., |loan| loan.writes_back).collect()
     }
 
     /// Waits for the default device to open, if this offload is to run there.
     #[inline]
     pub(super) fn poll_device(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.opening.is_none() && !self.is_prepared && self.named_scheduler().is_none() {
-            self.opening = default_device().err();
+        if self.is_prepared || self.named_scheduler().is_some() {
+            return Poll::Ready(());
         }
-        if let Some(opening) = &mut self.opening {
-            let opened = ready!(opening.poll_unpin(cx));
-            self.opening = None;
-            opened.err().into_iter().for_each(|error| self.refuse(error));
+        if let Err(opening) = default_device() {
+            let opening = self.rare.get_or_insert_default().opening.get_or_insert(opening);
+            ready!(opening.poll_unpin(cx)).err().into_iter().for_each(|error| self.refuse(error));
         }
         Poll::Ready(())
     }
@@ -170,10 +175,10 @@ impl Draft {
                 self.refuse(error);
             }
         }
-        let Self { loans, plan, error, .. } = self;
+        let Self { rare: Some(rare), plan, error, .. } = self else { return true };
         let has_failed = error.is_some();
         has_failed
-            || loans.iter_mut().all(|loan| {
+            || rare.loans.iter_mut().all(|loan| {
                 // SAFETY: this is called from the offload, which has the borrows.
                 let copied = unsafe { loan.copy_in(plan, &mut budget) };
                 copied.map_err(|failure| *error = Some(failure)).unwrap_or(true)
@@ -187,8 +192,8 @@ impl Draft {
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         if matches!(self.plan.step, Step::Call(WorkKind::Kernel | WorkKind::Parallel)) {
-            self.plan.grid = resolve_grid(self.grid, self.items)?;
-        } else if self.grid.is_some() {
+            self.plan.grid = resolve_grid(self.has_grid.then_some(self.plan.grid), self.items)?;
+        } else if self.has_grid {
             return Err(Error::invalid("has no items, so `.grid` means nothing"));
         }
         Ok(())
@@ -197,43 +202,39 @@ impl Draft {
     /// The scheduler of the device that `.on` names, else of the first buffer.
     #[inline]
     fn named_scheduler(&self) -> Option<&Arc<Scheduler>> {
-        named_scheduler(self.target.as_ref(), &self.plan)
+        let chosen = || self.rare.as_ref()?.home.as_ref();
+        // SAFETY: the plan is yet to be submitted.
+        let of_buffer = || unsafe { self.plan.buffers() }.next().map(|(it, ..)| &it.scheduler);
+        self.target.as_ref().map(|it| it.device().scheduler()).or_else(chosen).or_else(of_buffer)
     }
 
     /// # Safety
     /// The offload's borrows have not ended.
     #[inline]
-    pub unsafe fn submit(self, mode: Mode) -> (Owner, Undo) {
-        let Self { plan, target, home, after, program, error, ignores_leases, .. } = self;
-        let owner = Owner::new(Node::new(plan));
-        if mode == Mode::Signalled {
-            owner.detach_unsubmitted();
-        }
-        let op = owner.op();
-        let scheduler = match home.as_ref().or_else(|| named_scheduler(target.as_ref(), &op.plan)) {
-            Some(scheduler) => scheduler,
-            None => match default_device() {
-                Ok(device) => device.scheduler(),
-                Err(opening) => {
-                    submit_when_open(op.clone(), opening, after.into_vec(), program, error);
-                    return (owner, Undo::default());
-                }
-            },
+    pub unsafe fn submit(mut self, mode: Mode) -> (Owner, Undo) {
+        let program = self.plan.program();
+        let scheduler = self
+            .named_scheduler()
+            .map_or_else(|| default_device().map(Device::scheduler), Ok)
+            .cloned();
+        let Self { plan, target, after, error, ignores_leases, .. } = self;
+        let scheduler = match scheduler {
+            Ok(scheduler) => scheduler,
+            Err(opening) => {
+                let owner = Owner::new(plan.share(), mode);
+                submit_when_open(owner.op().clone(), opening, after.into_vec(), program, error);
+                return (owner, Undo::default());
+            }
         };
-        let validity = error.map_or_else(|| check_device(&op.plan, program, scheduler), Err);
+        let validity = error.map_or_else(|| check_device(&plan, program, &scheduler), Err);
         let stream = target.as_ref().and_then(Target::stream).map(Stream::state);
+        let owner = Owner::new(scheduler.adopt(plan, stream), mode);
+        let scheduler = owner.op().scheduler().expect("it has been adopted");
         let submission = Submission { mode, stream, after: &after, validity, ignores_leases };
         // SAFETY: the caller's promise is the same.
-        let undo = unsafe { scheduler.submit(op, submission) };
+        let undo = unsafe { scheduler.submit(owner.op(), submission) };
         (owner, undo)
     }
-}
-
-#[inline]
-fn named_scheduler<'a>(target: Option<&'a Target>, plan: &'a Plan) -> Option<&'a Arc<Scheduler>> {
-    // SAFETY: the plan is yet to be submitted.
-    let of_buffer = || unsafe { plan.buffers() }.next().map(|(storage, ..)| &storage.scheduler);
-    target.map(|target| target.device().scheduler()).or_else(of_buffer)
 }
 
 /// For a signal to a default device that is still opening. With no buffer and no stream, it
@@ -242,7 +243,7 @@ fn named_scheduler<'a>(target: Option<&'a Target>, plan: &'a Plan) -> Option<&'a
 fn submit_when_open(
     op: Op,
     opening: Opening,
-    after: Vec<Watch>,
+    after: Vec<Op>,
     program: Option<&'static Program>,
     error: Option<Error>,
 ) {

@@ -57,8 +57,6 @@ pub struct Offload<'a, T> {
     borrows: PhantomData<&'a ()>,
 }
 
-// The draft is large, and boxing it would cost an allocation at every launch.
-#[allow(clippy::large_enum_variant)]
 enum Stage<T> {
     Drafted(Draft, Yield<T>),
     Submitted(Submitted<T>),
@@ -92,7 +90,7 @@ impl<'a, T> Offload<'a, T> {
     /// If that fails, this fails as `Dependency`. It may be given any number of times.
     #[inline]
     pub fn after(self, event: impl Into<Event>) -> Self {
-        self.build(|draft| draft.after.push(event.into().0))
+        self.build(|draft| draft.after.push(event.into().0.op().clone()))
     }
 
     /// Gives the items a shape: `[width]`, `[width, height]` or `[width, height, depth]`.
@@ -101,7 +99,7 @@ impl<'a, T> Offload<'a, T> {
     /// of items.
     #[inline]
     pub fn grid(self, extents: impl Grid) -> Self {
-        self.build(|draft| draft.grid = Some(extents.extents()))
+        self.build(|draft| (draft.plan.grid, draft.has_grid) = (extents.extents(), true))
     }
 
     /// Names it in errors and logs.

@@ -1,5 +1,6 @@
 //! How operations move on: linked, unblocked, handed over, aborted, ended and finished.
 
+use std::collections::VecDeque;
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::op::{Edge, Links, Node, Wait};
-use super::{Op, Plan, State, Step, Watch, stall};
+use super::{NewOp, Op, State, Step, Use, Watch, stall};
 use crate::backend::{Command, Position};
 use crate::support::sync::{AcqRel, MutexGuard, Relaxed};
 use crate::{Error, ErrorKind, Result};
@@ -17,7 +18,11 @@ use crate::{Error, ErrorKind, Result};
 /// failure can finish a chain of any length.
 #[derive(Default)]
 #[must_use]
-pub(super) struct Ready(SmallVec<[(Op, Next); 4]>);
+pub(super) struct Ready {
+    /// Mostly there is just one.
+    first: Option<(Op, Next)>,
+    rest: VecDeque<(Op, Next)>,
+}
 
 enum Next {
     /// It has just been given room.
@@ -30,45 +35,51 @@ enum Next {
 impl Ready {
     /// No lock may be held.
     #[inline]
-    pub fn run(mut self) {
-        // In batches, so that successors reach their device in the order of submission.
-        while !self.0.is_empty() {
-            for (op, next) in mem::take(&mut self.0) {
-                match next {
-                    Next::Admit => {
-                        wake(op.links.lock());
-                        self.unblock(op);
-                    }
-                    Next::HandOver => hand_over(op, &mut self),
-                    Next::SpreadFailure => spread_failure(&op, &mut self),
-                    Next::Finish => finish_deferred(op, &mut self),
+    pub fn run(&mut self) {
+        while let Some((op, next)) = self.first.take().or_else(|| self.rest.pop_front()) {
+            match next {
+                Next::Admit => {
+                    wake(op.links.lock());
+                    self.unblock(op);
                 }
+                Next::HandOver => hand_over(op, self),
+                Next::SpreadFailure => spread_failure(&op, self),
+                Next::Finish => finish_deferred(op, self),
             }
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, op: Op, next: Next) {
+        if self.first.is_none() && self.rest.is_empty() {
+            self.first = Some((op, next));
+        } else {
+            self.rest.push_back((op, next));
         }
     }
 
     #[inline]
     pub fn unblock(&mut self, op: Op) {
         if op.blockers.fetch_sub(1, AcqRel) == 1 {
-            self.0.push((op, Next::HandOver));
+            self.push(op, Next::HandOver);
         }
     }
 
     pub fn admitted(&mut self, op: Op) {
-        self.0.push((op, Next::Admit));
+        self.push(op, Next::Admit);
     }
 
     /// Finishes an operation that is still blocked, without waiting for its predecessors.
     pub fn finish_early(&mut self, op: &Op) {
         // The extra blocker is never removed, so nothing else will hand it over.
         if op.blockers.fetch_update(AcqRel, Relaxed, |n| (n > 0).then_some(n + 1)).is_ok() {
-            self.0.push((op.clone(), Next::Finish));
+            self.push(op.clone(), Next::Finish);
         }
     }
 
     fn one_more_ended(&mut self, op: Op) {
         if op.unended.fetch_sub(1, AcqRel) == 1 {
-            self.0.push((op, Next::Finish));
+            self.push(op, Next::Finish);
         }
     }
 
@@ -149,13 +160,20 @@ fn add_successor(links: &mut Links, edge: Edge) {
     successors.push(edge);
 }
 
-/// Makes `op`, whose submitter still blocks it, wait for `count` events to be linked next.
-pub(super) fn expect_events(op: &Op, count: usize) {
-    if count > 0 {
-        let mut links = op.links.lock();
-        if !op.state().has(State::ABORTED) {
-            op.blockers.fetch_add(1, Relaxed);
-            links.rare().events = count;
+/// Makes `op`, whose submitter still blocks it, wait until `needed` of `events` have happened.
+pub(super) fn follow_events(op: &Op, events: &[&Op], needed: usize, ready: &mut Ready) {
+    let mut links = op.links.lock();
+    if needed == 0 || op.state().has(State::ABORTED) {
+        return;
+    }
+    op.blockers.fetch_add(1, Relaxed);
+    let rare = links.rare();
+    (rare.events, rare.events_needed) = (needed, needed);
+    rare.awaited = events.iter().map(|event| Arc::downgrade(event)).collect();
+    drop(links);
+    for event in events {
+        if let Some(cause) = link(event, op, Wait::Event, true, ready) {
+            return share_failure(op, Wait::Event, &cause, ready);
         }
     }
 }
@@ -172,8 +190,8 @@ pub(crate) enum Needs {
 }
 
 /// An event that no device runs.
-pub(crate) fn join(plan: Plan, needs: Needs) -> Op {
-    let op = Node::new(plan);
+pub(crate) fn join(plan: NewOp, needs: Needs) -> Op {
+    let op = plan.share();
     let mut ready = Ready::default();
     let (count, events) = match needs {
         Needs::All(events) => (events.len(), events),
@@ -183,12 +201,7 @@ pub(crate) fn join(plan: Plan, needs: Needs) -> Op {
             (1, Vec::new())
         }
     };
-    expect_events(&op, count);
-    for event in &events {
-        if let Some(cause) = link(event.op(), &op, Wait::Event, true, &mut ready) {
-            share_failure(&op, Wait::Event, &cause, &mut ready);
-        }
-    }
+    follow_events(&op, &Vec::from_iter(events.iter().map(Watch::op)), count, &mut ready);
     ready.unblock(op.clone());
     ready.run();
     op
@@ -235,37 +248,9 @@ pub(super) fn abort_locked(
     }
     op.set(report_failure(op, &links));
     wake(links);
-    ready.0.push((op.clone(), Next::SpreadFailure));
+    ready.push(op.clone(), Next::SpreadFailure);
     for _ in 0..usize::from(events > 0) + usize::from(was_queued) {
         ready.unblock(op.clone());
-    }
-}
-
-/// For `close`: cancels an operation that waits for an event, which frees what follows it, or
-/// for another device's work on a buffer, which holds up all that follows it for as long.
-pub(super) fn abort_if_held_from_outside(op: &Op, error: &Error, ready: &mut Ready) {
-    let waits = |op: &Op| {
-        let links = op.links.lock();
-        links
-            .rare
-            .as_ref()
-            .map_or((false, false), |it| (it.events > 0, it.foreign_linked > it.foreign_done))
-    };
-    let (for_event, for_device) = waits(op);
-    if for_event {
-        abort(op, error.clone(), ready);
-    }
-    let mut held = Vec::from_iter(for_device.then(|| op.clone()));
-    while let Some(op) = held.pop() {
-        if !op.set(State::STRANDED).has(State::STRANDED) {
-            let links = op.links.lock();
-            let local = links
-                .successors
-                .iter()
-                .filter(|edge| !matches!(edge.wait, Wait::Foreign | Wait::Event));
-            held.extend(local.map(|edge| edge.successor.clone()));
-            abort_locked(&op, links, error.clone(), ready);
-        }
     }
 }
 
@@ -299,10 +284,16 @@ fn report_failure(op: &Op, links: &Links) -> u32 {
 #[inline]
 pub(super) fn wake(mut links: MutexGuard<'_, Links>) {
     let owner = links.owner.take();
-    let watchers = links.rare.as_ref().map(|rare| rare.watchers.iter().map(|(_, w)| w.clone()));
-    let watchers: Vec<Waker> = watchers.into_iter().flatten().collect();
-    drop(links);
-    owner.into_iter().chain(watchers).for_each(Waker::wake);
+    if let Some(rare) = &links.rare {
+        let watchers: Vec<Waker> = rare.watchers.iter().map(|(_, waker)| waker.clone()).collect();
+        drop(links);
+        watchers.into_iter().for_each(Waker::wake);
+    } else {
+        drop(links);
+    }
+    if let Some(owner) = owner {
+        owner.wake();
+    }
 }
 
 /// Moves on an operation that nothing blocks any more.
@@ -380,7 +371,7 @@ fn finish(op: Op, outcome: Result<()>, ready: &mut Ready) {
         for (storage, range, usage) in unsafe { op.plan.outputs() } {
             match &error {
                 Some(error) => storage.poison(range, error),
-                None if !usage.reads() => storage.heal(range),
+                None if usage == Use::Overwrite => storage.heal(range),
                 None => {}
             }
         }

@@ -46,12 +46,17 @@ impl Users {
 pub(super) struct Hazards {
     ranges: RangeMap<Users>,
     ranges_after_sweep: usize,
+    /// Users of an empty range follow nothing, but the buffer must outlive them too.
+    of_nothing: Users,
 }
 
 impl Hazards {
     /// Records a read, and calls `follow` with each operation that must come before it.
     #[inline]
     pub fn read(&mut self, range: Range<usize>, op: &Op, mut follow: impl FnMut(&Op)) {
+        if range.is_empty() {
+            return self.of_nothing.add_reader(op, &mut follow);
+        }
         if let Some(users) = self.ranges.exactly(&range) {
             return users.add_reader(op, &mut follow);
         }
@@ -76,6 +81,10 @@ impl Hazards {
         undoable: bool,
         mut follow: impl FnMut(&Op),
     ) -> Replaced {
+        if range.is_empty() {
+            self.read(range, op, follow);
+            return Vec::new();
+        }
         let only_this_writer = Users { writer: Some(op.clone()), readers: SmallVec::new() };
         if let Some(users) = self.ranges.exactly(&range) {
             let earlier = mem::replace(users, only_this_writer);
@@ -102,7 +111,11 @@ impl Hazards {
     }
 
     pub fn pending(&self) -> impl Iterator<Item = &Op> {
-        self.ranges.values().flat_map(Users::all).filter(|op| !op.is_done())
+        self.ranges
+            .values()
+            .chain([&self.of_nothing])
+            .flat_map(Users::all)
+            .filter(|op| !op.is_done())
     }
 
     /// Finished users are swept out whenever the ranges have doubled, so that the cost of

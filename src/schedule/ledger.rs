@@ -4,17 +4,22 @@
 //! looks at the books only while somebody is waiting for room.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::recycle::recycle;
 use super::{Op, State};
 use crate::Error;
 use crate::support::cache::prefetch_shared;
 
 /// Submissions between looks at the oldest entries. Those are cold in this core's cache, and
 /// cheaper to fetch together.
-const TIDY_EVERY: u64 = 32;
+const TIDY_EVERY: usize = 32;
 
 /// Bounds the time that one poll spends freeing finished operations (rule 3).
-const TIDY_AT_MOST: usize = 256;
+pub(super) const TIDY_AT_MOST: usize = 1024;
+
+const LOOKAHEAD: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -29,6 +34,7 @@ pub(super) struct Ledger {
     pub waiting: VecDeque<Op>,
     /// Why nothing more is accepted: the device is closed or lost.
     pub refusal: Option<Error>,
+    pub is_lost: bool,
     is_abandoned: bool,
 }
 
@@ -38,8 +44,12 @@ impl Ledger {
         if self.is_abandoned {
             return;
         }
-        if self.submitted.is_multiple_of(TIDY_EVERY) {
+        if self.submitted.is_multiple_of(TIDY_EVERY as u64) {
             self.tidy();
+        }
+        // A device finds each operation through the one before, and would wait for each in turn.
+        if let Some(earlier) = self.entries.len().checked_sub(LOOKAHEAD) {
+            self.entries[earlier].1.upcoming.store(Arc::as_ptr(op).addr(), Relaxed);
         }
         self.entries.push_back((self.submitted, op.clone()));
         self.submitted += 1;
@@ -58,15 +68,20 @@ impl Ledger {
     }
 
     /// Drops finished entries from the front, and says whether it stopped short of the last.
-    pub fn drop_finished_front(&mut self) -> bool {
+    pub fn drop_finished_front(&mut self, most: usize) -> bool {
         let is_done = |(_, op): &mut (u64, Op)| op.is_done();
-        (0..TIDY_AT_MOST).all(|_| self.entries.pop_front_if(is_done).is_some())
+        (0..most).all(|_| self.entries.pop_front_if(is_done).map(|(_, op)| recycle(op)).is_some())
     }
 
-    /// The latest operation before number `end` that `is_wanted`, with its number.
+    /// The latest operation before number `end` that `is_wanted`, with its number. On a lost
+    /// device none is worth waiting for.
     pub fn latest_before(&self, end: u64, is_wanted: impl Fn(State) -> bool) -> Option<(u64, Op)> {
         let before = self.entries.partition_point(|(number, _)| *number < end);
-        self.entries.range(..before).rfind(|(_, op)| is_wanted(op.state())).cloned()
+        self.entries
+            .range(..before)
+            .rfind(|(_, op)| is_wanted(op.state()))
+            .filter(|_| !self.is_lost)
+            .cloned()
     }
 
     /// Gives up the entries, and keeps no more.
@@ -77,10 +92,13 @@ impl Ledger {
 
     /// One long operation at the front must not keep all that finished behind it.
     fn tidy(&mut self) {
-        // They are about to be freed, and their memory used for the next operations.
-        let oldest = self.entries.iter().take(TIDY_EVERY as usize);
-        oldest.for_each(|(_, op)| prefetch_shared(&**op));
-        self.drop_finished_front();
+        // What has not finished is left in the device's cache.
+        for _ in 0..2 {
+            if self.entries.get(TIDY_EVERY).is_some_and(|(_, op)| op.is_done()) {
+                self.entries.iter().take(TIDY_EVERY).for_each(|(_, op)| prefetch_shared(&**op));
+                self.drop_finished_front(TIDY_EVERY);
+            }
+        }
         self.entries_after_sweep = self.entries_after_sweep.min(self.entries.len());
         if self.entries.len() >= 2 * self.entries_after_sweep.max(TIDY_AT_MOST) {
             self.entries.retain(|(_, op)| !op.is_done());

@@ -10,7 +10,7 @@
 //! Every flag but `STARTED`, `OBSERVED` and those set at submission is changed under the `links` lock.
 
 use std::ptr::NonNull;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ use super::flow::{self, Ready};
 use super::{Plan, Scheduler, Step};
 use crate::backend::{Operation, Place, Position, Region, Summary, WorkKind};
 use crate::function::{Body, Cancellation};
+use crate::support::cache::prefetch_shared_at;
 use crate::support::sync::{AcqRel, Acquire, AtomicU32, Mutex, Relaxed};
 use crate::{Error, ErrorKind, Result};
 
@@ -134,6 +135,9 @@ pub(super) struct RareLinks {
     pub watchers: Slab<Waker>,
     /// Unfinished `Wait::Event`s. Together they are one blocker.
     pub events: usize,
+    /// All that it was given, and how many of them must happen, for `close` to judge.
+    pub awaited: Vec<Weak<Node>>,
+    pub events_needed: usize,
     /// Its `Wait::Foreign`s, and how many of them are over.
     pub foreign_linked: usize,
     pub foreign_done: usize,
@@ -171,6 +175,8 @@ pub(crate) struct Node {
     /// On a device with queues: its own run, and each predecessor's, that has yet to end.
     pub(super) unended: AtomicU32,
     progress: std::sync::atomic::AtomicU32,
+    /// The address of an operation submitted a little later, as a hint for prefetching.
+    pub(super) upcoming: std::sync::atomic::AtomicUsize,
     /// Empty for an event that no device runs.
     pub(super) home: OnceLock<Home>,
     pub plan: Plan,
@@ -181,8 +187,8 @@ unsafe impl Sync for Node {}
 
 impl Node {
     #[inline]
-    pub fn new(plan: Plan) -> Op {
-        Arc::new(Self {
+    pub(super) fn new(plan: Plan) -> Self {
+        Self {
             state: AtomicU32::new(0),
             blockers: AtomicU32::new(1),
             links: Mutex::default(),
@@ -190,7 +196,8 @@ impl Node {
             progress: 0.into(),
             home: OnceLock::new(),
             plan,
-        })
+            upcoming: 0.into(),
+        }
     }
 
     #[inline]
@@ -230,7 +237,7 @@ impl Node {
     }
 
     #[inline]
-    pub(super) fn scheduler(&self) -> Option<&Arc<Scheduler>> {
+    pub fn scheduler(&self) -> Option<&Arc<Scheduler>> {
         self.home.get().map(|home| &home.scheduler)
     }
 
@@ -309,6 +316,7 @@ impl Operation for Node {
     }
 
     fn start(&self) -> Result<()> {
+        prefetch_shared_at(self.upcoming.load(Relaxed), size_of::<Self>());
         if !self.try_start() {
             return Err(Error::new(ErrorKind::Cancelled, "was stopped"));
         }

@@ -13,7 +13,8 @@ use smallvec::SmallVec;
 use super::Storage;
 use crate::backend::{Access, WorkKind};
 use crate::error::Origin;
-use crate::function::{Body, Descriptor};
+use crate::function::{Body, Code, Descriptor};
+use crate::kernel::Program;
 use crate::support::sync::UnsafeCell;
 
 /// How an operation takes part in a buffer's order and poison.
@@ -22,6 +23,8 @@ pub(crate) enum Use {
     Read,
     Update,
     Overwrite,
+    /// Written whole with what the host was shown of it, which heals nothing.
+    Restore,
     /// Ordered as a write and poisoned as a read: the host is about to be given the memory.
     Claim,
 }
@@ -32,18 +35,18 @@ impl Use {
     }
 
     pub fn reads(self) -> bool {
-        self != Self::Overwrite
+        !matches!(self, Self::Overwrite | Self::Restore)
     }
 
     pub fn writes(self) -> bool {
-        matches!(self, Self::Update | Self::Overwrite)
+        matches!(self, Self::Update | Self::Overwrite | Self::Restore)
     }
 
     pub(super) fn access(self) -> Access {
         match self {
             Self::Read | Self::Claim => Access::Read,
             Self::Update => Access::Update,
-            Self::Overwrite => Access::Overwrite,
+            Self::Overwrite | Self::Restore => Access::Overwrite,
         }
     }
 }
@@ -129,7 +132,7 @@ pub(crate) struct Plan {
 impl Plan {
     #[inline]
     #[track_caller]
-    pub fn new(descriptor: &'static Descriptor) -> Self {
+    pub(super) fn new(descriptor: &'static Descriptor) -> Self {
         Self {
             descriptor,
             step: Step::Wait,
@@ -146,6 +149,15 @@ impl Plan {
     pub fn call(&mut self, kind: WorkKind, body: impl Body + 'static) {
         self.step = Step::Call(kind);
         self.payload_mut().body = Some(smallbox::smallbox!(body));
+    }
+
+    #[inline]
+    pub fn program(&mut self) -> Option<&'static Program> {
+        let is_kernel = matches!(self.step, Step::Call(WorkKind::Kernel));
+        match self.payload_mut().body.as_mut().filter(|_| is_kernel)?.code() {
+            Code::Kernel(kernel) => Some(kernel.program()),
+            _ => None,
+        }
     }
 
     pub fn keep(&mut self, owner: Box<dyn Send>) {

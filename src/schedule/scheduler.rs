@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicU32;
 use crossbeam_utils::CachePadded;
 
 use super::failures::Failures;
-use super::flow::{self, Ready};
-use super::ledger::Ledger;
+use super::flow::Ready;
+use super::ledger::{Ledger, TIDY_AT_MOST};
 use super::wait::yield_now;
 use super::{Op, State, Watch};
 use crate::backend::{Backend, DeviceInfo};
@@ -22,7 +22,7 @@ pub(crate) struct Scheduler {
     pub(super) has_queues: bool,
     /// Whether `ledger.waiting` may hold anything.
     has_waiters: AtomicBool,
-    is_backend_closed: AtomicBool,
+    pub(super) is_backend_closed: AtomicBool,
     pub(super) ledger: CachePadded<Mutex<Ledger>>,
     /// How many operations have freed their room.
     freed: CachePadded<AtomicUsize>,
@@ -139,7 +139,7 @@ impl Scheduler {
     }
 
     /// The latest comes first, because by the time that it is over the others mostly are.
-    async fn wait_for_all(&self, is_over: fn(State) -> bool) {
+    pub(super) async fn wait_for_all(&self, is_over: fn(State) -> bool) {
         let mut end = self.ledger.lock().submitted;
         loop {
             let latest = self.ledger.lock().latest_before(end, |state| !is_over(state));
@@ -147,13 +147,13 @@ impl Scheduler {
             Watch::new(op).until(|state| is_over(state) || state.is_stranded()).await;
             end = number;
         }
-        while self.ledger.lock().drop_finished_front() {
+        while self.ledger.lock().drop_finished_front(TIDY_AT_MOST) {
             yield_now().await;
         }
     }
 
     /// Takes them all off the books; those that the caller reads count as seen.
-    fn unseen_failures(&self, stream: Option<u32>) -> impl Iterator<Item = Error> {
+    pub(super) fn unseen_failures(&self, stream: Option<u32>) -> impl Iterator<Item = Error> {
         let failures = self.failures.lock().take(stream);
         let unseen = failures.into_iter().filter(|op| !op.state().has(State::OBSERVED));
         unseen.filter_map(|op| op.take_failure())
@@ -167,40 +167,6 @@ impl Scheduler {
     /// Why the device accepts no more work, if it does not.
     pub fn refusal(&self) -> Option<Error> {
         self.ledger.lock().refusal.clone()
-    }
-
-    /// Refuses new work, drains what can run, and cancels what waits for others (rule 6).
-    pub async fn close(&self) -> Result<()> {
-        let closed = format!("the device `{}` has been closed", self.info.spec);
-        let pending = self.refuse_more(Error::new(ErrorKind::Unavailable, closed));
-        let cancelled =
-            Error::new(ErrorKind::Cancelled, "was still waiting when its device was closed");
-        let mut ready = Ready::default();
-        pending.iter().for_each(|op| flow::abort_if_held_from_outside(op, &cancelled, &mut ready));
-        ready.run();
-        self.wait_for_all(State::is_off_the_device).await;
-        if !self.is_backend_closed.swap(true, Relaxed) {
-            self.backend.close().await?;
-        }
-        // What the closing itself brought down is no news.
-        let is_news = |error: &Error| error.first_cause().kind() != ErrorKind::Cancelled;
-        self.unseen_failures(None).find(is_news).map_or(Ok(()), Err)
-    }
-
-    pub(super) fn lose(&self, error: &Error) {
-        let mut ready = Ready::default();
-        // Latest first, so that each fails as lost and not as the dependant of an earlier one.
-        for op in self.refuse_more(error.clone()).iter().rev() {
-            flow::abort(op, error.clone(), &mut ready);
-        }
-        ready.run();
-    }
-
-    /// Returns what is pending.
-    fn refuse_more(&self, refusal: Error) -> Vec<Op> {
-        let mut ledger = self.ledger.lock();
-        ledger.refusal.get_or_insert(refusal);
-        ledger.unfinished().cloned().collect()
     }
 
     /// Entries and failures point back here, so somebody must drop them once no handle is left.

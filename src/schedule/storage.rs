@@ -1,7 +1,7 @@
 //! A buffer's memory, and what the scheduler knows about it.
 
 use std::ops::{Deref, Range};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam_utils::CachePadded;
 use slab::Slab;
@@ -35,6 +35,8 @@ pub(crate) struct Storage {
     poison: Mutex<RangeMap<Error>>,
     /// Live mappings, and whether each is mutable.
     leases: Mutex<Slab<(Range<usize>, bool)>>,
+    /// The read-only storage that this one replaced, whose mappings still count.
+    replaced: OnceLock<Weak<Storage>>,
     /// Locked only to be given away, by `into_vec` or to a writable copy.
     owned: Mutex<(Option<Memory>, Option<Claim>)>,
 }
@@ -117,6 +119,9 @@ impl Storage {
 
     #[inline]
     pub fn check_leases(&self, range: Range<usize>, exclusive: bool) -> Result<()> {
+        if let Some(replaced) = self.replaced.get().and_then(Weak::upgrade) {
+            replaced.check_leases(range.clone(), exclusive)?;
+        }
         if self.lease_count.load(Acquire) == 0 {
             return Ok(());
         }
@@ -162,8 +167,14 @@ impl Held {
             hazards: CachePadded::default(),
             poison: Mutex::default(),
             leases: Mutex::default(),
+            replaced: OnceLock::new(),
             owned: Mutex::new((memory, claim)),
         }))
+    }
+
+    /// Makes the mappings of `earlier` count as this storage's.
+    pub fn replaces(&self, earlier: &Self) {
+        self.replaced.get_or_init(|| Arc::downgrade(&earlier.0));
     }
 
     /// Reserves a range for a mapping. The borrow that the caller has keeps conflicting work

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::flow::{self, Ready, link};
 use super::hazards::Replaced;
 use super::op::{Home, Node, Wait};
-use super::{Op, Plan, Scheduler, State, Storage, StreamState, Use, Watch};
+use super::{NewOp, Op, Scheduler, State, Storage, StreamState, Use};
 use crate::function::Descriptor;
 use crate::{Error, ErrorKind, Result};
 
@@ -25,7 +25,7 @@ pub(crate) enum Mode {
 pub(crate) struct Submission<'a> {
     pub mode: Mode,
     pub stream: Option<&'a StreamState>,
-    pub after: &'a [Watch],
+    pub after: &'a [Op],
     /// The verdict of the checks that were made above the scheduler.
     pub validity: Result<()>,
     /// For a mapping, which has its lease already.
@@ -49,15 +49,22 @@ impl Submission<'_> {
 pub(crate) struct Undo(Vec<(usize, Replaced)>);
 
 impl Scheduler {
-    /// Submits a new operation. If it is refused, it is decided as failed.
+    /// Gives a new operation to this device, and to one of its streams. It is yet to be submitted.
+    #[inline]
+    pub fn adopt(self: Arc<Self>, new: NewOp, stream: Option<&StreamState>) -> Op {
+        let (stream, cores) = stream.map_or((0, 0), |stream| (stream.id, stream.cores));
+        new.share_at(Home { scheduler: self, stream, cores })
+    }
+
+    /// Submits an operation that has been adopted, or that has no stream. If it is refused, it
+    /// is decided as failed.
     ///
     /// # Safety
     /// Its operands are alive, and those that it writes are borrowed exclusively.
     #[inline]
     pub unsafe fn submit(self: &Arc<Self>, op: &Op, submission: Submission<'_>) -> Undo {
         let Submission { mode, stream, after, mut validity, ignores_leases } = submission;
-        let (stream_id, cores) = stream.map_or((0, 0), |stream| (stream.id, stream.cores));
-        let _ = op.home.set(Home { scheduler: self.clone(), stream: stream_id, cores });
+        op.home.get_or_init(|| Home { scheduler: self.clone(), stream: 0, cores: 0 });
         if !ignores_leases {
             // SAFETY: it is yet to be submitted.
             let mut buffers = unsafe { op.plan.buffers() };
@@ -159,27 +166,19 @@ impl Scheduler {
 
     /// An operation of the same device is waited for as a buffer's user is, on the device.
     #[inline]
-    fn follow_events(self: &Arc<Self>, op: &Op, after: &[Watch], ready: &mut Ready) {
-        if after.is_empty() {
-            return;
-        }
-        let is_local =
-            |event: &&Op| event.scheduler().is_some_and(|other| Arc::ptr_eq(self, other));
-        // Split first: an operation on the default device may be given its home meanwhile.
-        let (local, outside): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
-            after.iter().map(Watch::op).partition(is_local);
-        flow::expect_events(op, outside.len());
-        // A `close` that came between `enter` and here has not seen that it waits for events.
-        if !outside.is_empty()
-            && let Some(refusal) = self.refusal()
-        {
-            return flow::abort(op, refusal, ready);
-        }
-        let local = local.into_iter().map(|event| (event, self.wait_for(event)));
-        for (event, wait) in local.chain(outside.into_iter().map(|event| (event, Wait::Event))) {
-            if let Some(cause) = link(event, op, wait, true, ready) {
+    fn follow_events(self: &Arc<Self>, op: &Op, after: &[Op], ready: &mut Ready) {
+        let mut outside = SmallVec::<[&Op; 4]>::new();
+        for event in after {
+            if !event.scheduler().is_some_and(|other| Arc::ptr_eq(self, other)) {
+                outside.push(event);
+            } else if let Some(cause) = link(event, op, self.wait_for(event), true, ready) {
                 return flow::abort(op, flow::lost_dependency(&cause), ready);
             }
+        }
+        if !outside.is_empty() {
+            flow::follow_events(op, &outside, outside.len(), ready);
+            // A `close` that came between `enter` and here has not seen that it waits for events.
+            self.refusal().into_iter().for_each(|refusal| flow::abort(op, refusal, ready));
         }
     }
 
@@ -209,10 +208,9 @@ impl Scheduler {
     /// Drops `value` once all of `users` are done.
     pub(super) fn release_after(self: &Arc<Self>, users: &[Op], value: Box<dyn Send>) {
         static RELEASE: Descriptor = Descriptor::new("release", &[]);
-        let mut plan = Plan::new(&RELEASE);
+        let mut plan = NewOp::new(&RELEASE);
         plan.keep(value);
-        let op = Node::new(plan);
-        let _ = op.home.set(Home { scheduler: self.clone(), stream: 0, cores: 0 });
+        let op = self.clone().adopt(plan, None);
         let mut ready = Ready::default();
         users.iter().for_each(|user| self.follow(user, &op, &mut ready));
         // On the books, so that `synchronize` waits until the memory is free.

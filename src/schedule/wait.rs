@@ -4,7 +4,7 @@ use std::any::Any;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 
-use super::{Op, State, Undo, failures, flow, stall};
+use super::{Mode, Op, State, Undo, failures, flow, stall};
 
 /// The one holder of an operation who may take its result. Dropping it lets the work finish.
 pub(crate) struct Owner {
@@ -15,8 +15,12 @@ pub(crate) struct Owner {
 }
 
 impl Owner {
+    /// For an operation that is about to be submitted.
     #[inline]
-    pub fn new(op: Op) -> Self {
+    pub fn new(op: Op, mode: Mode) -> Self {
+        if mode != Mode::Awaited {
+            op.set(State::DETACHED);
+        }
         Self { op, has_taken_output: false, spins: 0 }
     }
 
@@ -25,13 +29,7 @@ impl Owner {
         &self.op
     }
 
-    /// Marks a new operation as one that may never be polled.
-    #[inline]
-    pub fn detach_unsubmitted(&self) {
-        self.op.set(State::DETACHED);
-    }
-
-    /// The same for one that is under way, and may have failed already.
+    /// Marks an operation that is under way, and may have failed, as one that may never be polled.
     #[inline]
     pub fn detach(&self) {
         let links = self.op.links.lock();

@@ -5,14 +5,19 @@ const LINE: usize = 64;
 /// Asks for the lines of `value`, and of an `Arc`'s counts before it, ready to be written.
 #[inline]
 pub fn prefetch_shared<T: ?Sized>(value: &T) {
-    let start = std::ptr::from_ref(value).cast::<u8>().wrapping_sub(2 * size_of::<usize>());
-    for offset in (0..size_of_val(value) + LINE).step_by(LINE) {
-        prefetch(start.wrapping_add(offset));
+    prefetch_shared_at(std::ptr::from_ref(value).addr(), size_of_val(value));
+}
+
+/// The same for a value that may be gone by now. Address 0 stands for none.
+#[inline]
+pub fn prefetch_shared_at(address: usize, size: usize) {
+    if let Some(start) = address.checked_sub(2 * size_of::<usize>()) {
+        (0..size + LINE).step_by(LINE).for_each(|offset| prefetch(start + offset));
     }
 }
 
 #[inline(always)]
-fn prefetch(_address: *const u8) {
+fn prefetch(_address: usize) {
     // SAFETY: a prefetch cannot fault, and changes nothing that a program can see.
     #[cfg(target_arch = "x86_64")]
     unsafe {

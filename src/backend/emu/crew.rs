@@ -4,40 +4,29 @@
 //! can starve another (rule 8). Any thread serves any queue, so a chain of mixed commands stays
 //! on one warm core. Threads start on demand.
 
-use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 use std::{io, thread};
 
 use crossbeam_queue::SegQueue;
 use crossbeam_utils::CachePadded;
 
-use super::gang::{self, Gang};
+use super::gang::Gang;
 use super::hatch::Hatch;
 use super::idle::Idle;
 use super::options::Options;
+use super::worker::{Worker, keep_successor};
 use crate::backend::{Command, WorkKind};
 use crate::kernel::LaneWidth;
 use crate::support::background::thread_refused;
-use crate::support::spin::{Record, spin};
 use crate::{Error, Result};
-
-/// Longer than waking the submitter takes, or the two could put each other to sleep for ever.
-const SPIN: Duration = Duration::from_micros(100);
 
 /// What a main thread has, since bodies are written as for one. Untouched pages cost nothing.
 const STACK: usize = 8 << 20;
 
-/// A worker that keeps up with a busy submitter fights it for every cache line, and both crawl.
-/// So one that runs dry looks away for this long, as long as that keeps bringing it a batch.
-const PAUSE: Duration = Duration::from_micros(6);
-const BATCH: usize = 4;
-
-thread_local! {
-    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
-}
+/// So many short tasks are worth a second thread after all.
+const BACKLOG: usize = 256;
 
 #[derive(Clone, Copy)]
 pub(super) enum Class {
@@ -48,7 +37,8 @@ pub(super) enum Class {
     Reserved,
 }
 
-const CLASSES: [Class; 4] = [Class::Task, Class::Launch, Class::Transfer, Class::Reserved];
+pub(super) const CLASSES: [Class; 4] =
+    [Class::Task, Class::Launch, Class::Transfer, Class::Reserved];
 
 pub(super) enum Job {
     Start(Command),
@@ -59,7 +49,7 @@ pub(super) enum Job {
 }
 
 #[derive(Default)]
-struct Queue {
+pub(super) struct Queue {
     jobs: SegQueue<Job>,
     limit: AtomicUsize,
     busy: CachePadded<AtomicUsize>,
@@ -72,18 +62,28 @@ impl Queue {
     }
 
     #[inline]
-    fn enter(&self) -> bool {
+    pub fn enter(&self) -> bool {
         let limit = self.limit.load(Relaxed);
         self.busy.fetch_update(SeqCst, SeqCst, |busy| (busy < limit).then_some(busy + 1)).is_ok()
     }
 
     #[inline]
-    fn take(&self) -> Option<Job> {
+    pub fn leave(&self) {
+        self.busy.fetch_sub(1, SeqCst);
+    }
+
+    #[inline]
+    pub fn is_waited_for(&self) -> bool {
+        !self.jobs.is_empty()
+    }
+
+    #[inline]
+    pub fn take(&self) -> Option<Job> {
         if self.jobs.is_empty() || !self.enter() {
             return None;
         }
         self.jobs.pop().or_else(|| {
-            self.busy.fetch_sub(1, SeqCst);
+            self.leave();
             None
         })
     }
@@ -91,8 +91,8 @@ impl Queue {
 
 pub(super) struct Crew {
     queues: [Queue; CLASSES.len()],
-    idle: Idle,
-    hatch: CachePadded<Hatch<(Class, Command)>>,
+    pub idle: Idle,
+    pub hatch: CachePadded<Hatch<(Class, Command)>>,
     pub width: LaneWidth,
     cores: usize,
     /// The threads that may run launches at once: no more than the host can.
@@ -131,10 +131,8 @@ impl Crew {
             (_, Some(cores)) if self.threads_of(cores) > 0 => Class::Reserved,
             _ => Class::Launch,
         };
-        // A worker that submits a successor is about to look in the queue, which it has in cache.
-        let refused =
-            if IS_WORKER.get() { Err((class, command)) } else { self.hatch.give((class, command)) };
-        if let Err((class, command)) = refused {
+        let job = keep_successor(self, (class, command)).or_else(|job| self.hatch.give(job));
+        if let Err((class, command)) = job {
             self.push(class, Job::Start(command));
         }
     }
@@ -160,12 +158,17 @@ impl Crew {
         !self.queue(class).jobs.is_empty() && !self.queue(class).has_room()
     }
 
-    /// Gives up the thread's place in `class`. A worker calls this just before it ends a
-    /// command: whoever sees the end and submits the next one then finds it searching.
+    /// One core is left to the submitter.
     #[inline]
-    pub fn leave(&self, class: Class) {
-        self.idle.begin_search();
-        self.queue(class).busy.fetch_sub(1, SeqCst);
+    pub fn has_core_to_spin_on(&self) -> bool {
+        self.idle.searchers() < self.launch_threads.max(2)
+    }
+
+    /// Returns `false` if the worker is to leave.
+    pub fn sleep(&self) -> bool {
+        let is_backed_up = || self.queues.iter().any(|it| it.jobs.len() > BACKLOG && it.has_room());
+        let is_busy = !self.queues.iter().all(|queue| queue.busy.load(Relaxed) == 0);
+        self.idle.sleep(is_busy, || self.has_work(), is_backed_up)
     }
 
     pub fn dismiss(&self) {
@@ -192,83 +195,24 @@ impl Crew {
     }
 
     #[inline]
-    fn queue(&self, class: Class) -> &Queue {
+    pub fn queue(&self, class: Class) -> &Queue {
         &self.queues[class as usize]
     }
 
     #[inline]
-    fn has_work(&self) -> bool {
+    pub fn has_work(&self) -> bool {
         self.queues.iter().any(|queue| !queue.jobs.is_empty() && queue.has_room())
     }
 
     #[inline]
-    fn pass_on(self: &Arc<Self>) {
+    pub fn pass_on(self: &Arc<Self>) {
         self.idle.notify(|| self.has_work(), || self.hire().is_ok());
     }
 
     fn hire(self: &Arc<Self>) -> io::Result<()> {
         let crew = self.clone();
         let thread = thread::Builder::new().name("outboard-emu".into()).stack_size(STACK);
-        thread.spawn(move || crew.work()).map(drop)
-    }
-
-    fn work(self: Arc<Self>) {
-        IS_WORKER.set(true);
-        let (spins, pauses) = (Record::new(), Record::new());
-        // One core is left to the submitter.
-        let most_spinners = (self.launch_threads - 1).max(1);
-        let mut jobs_since_pause = None;
-        for turn in (0..CLASSES.len()).cycle() {
-            // The queues take turns, which matters when the system refuses more threads.
-            let mut classes = (turn..turn + CLASSES.len()).map(|at| CLASSES[at % CLASSES.len()]);
-            if let Some((class, job)) = classes.find_map(|c| Some((c, self.queue(c).take()?))) {
-                if let Job::Start(command) = &job {
-                    command.prefetch();
-                }
-                jobs_since_pause = jobs_since_pause.map(|jobs: usize| jobs + 1);
-                self.run(class, job);
-                continue;
-            }
-            if let Some(jobs) = jobs_since_pause.take() {
-                pauses.note(jobs >= BATCH);
-            }
-            if self.idle.searchers() <= most_spinners && spins.allows_spin() {
-                if pauses.allows_spin() {
-                    spin(PAUSE, || false);
-                    jobs_since_pause = Some(0);
-                }
-                if spins.note(self.spin_for_work()) {
-                    continue;
-                }
-            }
-            if !self.idle.sleep(|| self.has_work()) {
-                return;
-            }
-        }
-    }
-
-    /// Whether any came. A command from the hatch is run here.
-    #[inline]
-    fn spin_for_work(self: &Arc<Self>) -> bool {
-        let mut is_hit = false;
-        let given =
-            self.hatch.receive(|is_full| is_hit = spin(SPIN, || is_full() || self.has_work()));
-        let Some((class, command)) = given else { return is_hit };
-        command.prefetch();
-        if self.queue(class).enter() {
-            self.run(class, Job::Start(command));
-        } else {
-            self.push(class, Job::Start(command));
-        }
-        true
-    }
-
-    /// The worker has entered `class`, and leaves it again.
-    #[inline]
-    fn run(self: &Arc<Self>, class: Class, job: Job) {
-        self.idle.end_search();
-        self.pass_on();
-        gang::serve(self, class, job);
+        thread.spawn(move || Worker::work(crew)).map(drop)
     }
 }
 

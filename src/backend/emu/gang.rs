@@ -9,9 +9,10 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use super::crew::{Class, Crew, Job};
+use super::crew::Job;
+use super::worker::Turn;
 use crate::Error;
-use crate::backend::HostRun;
+use crate::backend::{HostRun, WorkKind};
 use crate::function::UNKNOWN_COST;
 
 // Times are in nanoseconds.
@@ -24,6 +25,12 @@ const WORTH_SHARING: u64 = 25_000;
 
 /// A shorter chunk says more about cold caches than about the units.
 const WORTH_TRUSTING: u64 = 2_000;
+
+/// A task shorter than this costs less than passing it to another core.
+const SHORT_TASK: u32 = 1_000;
+
+/// Reading the clock would add much to a short task. A prime, so that no pattern hides from it.
+const TIMED_ONE_IN: usize = 17;
 
 /// Units may differ in cost, so a chunk is at most this many times the last one.
 const GROWTH: usize = 32;
@@ -67,40 +74,60 @@ impl Pace {
     }
 }
 
-/// Runs a job, and leaves its class.
+/// Whether the job is a task whose function has lately been over in no time.
 #[inline]
-pub(super) fn serve(crew: &Arc<Crew>, class: Class, job: Job) {
+pub(super) fn is_short(job: &Job) -> bool {
+    let Job::Start(command) = job else { return false };
+    let summary = command.operation().summary();
+    summary.kind == WorkKind::Task && summary.descriptor.unit_cost.load(Relaxed) < SHORT_TASK
+}
+
+/// Runs the worker's `number`th job, and leaves its class.
+#[inline]
+pub(super) fn serve(turn: Turn<'_>, job: Job, number: usize) {
     match job {
         Job::Start(command) => {
-            let threads = crew.threads_for(class, &command);
-            match command.start().and_then(|running| HostRun::new(running, crew.width, threads)) {
-                Some(run) => lead(crew, class, run, threads),
-                None => crew.leave(class),
+            let threads = turn.crew.threads_for(turn.class, &command);
+            match command
+                .start()
+                .and_then(|running| HostRun::new(running, turn.crew.width, threads))
+            {
+                Some(run) => lead(turn, run, threads, number),
+                None => turn.leave(),
             }
         }
-        Job::Resume(gang) => share(crew, class, *gang),
+        Job::Resume(gang) => share(turn, *gang),
         Job::Join(gang, worker) => match gang.upgrade() {
-            Some(gang) => take_turn(crew, class, gang, worker),
-            None => crew.leave(class),
+            Some(gang) => take_turn(turn, gang, worker),
+            None => turn.leave(),
         },
     }
 }
 
 /// Begins alone, so that a small command costs no sharing.
 #[inline]
-fn lead(crew: &Arc<Crew>, class: Class, run: HostRun, threads: usize) {
+fn lead(turn: Turn<'_>, run: HostRun, threads: usize, number: usize) {
     let units = run.units();
     let mut outcome = Ok(());
     if units == 1 {
+        let is_task = run.running().command().kind() == WorkKind::Task;
+        let pace = (is_task
+            && (unit_cost(&run).load(Relaxed) >= SHORT_TASK
+                || number.is_multiple_of(TIMED_ONE_IN)))
+        .then(Pace::new);
         // SAFETY: this is the only unit.
         outcome = unsafe { run.execute(0, 0..1) };
+        if let Some(mut pace) = pace {
+            pace.ran(1);
+            remember_cost(unit_cost(&run), pace.last_time);
+        }
     } else if units > 1 {
         // A few units may each be long. What they cost before says whether to wait and see.
         let mut time_left = u64::from(unit_cost(&run).load(Relaxed)).saturating_mul(units as u64);
         let (mut pace, mut done) = (Pace::new(), 0);
         loop {
             if time_left >= WORTH_SHARING {
-                return share(crew, class, Gang::new(run, threads, done));
+                return share(turn, Gang::new(run, threads, done));
             }
             let chunk = pace.next_chunk.min(units - done);
             // SAFETY: the units come up in order, on this thread alone.
@@ -116,27 +143,27 @@ fn lead(crew: &Arc<Crew>, class: Class, run: HostRun, threads: usize) {
         }
     }
     // SAFETY: the outcome is `Ok` only after the last unit.
-    unsafe { run.end(outcome, || crew.leave(class)) }
+    unsafe { run.end(outcome, || turn.leave()) }
 }
 
-fn share(crew: &Arc<Crew>, class: Class, gang: Gang) {
+fn share(turn: Turn<'_>, gang: Gang) {
     let gang = Arc::new(gang);
     // The invitations are weak, so that one still in the queue does not hold up the end.
     for worker in 1..gang.threads.min(gang.units_left()) {
-        crew.push(class, Job::Join(Arc::downgrade(&gang), worker));
+        turn.crew.push(turn.class, Job::Join(Arc::downgrade(&gang), worker));
     }
-    take_turn(crew, class, gang, 0);
+    take_turn(turn, gang, 0);
 }
 
 /// Runs chunks until none are left, or another command is waiting for the thread (rule 8).
-fn take_turn(crew: &Arc<Crew>, class: Class, gang: Arc<Gang>, worker: usize) {
+fn take_turn(turn: Turn<'_>, gang: Arc<Gang>, worker: usize) {
     let (mut pace, mut units_run, mut time) = (Pace::new(), 0, 0);
     while let Some(units) = gang.claim(pace.next_chunk) {
         let count = units.len();
         gang.execute(worker, units);
         pace.ran(count);
         (units_run, time) = (units_run + count as u64, time + pace.last_time);
-        if time >= CHUNK_TIME && crew.is_crowded(class) {
+        if time >= CHUNK_TIME && turn.crew.is_crowded(turn.class) {
             break;
         }
     }
@@ -145,12 +172,12 @@ fn take_turn(crew: &Arc<Crew>, class: Class, gang: Arc<Gang>, worker: usize) {
     }
     let (unfinished, invitation) = (gang.units_left() > 0, Arc::downgrade(&gang));
     match Arc::into_inner(gang) {
-        Some(gang) if gang.units_left() == 0 => return gang.end(|| crew.leave(class)),
-        Some(gang) => crew.push(class, Job::Resume(Box::new(gang))),
-        None if unfinished => crew.push(class, Job::Join(invitation, worker)),
+        Some(gang) if gang.units_left() == 0 => return gang.end(|| turn.leave()),
+        Some(gang) => turn.crew.push(turn.class, Job::Resume(Box::new(gang))),
+        None if unfinished => turn.crew.push(turn.class, Job::Join(invitation, worker)),
         None => {}
     }
-    crew.leave(class);
+    turn.leave();
 }
 
 fn unit_cost(run: &HostRun) -> &'static AtomicU32 {

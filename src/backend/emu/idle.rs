@@ -11,14 +11,18 @@
 //! Of two sequentially consistent fences one comes first. So either the submitter sees that
 //! nobody is searching and wakes a worker, or the searcher sees the work and passes the duty on.
 
+use std::sync::PoisonError;
+
 use crossbeam_utils::CachePadded;
 
+use super::standby::{Pass, Post, Standby, TICK};
 use crate::support::sync::{AtomicUsize, Condvar, Mutex, Relaxed, SeqCst, fence};
 
 #[derive(Default)]
 pub(super) struct Idle {
     /// Counts a woken or newly started worker from the moment that it is called for.
     searching: CachePadded<AtomicUsize>,
+    standby: CachePadded<Standby>,
     beds: Mutex<Beds>,
     bell: Condvar,
 }
@@ -29,6 +33,8 @@ struct Beds {
     sleeping: usize,
     /// Calls that no sleeper has answered yet.
     calls: usize,
+    /// The count with which the standby post was last left.
+    standby_count: usize,
     dismissed: bool,
 }
 
@@ -75,8 +81,27 @@ impl Idle {
         self.searching.fetch_sub(1, SeqCst);
     }
 
+    /// In place of `end_search`, for a task that should be over at once.
+    #[inline]
+    pub fn ask_to_stay_searching(&self) -> Option<Pass> {
+        self.standby.ask()
+    }
+
+    #[inline]
+    pub fn resume_search(&self, pass: Option<Pass>) {
+        if !pass.is_some_and(|pass| self.standby.hand_in(pass)) {
+            self.begin_search();
+        }
+    }
+
     /// Sleeps until there may be work, and returns as searching; or returns `false`, for good.
-    pub fn sleep(&self, has_work: impl FnOnce() -> bool) -> bool {
+    /// If others are awake, one sleeper stands by for them.
+    pub fn sleep(
+        &self,
+        others_are_busy: bool,
+        has_work: impl Fn() -> bool,
+        is_backed_up: impl Fn() -> bool,
+    ) -> bool {
         let mut beds = self.beds.lock();
         self.end_search();
         fence(SeqCst);
@@ -84,16 +109,46 @@ impl Idle {
             self.begin_search();
             return true;
         }
+        // loom has no timeouts; `a_short_task_that_blocks` plays the standby's part itself.
+        let is_wanted = (others_are_busy || self.searchers() > 0) && !cfg!(test);
+        let mut post = is_wanted.then(|| self.standby.take_post(beds.standby_count)).flatten();
         beds.sleeping += 1;
-        while beds.calls == 0 {
-            if beds.dismissed {
-                beds.sleeping -= 1;
-                return false;
+        while beds.calls == 0 && !beds.dismissed {
+            let Some(mut held) = post.take() else {
+                beds = self.bell.wait(beds).unwrap_or_else(PoisonError::into_inner);
+                continue;
+            };
+            beds = self.bell.wait_timeout(beds, TICK).unwrap_or_else(PoisonError::into_inner).0;
+            if self.standby.has_moved(&mut held) && !is_backed_up() {
+                post = Some(held);
+                continue;
             }
-            beds = self.bell.wait(beds).unwrap_or_else(std::sync::PoisonError::into_inner);
+            self.leave_post(held, &mut beds);
+            if beds.calls == 0 && has_work() {
+                beds.sleeping -= 1;
+                self.begin_search();
+                return true;
+            }
         }
-        beds.calls -= 1;
+        post.into_iter().for_each(|post| self.leave_post(post, &mut beds));
+        let Some(calls) = beds.calls.checked_sub(1) else {
+            beds.sleeping -= 1;
+            // A revoked pass may have left work with nobody searching.
+            let has_work = has_work();
+            has_work.then(|| self.begin_search());
+            return has_work;
+        };
+        beds.calls = calls;
         true
+    }
+
+    /// The caller must look for work afterwards, as after any `end_search`.
+    fn leave_post(&self, post: Post, beds: &mut Beds) {
+        beds.standby_count = self.standby.leave_post(post);
+        if beds.standby_count % 2 == 1 {
+            self.end_search();
+            fence(SeqCst);
+        }
     }
 
     /// Lets the workers leave once they run out of work.
@@ -141,7 +196,7 @@ mod models {
                         }
                         self.idle.begin_search();
                     }
-                    Err(_) if self.idle.sleep(|| self.has_work()) => {}
+                    Err(_) if self.idle.sleep(false, || self.has_work(), || false) => {}
                     Err(_) => return,
                 }
             }
@@ -172,6 +227,27 @@ mod models {
     #[test]
     fn work_offered_while_the_worker_falls_asleep() {
         every_job_is_taken(1);
+    }
+
+    /// The worker is counted as searching exactly once afterwards, whoever wins.
+    #[test]
+    fn a_short_task_that_blocks() {
+        loom::model(|| {
+            let idle = Arc::new(Idle::default());
+            idle.begin_search();
+            let post = idle.standby.take_post(0).unwrap();
+            let worker = thread::spawn({
+                let idle = idle.clone();
+                move || {
+                    let pass = idle.ask_to_stay_searching();
+                    pass.is_none().then(|| idle.end_search());
+                    idle.resume_search(pass);
+                }
+            });
+            idle.leave_post(post, &mut idle.beds.lock());
+            worker.join().unwrap();
+            assert_eq!(idle.searchers(), 1);
+        });
     }
 
     #[test]

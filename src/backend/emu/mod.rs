@@ -5,6 +5,8 @@ mod gang;
 mod hatch;
 mod idle;
 mod options;
+mod standby;
+mod worker;
 
 use std::sync::Arc;
 

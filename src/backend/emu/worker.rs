@@ -1,0 +1,146 @@
+//! What each of the device's threads does.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::crew::{CLASSES, Class, Crew, Job};
+use super::gang;
+use super::standby::Pass;
+use crate::backend::Command;
+use crate::support::spin::{Record, spin};
+
+/// Longer than waking the submitter takes, or the two could put each other to sleep for ever.
+const SPIN: Duration = Duration::from_micros(100);
+
+/// A worker that keeps up with a busy submitter fights it for every cache line, and both crawl.
+/// So one that runs dry looks away for this long, as long as that keeps bringing it a batch.
+const PAUSE: Duration = Duration::from_micros(8);
+const BATCH: usize = 4;
+
+/// How many successors in a row may go ahead of what is in the queues.
+const LONGEST_STREAK: u32 = 16;
+
+thread_local! {
+    /// The crew whose command this thread is ending, until the thread has a successor to run.
+    static ENDING_FOR: Cell<*const Crew> = const { Cell::new(std::ptr::null()) };
+    static SUCCESSOR: Cell<Option<(Class, Command)>> = const { Cell::new(None) };
+}
+
+/// Keeps a command for the current thread, if it is a worker that is about to be free.
+#[inline]
+pub(super) fn keep_successor(crew: &Crew, job: (Class, Command)) -> Result<(), (Class, Command)> {
+    if !std::ptr::eq(ENDING_FOR.get(), crew) {
+        return Err(job);
+    }
+    ENDING_FOR.set(std::ptr::null());
+    SUCCESSOR.set(Some(job));
+    Ok(())
+}
+
+/// A worker's place in one class, for one job.
+pub(super) struct Turn<'a> {
+    pub crew: &'a Arc<Crew>,
+    pub class: Class,
+    pass: Option<Pass>,
+}
+
+impl Turn<'_> {
+    /// A worker calls this just before it ends a command: whoever sees the end and submits the
+    /// next one then finds it searching.
+    #[inline]
+    pub fn leave(self) {
+        self.crew.idle.resume_search(self.pass);
+        self.crew.queue(self.class).leave();
+        ENDING_FOR.set(Arc::as_ptr(self.crew));
+    }
+}
+
+pub(super) struct Worker {
+    crew: Arc<Crew>,
+    spins: Record,
+    pauses: Record,
+    jobs_at_pause: Option<usize>,
+    jobs: usize,
+}
+
+impl Worker {
+    pub fn work(crew: Arc<Crew>) {
+        let (spins, pauses) = (Record::new(), Record::new());
+        let mut worker = Self { crew, spins, pauses, jobs_at_pause: None, jobs: 0 };
+        loop {
+            match worker.take_queued() {
+                Some((class, job)) => worker.run(class, job),
+                None if worker.spin() || worker.crew.sleep() => {}
+                None => return,
+            }
+        }
+    }
+
+    /// The queues take turns, which matters when the system refuses more threads.
+    #[inline]
+    fn take_queued(&self) -> Option<(Class, Job)> {
+        let mut classes = (0..CLASSES.len()).map(|at| CLASSES[(self.jobs + at) % CLASSES.len()]);
+        let (class, job) =
+            classes.find_map(|class| Some((class, self.crew.queue(class).take()?)))?;
+        if let Job::Start(command) = &job {
+            command.prefetch();
+        }
+        Some((class, job))
+    }
+
+    /// Runs a job of a class that the worker has entered, and then the successors that it frees.
+    #[inline]
+    fn run(&mut self, mut class: Class, mut job: Job) {
+        let crew = &self.crew;
+        for streak in (1..=LONGEST_STREAK).cycle() {
+            self.jobs = self.jobs.wrapping_add(1);
+            let pass = gang::is_short(&job).then(|| crew.idle.ask_to_stay_searching()).flatten();
+            if pass.is_none() {
+                crew.idle.end_search();
+                crew.pass_on();
+            }
+            gang::serve(Turn { crew, class, pass }, job, self.jobs);
+            ENDING_FOR.set(std::ptr::null());
+            let Some((next_class, command)) = SUCCESSOR.take() else { return };
+            (class, job) = (next_class, Job::Start(command));
+            let queue = crew.queue(class);
+            let must_queue = streak == LONGEST_STREAK && crew.has_work();
+            if must_queue || queue.is_waited_for() || !queue.enter() {
+                return crew.push(class, job);
+            }
+        }
+    }
+
+    /// Says whether work came. A command from the hatch is run here.
+    #[inline]
+    fn spin(&mut self) -> bool {
+        if let Some(jobs) = self.jobs_at_pause.take() {
+            self.pauses.note(self.jobs.wrapping_sub(jobs) >= BATCH);
+        }
+        let crew = &self.crew;
+        if !crew.has_core_to_spin_on() || !self.spins.allows_spin() {
+            return false;
+        }
+        if self.pauses.allows_spin() {
+            spin(PAUSE, || false);
+            self.jobs_at_pause = Some(self.jobs);
+            if crew.has_work() {
+                return self.spins.note(true);
+            }
+        }
+        let mut is_hit = false;
+        let wait =
+            |is_full: &dyn Fn() -> bool| is_hit = spin(SPIN, || is_full() || crew.has_work());
+        let Some((class, command)) = crew.hatch.receive(wait) else {
+            return self.spins.note(is_hit);
+        };
+        command.prefetch();
+        if crew.queue(class).enter() {
+            self.run(class, Job::Start(command));
+        } else {
+            crew.push(class, Job::Start(command));
+        }
+        self.spins.note(true)
+    }
+}

@@ -1,0 +1,94 @@
+//! New operations, built in place in the memory of finished ones.
+//!
+//! The allocator is slow at this pattern, in which hundreds are freed together, and so is moving
+//! a whole operation through each step of its builder.
+
+use std::cell::RefCell;
+use std::mem::MaybeUninit;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use super::op::Home;
+use super::{Node, Op, Plan};
+use crate::function::Descriptor;
+
+/// About 100 KB a thread.
+const MOST_SPARE: usize = 256;
+
+thread_local! {
+    static SPARE: RefCell<Vec<Arc<MaybeUninit<Node>>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// An operation that nobody else has seen yet, whose plan can still be changed.
+pub(crate) struct NewOp(Op);
+
+impl NewOp {
+    #[inline]
+    #[track_caller]
+    pub fn new(descriptor: &'static Descriptor) -> Self {
+        let memory = spare();
+        // SAFETY: nobody else has a count on the memory, and the write initialises it.
+        unsafe {
+            Arc::as_ptr(&memory).cast::<Node>().cast_mut().write(Node::new(Plan::new(descriptor)));
+            Self(memory.assume_init())
+        }
+    }
+
+    #[inline]
+    pub fn share(self) -> Op {
+        self.0
+    }
+
+    #[inline]
+    pub(super) fn share_at(mut self, home: Home) -> Op {
+        self.node().home = home.into();
+        self.0
+    }
+
+    #[inline]
+    fn node(&mut self) -> &mut Node {
+        // SAFETY: this is the only count on it.
+        unsafe { &mut *Arc::as_ptr(&self.0).cast_mut() }
+    }
+}
+
+impl Deref for NewOp {
+    type Target = Plan;
+
+    #[inline]
+    fn deref(&self) -> &Plan {
+        &self.0.plan
+    }
+}
+
+impl DerefMut for NewOp {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Plan {
+        &mut self.node().plan
+    }
+}
+
+fn spare() -> Arc<MaybeUninit<Node>> {
+    SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_else(Arc::new_uninit)
+}
+
+/// Drops a count on an operation, and keeps the memory if that was the last.
+#[inline]
+pub(super) fn recycle(mut op: Op) {
+    if Arc::get_mut(&mut op).is_none() {
+        return;
+    }
+    let node = Arc::into_raw(op).cast_mut();
+    // SAFETY: this was the only count. The node is dropped once, and the memory then has a type
+    // of the same layout that drops nothing.
+    let memory = unsafe {
+        node.drop_in_place();
+        Arc::from_raw(node.cast::<MaybeUninit<Node>>())
+    };
+    let _ = SPARE.try_with(|spare| {
+        let mut spare = spare.borrow_mut();
+        if spare.len() < MOST_SPARE {
+            spare.push(memory);
+        }
+    });
+}
