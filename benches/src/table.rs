@@ -11,6 +11,9 @@ const MI: usize = 1 << 20;
 
 /// The peers that are given ordinary scalar source.
 const PLAIN_PEERS: &[Side] = &[Rayon, RayonNative, OpenMpGcc, OpenMpClang, Pocl, PoclConda];
+/// With default flags LLVM may pack Mandelbrot's two squares into one vector, which slows rayon
+/// by half again. Its native build keeps that luck out of the ratio.
+const SCALAR_LOOP: &[Side] = &[Rayon, RayonNative];
 const POCL: &[Side] = &[Pocl, PoclConda];
 const AWAITABLE: &[Side] = &[RayonOneshot, SpawnBlocking];
 
@@ -102,19 +105,19 @@ fn data() -> Vec<Row> {
 }
 
 fn parallel() -> Vec<Row> {
-    let row = |title, case, size| {
-        Row::new("K4", title, case, size).goal(Goal::new(Parallel, &[Rayon], Ratio(1.0)))
+    let row = |title, case, size, peers| {
+        Row::new("K4", title, case, size).goal(Goal::new(Parallel, peers, Ratio(1.0)))
     };
     vec![
-        row("parallel, cheap items", "hash", 4 * MI),
-        row("parallel, uneven items", "mandelbrot", 512),
-        row("parallel, reduced", "dot", 4 * MI),
+        row("parallel, cheap items", "hash", 4 * MI, &[Rayon][..]),
+        row("parallel, uneven items", "mandelbrot", 512, SCALAR_LOOP),
+        row("parallel, reduced", "dot", 4 * MI, &[Rayon]),
     ]
 }
 
 fn lanes() -> Vec<Row> {
     let row = |title, case, size, ratio| {
-        let goal = Goal::new(Kernels, &[Rayon], RatioOnAvx512(ratio));
+        let goal = Goal::new(Kernels, SCALAR_LOOP, RatioOnAvx512(ratio));
         Row::new("lanes", title, case, size).tag(case).goal(goal)
     };
     vec![row("Mandelbrot, 1024²", "mandelbrot", KI, 20.0), row("blur, 512²", "blur", 512, 4.0)]

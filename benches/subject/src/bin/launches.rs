@@ -18,7 +18,7 @@ fn keep_busy() {
     awaited::keep_busy();
 }
 
-#[offload(parallel)]
+#[offload(kernel)]
 fn triad(b: &f32, c: &f32, #[out] out: &mut f32) {
     *out = b + TRIAD_SCALE * c;
 }
