@@ -139,17 +139,16 @@ impl<T: Pod + Send + Sync> Delivery<Buffer<T>> for Creation<T> {
     }
 }
 
-/// Copy-on-write, for a buffer made of an `Arc<[T]>` or `Bytes` that others still hold.
+/// Moves a buffer in host memory to a block of its own, of the same size, with this layout.
 #[cold]
-pub(super) fn make_writable<T: Pod + Send + Sync>(buffer: &mut Buffer<T>) -> Result<()> {
-    let shared = &buffer.held;
+pub(super) fn relocate(held: &mut Held, layout: Layout) -> Result<()> {
     // Zeroed, because `clear_poison` could show it after a failed copy.
-    let memory = Memory::Host(HostBlock::zeroed(layout_of::<T>(buffer.len))?);
-    let own = Held::new(&shared.scheduler, memory, shared.bytes, shared.take_claim());
-    own.replaces(shared);
-    let operands = [whole(shared, Use::Read), whole(&own, Use::Overwrite)];
+    let memory = Memory::Host(HostBlock::zeroed(layout)?);
+    let own = Held::new(&held.scheduler, memory, held.bytes, held.take_claim());
+    own.replaces(held);
+    let operands = [whole(held, Use::Read), whole(&own, Use::Overwrite)];
     // SAFETY: both are held here, and nobody else has the new one.
-    unsafe { copy::internally(named!("copy on write"), &own.scheduler, operands, None) };
-    buffer.held = own;
+    unsafe { copy::internally(named!("relocate"), &own.scheduler, operands, None) };
+    *held = own;
     Ok(())
 }

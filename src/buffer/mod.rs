@@ -83,22 +83,38 @@ impl<T: Pod + Send + Sync> Buffer<T> {
         map::into_bytes(self)
     }
 
-    /// The same memory as elements of another type.
+    /// The same bytes as elements of another type. They are copied only if they lie in host
+    /// memory that is not aligned for it, as an uploaded `Bytes` may.
     ///
-    /// Fails if the size or the alignment does not fit, and [`Error::take_input`] then gives the
-    /// buffer back. Memory that Outboard allocated is aligned for any primitive type.
-    pub fn cast<U: Pod + Send + Sync>(self) -> Result<Buffer<U>> {
-        let (bytes, name) = (self.held.bytes, std::any::type_name::<U>());
-        // A device's own allocations are aligned to at least this.
-        let address = self.held.host_address().map_or(256.max(align_of::<T>()), <*mut u8>::addr);
-        let why = if size_of::<U>() == 0 || !bytes.is_multiple_of(size_of::<U>()) {
-            format!("{bytes} bytes are not a whole number of `{name}`, of {} each", size_of::<U>())
-        } else if !address.is_multiple_of(align_of::<U>()) {
-            format!("its memory is not aligned to the {} bytes of `{name}`", align_of::<U>())
-        } else {
-            return Ok(Buffer::new(self.held, self.device, bytes / size_of::<U>()));
-        };
-        Err(Error::invalid(format!("cannot cast a buffer: {why}")).handing_back(self))
+    /// Fails if the size does not fit, and [`Error::take_input`] then gives the buffer back.
+    pub fn cast<U: Pod + Send + Sync>(mut self) -> Result<Buffer<U>> {
+        match self.fit::<U>() {
+            Ok(len) => Ok(Buffer::new(self.held, self.device, len)),
+            Err(error) => Err(error.handing_back(self)),
+        }
+    }
+
+    /// Aligns the memory for `U`, and says how many of those it holds.
+    fn fit<U>(&mut self) -> Result<usize> {
+        let (bytes, size, name) = (self.held.bytes, size_of::<U>(), std::any::type_name::<U>());
+        let refusal = |why: String| Err(Error::invalid(format!("cannot cast a buffer: {why}")));
+        if size == 0 || !bytes.is_multiple_of(size) {
+            return refusal(format!(
+                "{bytes} bytes are not a whole number of `{name}`, of {size} each"
+            ));
+        }
+        let (len, align) = (bytes / size, align_of::<U>());
+        match self.held.host_address() {
+            Some(start) if !start.addr().is_multiple_of(align) => {
+                self.held.check_leases(0..bytes, true)?;
+                create::relocate(&mut self.held, create::layout_of::<U>(len)).map(|()| len)
+            }
+            // A device's own allocations are aligned to at least this.
+            None if align > align_of::<T>().max(256) => {
+                refusal(format!("its memory is not aligned to the {align} bytes of `{name}`"))
+            }
+            _ => Ok(len),
+        }
     }
 
     #[inline]
@@ -108,8 +124,12 @@ impl<T: Pod + Send + Sync> Buffer<T> {
 
     #[inline]
     fn span_mut(&mut self) -> Span<'_, T> {
-        let writable = if self.held.is_read_only { create::make_writable(self) } else { Ok(()) };
-        self.span().unless(writable.err())
+        if !self.held.is_read_only {
+            return self.span();
+        }
+        // Copy on write, for an `Arc<[T]>` or `Bytes` that others still hold.
+        let copied = create::relocate(&mut self.held, create::layout_of::<T>(self.len));
+        self.span().unless(copied.err())
     }
 }
 
