@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bytes::Bytes;
-use outboard::{Device, ErrorKind, Item, Offload, Result, Rows, RowsMut, Signal, offload};
+use outboard::{
+    Device, ErrorKind, Item, Offload, Result, Rows, RowsMut, Scatter, Signal, Tally, offload,
+};
 
 #[offload]
 fn total(numbers: &[u8]) -> u64 {
@@ -186,4 +188,19 @@ fn the_futures_cross_threads() {
     is_shareable::<(outboard::Error, outboard::Event, outboard::Buffer<u8>, outboard::Mapped<u8>)>(
     );
     assert_eq!(futures::executor::block_on(total(&[1, 2])).unwrap(), 3);
+}
+
+#[tokio::test]
+async fn parallel_scatters_and_tallies() -> Result<()> {
+    #[offload(parallel)]
+    fn count(at: Item, last_digits: Tally<u32>, reversed: Scatter<u64>) {
+        last_digits.add(at.index % 10, 1);
+        reversed.set(reversed.len() - 1 - at.index, at.index as u64);
+    }
+
+    let (mut digits, mut reversed) = ([1; 10], vec![0; 100_000]);
+    count(&mut digits, &mut reversed).grid(100_000).await?;
+    assert_eq!(digits, [10_001; 10]);
+    assert!(reversed.into_iter().eq((0..100_000).rev()));
+    Ok(())
 }

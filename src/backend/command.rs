@@ -4,8 +4,10 @@ use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::function::{Body, Cancellation, Code, Descriptor, Kernel};
-use crate::support::cache::prefetch_shared;
+use crate::kernel::Slot;
 use crate::{Error, ErrorKind, Result};
 
 /// What a command does.
@@ -88,21 +90,29 @@ pub struct Position {
     pub number: u64,
 }
 
-/// The fixed facts of a command.
-pub(crate) struct Summary<'a> {
-    pub descriptor: &'static Descriptor,
-    pub label: Option<&'a str>,
-    pub kind: WorkKind,
-    pub grid: [usize; 3],
-    pub regions: usize,
-    pub stores: bool,
-    pub cores: Option<usize>,
-    pub pattern: &'a [u8],
-}
+pub(crate) type Slots = SmallVec<[Slot; 8]>;
 
 /// The scheduler's side of a command.
 pub(crate) trait Operation: Cancellation + Send {
-    fn summary(&self) -> Summary<'_>;
+    fn descriptor(&self) -> &'static Descriptor;
+    fn label(&self) -> Option<&str>;
+    fn kind(&self) -> WorkKind;
+    fn cores(&self) -> Option<usize>;
+    fn grid(&self) -> [usize; 3];
+    fn pattern(&self) -> &[u8];
+
+    /// How many regions the work has. If the result is stored, that region comes next.
+    fn regions(&self) -> usize;
+    fn stores(&self) -> bool;
+
+    /// Starts fetching the operation from its submitter's cache.
+    fn prefetch(&self);
+
+    /// Adds a slot for each region, unless one is out of the host's reach.
+    ///
+    /// # Safety
+    /// As for `region`.
+    unsafe fn add_slots(&self, slots: &mut Slots) -> bool;
 
     /// # Safety
     /// The operation has started and not ended, which keeps its buffers alive.
@@ -141,27 +151,29 @@ impl Command {
     /// Starts fetching the operation from its submitter's cache.
     #[inline]
     pub(crate) fn prefetch(&self) {
-        prefetch_shared(self.operation());
+        self.operation().prefetch();
     }
 
     /// The function's name, or the transfer's.
     pub fn name(&self) -> &'static str {
-        self.operation().summary().descriptor.name
+        self.operation().descriptor().name
     }
 
     /// What [`Offload::label`](crate::Offload::label) was given.
     pub fn label(&self) -> Option<&str> {
-        self.operation().summary().label
+        self.operation().label()
     }
 
     /// What the command does.
+    #[inline]
     pub fn kind(&self) -> WorkKind {
-        self.operation().summary().kind
+        self.operation().kind()
     }
 
     /// How many cores were reserved for the command's stream.
+    #[inline]
     pub fn cores(&self) -> Option<usize> {
-        self.operation().summary().cores
+        self.operation().cores()
     }
 
     /// Call this just before running the command. `None` means that it must not run, because
@@ -226,27 +238,28 @@ impl Running {
             Some(Code::Native(native)) => Work::Native(native),
             Some(_) => Work::Rust,
             None if self.0.kind() == WorkKind::Copy => Work::Copy,
-            None => Work::Fill(operation.summary().pattern),
+            None => Work::Fill(operation.pattern()),
         }
     }
 
     /// The width, height and depth of a launch. Any may be zero.
     pub fn grid(&self) -> [usize; 3] {
-        self.0.operation().summary().grid
+        self.0.operation().grid()
     }
 
     /// The memory that the work uses.
     pub fn regions(&self) -> impl ExactSizeIterator<Item = Region<'_>> {
         let operation = self.0.operation();
         // SAFETY: a `Running` is an operation that has started and not ended.
-        (0..operation.summary().regions).map(|index| unsafe { operation.region(index) })
+        (0..operation.regions()).map(|index| unsafe { operation.region(index) })
     }
 
     /// Where the result goes, if the launch has [`.store(..)`](crate::Offload::store).
+    #[inline]
     pub fn stored_result(&self) -> Option<Region<'_>> {
-        let summary = self.0.operation().summary();
+        let operation = self.0.operation();
         // SAFETY: as in `regions`.
-        summary.stores.then(|| unsafe { self.0.operation().region(summary.regions) })
+        operation.stores().then(|| unsafe { operation.region(operation.regions()) })
     }
 
     /// Whether nobody wants the result any more. Stop at the next chunk, and end the command

@@ -17,7 +17,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use command::{Access, Command, Place, Position, Region, Running, Work, WorkKind};
-pub(crate) use command::{Operation, Summary};
+pub(crate) use command::{Operation, Slots};
 pub use host::HostRun;
 pub use info::DeviceInfo;
 pub(crate) use open::list;

@@ -4,7 +4,7 @@
 mod context;
 mod kernel;
 mod parallel;
-mod reduce;
+pub mod reduce;
 pub mod slots;
 mod task;
 
@@ -16,11 +16,10 @@ pub use context::cancelled;
 pub(crate) use context::{Cancellation, inside_body, run_body};
 pub use kernel::{KernelCall, Values};
 pub use parallel::{Discard, Fold, Gather, ParallelCall};
-pub use reduce::Reducible;
 pub use task::{TaskCall, outcome};
 
 use crate::Result;
-use crate::kernel::{Frame, Program, Slot};
+use crate::kernel::{Frame, Program, Slot, TallyType};
 
 /// The facts about one `#[offload]` function that every call shares.
 pub struct Descriptor {
@@ -77,6 +76,9 @@ pub trait Task {
 pub trait Parallel: Sync {
     /// Makes room for the results, and says how many units the items are cut into.
     fn prepare(&mut self, items: usize) -> Result<usize>;
+
+    /// The element type of the region, if each thread is to add to a copy of its own.
+    fn tally_type(&self, region: usize) -> Option<TallyType>;
 
     /// Runs the items of `units`. If one unwinds, its index is left in `failed_item`.
     ///

@@ -7,7 +7,7 @@ use std::ptr;
 use std::sync::{Mutex, PoisonError};
 
 use super::{Body, Code, Parallel};
-use crate::kernel::{Frame, Item, Slot};
+use crate::kernel::{Frame, Item, Slot, TallyType};
 use crate::support::describe_bytes;
 use crate::{Error, ErrorKind, Result};
 
@@ -37,17 +37,18 @@ pub trait Items<R> {
 /// `SLOTS` is the number of regions. `POSITIONS` says whether the function takes an [`Item`].
 pub struct ParallelCall<F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool> {
     live: Option<(F, C)>,
+    tally_types: fn(usize) -> Option<TallyType>,
     output: Option<C::Output>,
 }
 
 impl<F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool>
     ParallelCall<F, C, R, SLOTS, POSITIONS>
 {
-    pub fn new(collect: C, call: F) -> Self
+    pub fn new(collect: C, tally_types: fn(usize) -> Option<TallyType>, call: F) -> Self
     where
         F: Fn(&[Slot; SLOTS], Item) -> R,
     {
-        Self { live: Some((call, collect)), output: None }
+        Self { live: Some((call, collect)), tally_types, output: None }
     }
 }
 
@@ -92,13 +93,26 @@ where
         self.live.as_mut().expect(RELEASED).1.prepare(items)
     }
 
+    fn tally_type(&self, region: usize) -> Option<TallyType> {
+        (self.tally_types)(region)
+    }
+
     unsafe fn run(&self, frame: Frame<'_>, units: Range<usize>, failed_item: &mut usize) {
         let (call, collect) = self.live.as_ref().expect(RELEASED);
-        // A copy on the stack, so that the optimiser knows that no store changes the slots.
         let slots = frame.slots.try_into().expect("one slot for each region");
-        let mut items = Loop::<F, SLOTS, POSITIONS> { call, slots, grid: frame.grid, failed_item };
-        // SAFETY: the caller's promise is the same.
-        unsafe { collect.run(units, &mut items) }
+        let items = Loop::<F, SLOTS, POSITIONS> { call, slots, grid: frame.grid, failed_item };
+        // SAFETY: the caller's promise is the same, and the processor has what is enabled.
+        unsafe {
+            #[cfg(all(
+                target_arch = "x86_64",
+                not(target_feature = "avx2"),
+                not(debug_assertions)
+            ))]
+            if is_x86_feature_detected!("avx2") {
+                return run_with_avx2(collect, units, items);
+            }
+            collect.run(units, &mut { items });
+        }
     }
 
     unsafe fn finish(&mut self) {
@@ -107,8 +121,18 @@ where
     }
 }
 
+/// Wider vectors for whatever of the body is inlined. Rust never fuses or reorders arithmetic,
+/// so the results are the same.
+#[cfg(all(target_arch = "x86_64", not(target_feature = "avx2"), not(debug_assertions)))]
+#[target_feature(enable = "avx2")]
+unsafe fn run_with_avx2<R>(collect: &impl Collect<R>, units: Range<usize>, items: impl Items<R>) {
+    // SAFETY: the caller's promise is the same.
+    unsafe { collect.run(units, &mut { items }) }
+}
+
 struct Loop<'a, F, const SLOTS: usize, const POSITIONS: bool> {
     call: &'a F,
+    /// A copy on the stack, so that the optimiser knows that no store changes the slots.
     slots: [Slot; SLOTS],
     grid: [usize; 3],
     failed_item: &'a mut usize,

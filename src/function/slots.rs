@@ -9,9 +9,9 @@
 
 use std::slice;
 
-use bytemuck::Zeroable;
+use bytemuck::{Pod, Zeroable};
 
-use crate::kernel::Slot;
+use crate::kernel::{Number, Scatter, Slot, Tally};
 
 /// The elements of the `row`th row. A whole slice is row 0.
 #[inline(always)]
@@ -60,4 +60,16 @@ pub unsafe fn element_out<T: Zeroable>(slot: &Slot, index: usize) -> &mut T {
 pub unsafe fn text(slot: &Slot) -> &str {
     // SAFETY: see the module's documentation. The bytes came from a `str`.
     unsafe { str::from_utf8_unchecked(row(slot, 0)) }
+}
+
+#[inline(always)]
+pub unsafe fn scatter<T: Pod>(slot: &Slot) -> Scatter<'_, T> {
+    // SAFETY: see the module's documentation.
+    unsafe { Scatter::from_slot(*slot) }
+}
+
+#[inline(always)]
+pub unsafe fn tally<T: Number>(slot: &Slot) -> Tally<'_, T> {
+    // SAFETY: see the module's documentation. Each thread has been given a slot of its own.
+    unsafe { Tally::from_slot(*slot) }
 }

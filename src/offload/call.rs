@@ -31,16 +31,18 @@ impl<'a> Call<'a> {
     ///
     /// # Safety
     /// Unless `access` is `Read`, `data` came from an exclusive borrow.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn bind<Seen, T: Part<Seen> + Send + Sync + 'static>(
         &mut self,
         name: &'static str,
-        data: Data<'a, T>,
+        mut data: Data<'a, T>,
         extent: Extent,
         access: Access,
     ) {
         // What is wrong with the argument itself comes before what follows from it.
-        data.error.iter().for_each(|error| self.0.refuse(error.clone()));
+        if let Some(error) = data.error.take() {
+            self.0.refuse(error);
+        }
         let elements = self.divide(name, data.len, T::COUNT, "chunks").unwrap_or(0);
         let (len, items) = match extent {
             Extent::Whole => (elements, None),
@@ -49,9 +51,9 @@ impl<'a> Call<'a> {
         };
         match (self.0.items, items) {
             (None, Some(items)) => self.0.items = Some((items, name)),
-            (Some((earlier, first)), Some(items)) if earlier != items => self.0.refuse(
-                Error::invalid(format!("`{first}` has {earlier} items, but `{name}` has {items}")),
-            ),
+            (Some(earlier), Some(items)) if earlier.0 != items => {
+                self.refuse_count(earlier, (items, name))
+            }
             _ => {}
         }
         let usage = match access {
@@ -66,12 +68,24 @@ impl<'a> Call<'a> {
     #[inline]
     fn divide(&mut self, name: &str, len: usize, size: usize, pieces: &str) -> Option<usize> {
         if !len.is_multiple_of(size) {
-            let message =
-                format!("`{name}` has {len} elements, which do not make whole {pieces} of {size}");
-            self.0.refuse(Error::invalid(message));
+            self.refuse_remainder(name, len, size, pieces);
             return None;
         }
         len.checked_div(size)
+    }
+
+    #[cold]
+    fn refuse_remainder(&mut self, name: &str, len: usize, size: usize, pieces: &str) {
+        let message =
+            format!("`{name}` has {len} elements, which do not make whole {pieces} of {size}");
+        self.0.refuse(Error::invalid(message));
+    }
+
+    #[cold]
+    fn refuse_count(&mut self, (earlier, first): (usize, &str), (items, name): (usize, &str)) {
+        self.0.refuse(Error::invalid(format!(
+            "`{first}` has {earlier} items, but `{name}` has {items}"
+        )));
     }
 
     /// # Safety

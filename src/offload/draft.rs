@@ -71,8 +71,21 @@ impl Draft {
     }
 
     /// Adds an operand that the function sees as `len` long.
-    #[inline]
+    #[inline(always)]
     pub fn bind<T: Send + Sync + 'static>(&mut self, data: Data<'_, T>, len: usize, usage: Use) {
+        match data {
+            Data { origin: Origin::Buffer(held, start), len: elements, error: None } => {
+                let bytes = start..start + elements * size_of::<T>();
+                self.plan.operands.push(Operand::in_buffer(held, bytes, len, usage));
+                // There is nothing in it to drop, which the optimiser cannot see.
+                std::mem::forget(data);
+            }
+            _ => self.bind_any(data, len, usage),
+        }
+    }
+
+    #[inline(never)]
+    fn bind_any<T: Send + Sync + 'static>(&mut self, data: Data<'_, T>, len: usize, usage: Use) {
         let bytes = data.len * size_of::<T>();
         if let Some(error) = data.error {
             self.refuse(error);

@@ -17,8 +17,7 @@ const STOPPED_SPINNING: u8 = u8::MAX;
 const FAIR_SHARE: u32 = 512;
 pub(super) const SUBMIT: u32 = 2;
 pub(super) const AWAIT: u32 = 4;
-const LOOKS_PER_UNIT: u32 = 1;
-const SPACING: u32 = 4;
+const PAUSES_PER_LOOK: u32 = 2;
 
 thread_local! {
     static RECORD: Record = const { Record::new() };
@@ -73,9 +72,8 @@ fn poll_with_spins(owner: &mut Owner, cx: &Context<'_>, has_company: bool) -> Po
         let mut looks = 0;
         let is_hit = spin(SPIN, || {
             looks += 1;
-            for _ in 0..SPACING {
-                std::hint::spin_loop();
-            }
+            // Each look takes the line away from the worker, which is still writing to it.
+            (0..PAUSES_PER_LOOK).for_each(|_| std::hint::spin_loop());
             owner.op().state().is_decided()
         });
         owner.spins += 1;
@@ -85,7 +83,7 @@ fn poll_with_spins(owner: &mut Owner, cx: &Context<'_>, has_company: bool) -> Po
             return Poll::Pending;
         }
         if RECORD.with(|record| record.note(is_hit)) {
-            SPENT.set(SPENT.get() + looks / LOOKS_PER_UNIT);
+            SPENT.set(SPENT.get() + looks);
             return Poll::Ready(());
         }
     }

@@ -21,7 +21,7 @@ use crate::{Error, ErrorKind, Result};
 pub(super) struct Ready {
     /// Mostly there is just one.
     first: Option<(Op, Next)>,
-    rest: VecDeque<(Op, Next)>,
+    rest: Option<VecDeque<(Op, Next)>>,
 }
 
 enum Next {
@@ -36,7 +36,13 @@ impl Ready {
     /// No lock may be held.
     #[inline]
     pub fn run(&mut self) {
-        while let Some((op, next)) = self.first.take().or_else(|| self.rest.pop_front()) {
+        if self.first.is_some() {
+            self.run_all();
+        }
+    }
+
+    fn run_all(&mut self) {
+        while let Some((op, next)) = self.first.take().or_else(|| self.rest.as_mut()?.pop_front()) {
             match next {
                 Next::Admit => {
                     wake(op.links.lock());
@@ -51,10 +57,10 @@ impl Ready {
 
     #[inline]
     fn push(&mut self, op: Op, next: Next) {
-        if self.first.is_none() && self.rest.is_empty() {
+        if self.first.is_none() && self.rest.as_ref().is_none_or(|rest| rest.is_empty()) {
             self.first = Some((op, next));
         } else {
-            self.rest.push_back((op, next));
+            self.rest.get_or_insert_default().push_back((op, next));
         }
     }
 

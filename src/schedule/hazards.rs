@@ -3,7 +3,6 @@
 //! Only the latest users are remembered. Each of them waits for those that it replaced, so to
 //! follow the latest is to follow all.
 
-use std::mem;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -26,19 +25,37 @@ impl Users {
         self.writer.iter().chain(&self.readers)
     }
 
+    #[inline]
     fn is_pending(&self) -> bool {
-        self.all().any(|op| !op.is_done())
+        self.writer.as_ref().is_some_and(|op| !op.is_done())
+            || self.readers.iter().any(|op| !op.is_done())
     }
 
     #[inline]
     fn add_reader(&mut self, op: &Op, follow: &mut impl FnMut(&Op)) {
-        self.writer.iter().for_each(follow);
+        if let Some(writer) = &self.writer {
+            follow(writer);
+        }
         if self.readers.len() == self.readers.capacity() {
-            self.readers.retain(|reader| !reader.is_done());
-            // Room for as many again, or a nearly full list would be swept at every read.
-            self.readers.reserve(self.readers.len());
+            self.sweep_readers();
         }
         self.readers.push(op.clone());
+    }
+
+    fn sweep_readers(&mut self) {
+        self.readers.retain(|reader| !reader.is_done());
+        // Room for as many again, or a nearly full list would be swept at every read.
+        self.readers.reserve(self.readers.len());
+    }
+
+    #[inline]
+    fn replace_by_writer(&mut self, op: &Op, follow: &mut impl FnMut(&Op)) {
+        if let Some(writer) = self.writer.replace(op.clone()) {
+            follow(&writer);
+        }
+        while let Some(reader) = self.readers.pop() {
+            follow(&reader);
+        }
     }
 }
 
@@ -54,11 +71,16 @@ impl Hazards {
     /// Records a read, and calls `follow` with each operation that must come before it.
     #[inline]
     pub fn read(&mut self, range: Range<usize>, op: &Op, mut follow: impl FnMut(&Op)) {
+        match self.ranges.exactly(&range) {
+            Some(users) => users.add_reader(op, &mut follow),
+            None => self.read_new_range(range, op, &mut follow),
+        }
+    }
+
+    #[inline(never)]
+    fn read_new_range(&mut self, range: Range<usize>, op: &Op, mut follow: &mut dyn FnMut(&Op)) {
         if range.is_empty() {
             return self.of_nothing.add_reader(op, &mut follow);
-        }
-        if let Some(users) = self.ranges.exactly(&range) {
-            return users.add_reader(op, &mut follow);
         }
         let only_this_reader =
             || Users { writer: None, readers: [op.clone()].into_iter().collect() };
@@ -72,29 +94,41 @@ impl Hazards {
         self.ranges.insert(covered..range.end, only_this_reader());
     }
 
-    /// Records a write, likewise. If `undoable`, returns the pending users that it replaced.
+    /// Records a write, likewise. The pending users that it replaces are given to `undo`.
     #[inline]
     pub fn write(
         &mut self,
         range: Range<usize>,
         op: &Op,
-        undoable: bool,
+        mut undo: Option<&mut Replaced>,
         mut follow: impl FnMut(&Op),
-    ) -> Replaced {
-        if range.is_empty() {
-            self.read(range, op, follow);
-            return Vec::new();
+    ) {
+        let Some(users) = self.ranges.exactly(&range) else {
+            return self.write_new_range(range, op, undo, &mut follow);
+        };
+        if let Some(undo) = undo.take_if(|_| users.is_pending()) {
+            undo.push((range, users.clone()));
         }
-        let only_this_writer = Users { writer: Some(op.clone()), readers: SmallVec::new() };
-        if let Some(users) = self.ranges.exactly(&range) {
-            let earlier = mem::replace(users, only_this_writer);
-            earlier.all().for_each(follow);
-            return if undoable && earlier.is_pending() { vec![(range, earlier)] } else { vec![] };
+        users.replace_by_writer(op, &mut follow);
+    }
+
+    #[inline(never)]
+    fn write_new_range(
+        &mut self,
+        range: Range<usize>,
+        op: &Op,
+        undo: Option<&mut Replaced>,
+        follow: &mut dyn FnMut(&Op),
+    ) {
+        if range.is_empty() {
+            return self.read_new_range(range, op, follow);
         }
         let replaced = self.take_pending(range.clone());
-        replaced.iter().flat_map(|(_, users)| users.all()).for_each(&mut follow);
-        self.ranges.insert(range, only_this_writer);
-        if undoable { replaced } else { Vec::new() }
+        replaced.iter().flat_map(|(_, users)| users.all()).for_each(follow);
+        self.ranges.insert(range, Users { writer: Some(op.clone()), readers: SmallVec::new() });
+        if let Some(undo) = undo {
+            *undo = replaced;
+        }
     }
 
     pub fn forget(&mut self, range: Range<usize>) {

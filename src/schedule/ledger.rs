@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::recycle::recycle;
 use super::{Op, State};
 use crate::Error;
-use crate::support::cache::prefetch_shared;
+use crate::backend::Operation;
 
 /// Submissions between looks at the oldest entries. Those are cold in this core's cache, and
 /// cheaper to fetch together.
@@ -95,7 +95,7 @@ impl Ledger {
         // What has not finished is left in the device's cache.
         for _ in 0..2 {
             if self.entries.get(TIDY_EVERY).is_some_and(|(_, op)| op.is_done()) {
-                self.entries.iter().take(TIDY_EVERY).for_each(|(_, op)| prefetch_shared(&**op));
+                self.entries.iter().take(TIDY_EVERY).for_each(|(_, op)| op.prefetch());
                 self.drop_finished_front(TIDY_EVERY);
             }
         }

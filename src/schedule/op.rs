@@ -19,9 +19,10 @@ use smallvec::SmallVec;
 
 use super::flow::{self, Ready};
 use super::{Plan, Scheduler, Step};
-use crate::backend::{Operation, Place, Position, Region, Summary, WorkKind};
-use crate::function::{Body, Cancellation};
-use crate::support::cache::prefetch_shared_at;
+use crate::backend::{Operation, Place, Position, Region, Slots, WorkKind};
+use crate::function::{Body, Cancellation, Descriptor};
+use crate::kernel::Slot;
+use crate::support::cache::prefetch_shared;
 use crate::support::sync::{AcqRel, Acquire, AtomicU32, Mutex, Relaxed};
 use crate::{Error, ErrorKind, Result};
 
@@ -122,7 +123,7 @@ pub(super) struct Edge {
 
 #[derive(Default)]
 pub(super) struct Links {
-    pub successors: SmallVec<[Edge; 1]>,
+    pub successors: SmallVec<[Edge; 4]>,
     pub owner: Option<Waker>,
     pub error: Option<Error>,
     pub rare: Option<Box<RareLinks>>,
@@ -259,8 +260,12 @@ impl Node {
     #[inline]
     pub(super) unsafe fn check_inputs(&self) -> Result<()> {
         // SAFETY: a started operation cannot be withdrawn from its buffers' order.
-        let mut inputs = unsafe { self.plan.buffers() }.filter(|(.., usage)| usage.reads());
-        inputs.try_for_each(|(storage, range, _)| storage.check_poison(range))
+        for (storage, range, usage) in unsafe { self.plan.buffers() } {
+            if storage.has_poison() && usage.reads() {
+                storage.check_poison(range)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -272,25 +277,59 @@ impl Cancellation for Node {
 }
 
 impl Operation for Node {
-    fn summary(&self) -> Summary<'_> {
-        let Plan { descriptor, step, grid, store, operands, label, .. } = &self.plan;
-        let (kind, pattern) = match step {
-            Step::Call(kind) => (*kind, &[][..]),
-            Step::Fill(pattern) => (WorkKind::Fill, &**pattern),
-            Step::Copy | Step::Wait => (WorkKind::Copy, &[][..]),
-        };
-        Summary {
-            descriptor,
-            label: label.as_deref(),
-            kind,
-            grid: *grid,
-            regions: operands.len() - usize::from(store.is_some()),
-            stores: store.is_some(),
-            cores: self.home.get().map(|home| home.cores as usize).filter(|cores| *cores > 0),
-            pattern,
+    fn descriptor(&self) -> &'static Descriptor {
+        self.plan.descriptor
+    }
+
+    fn label(&self) -> Option<&str> {
+        self.plan.label.as_deref()
+    }
+
+    fn kind(&self) -> WorkKind {
+        match self.plan.step {
+            Step::Call(kind) => kind,
+            Step::Fill(_) => WorkKind::Fill,
+            Step::Copy | Step::Wait => WorkKind::Copy,
         }
     }
 
+    fn cores(&self) -> Option<usize> {
+        self.home.get().map(|home| home.cores as usize).filter(|cores| *cores > 0)
+    }
+
+    fn grid(&self) -> [usize; 3] {
+        self.plan.grid
+    }
+
+    fn pattern(&self) -> &[u8] {
+        if let Step::Fill(pattern) = &self.plan.step { pattern } else { &[] }
+    }
+
+    fn regions(&self) -> usize {
+        self.plan.operands.len() - usize::from(self.stores())
+    }
+
+    fn stores(&self) -> bool {
+        self.plan.store.is_some()
+    }
+
+    fn prefetch(&self) {
+        prefetch_shared::<Self>(std::ptr::from_ref(self).addr());
+    }
+
+    unsafe fn add_slots(&self, slots: &mut Slots) -> bool {
+        (0..self.regions()).all(|index| {
+            // SAFETY: the caller's promise is the same.
+            let Region { place: Place::Host(ptr), len, .. } = (unsafe { self.region(index) })
+            else {
+                return false;
+            };
+            slots.push(Slot { ptr, len });
+            true
+        })
+    }
+
+    #[inline]
     unsafe fn region(&self, index: usize) -> Region<'_> {
         let operand = &self.plan.operands[index];
         // SAFETY: a started operation is in its buffers' order.
@@ -316,7 +355,7 @@ impl Operation for Node {
     }
 
     fn start(&self) -> Result<()> {
-        prefetch_shared_at(self.upcoming.load(Relaxed), size_of::<Self>());
+        prefetch_shared::<Self>(self.upcoming.load(Relaxed));
         if !self.try_start() {
             return Err(Error::new(ErrorKind::Cancelled, "was stopped"));
         }

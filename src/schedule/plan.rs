@@ -124,7 +124,7 @@ pub(crate) struct Plan {
     /// Copies the body's result to the last operand.
     pub store: Option<unsafe fn(&mut dyn Any, *mut u8)>,
     pub(super) payload: UnsafeCell<Payload>,
-    pub operands: SmallVec<[Operand; 3]>,
+    pub operands: SmallVec<[Operand; 4]>,
     pub call_site: &'static Location<'static>,
     pub label: Option<Arc<str>>,
 }

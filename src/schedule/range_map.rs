@@ -3,36 +3,47 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// Each entry is keyed by its start, and holds its end.
-pub(super) struct RangeMap<V>(BTreeMap<usize, (usize, V)>);
+pub(super) struct RangeMap<V> {
+    /// Most buffers are only ever used whole, so a lone entry is kept out of the tree.
+    lone: Option<(Range<usize>, V)>,
+    /// Each entry is keyed by its start, and holds its end. Empty while there is a lone entry.
+    tree: BTreeMap<usize, (usize, V)>,
+}
 
 impl<V> Default for RangeMap<V> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self { lone: None, tree: BTreeMap::new() }
     }
 }
 
 impl<V: Clone> RangeMap<V> {
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.tree.len() + usize::from(self.lone.is_some())
     }
 
     pub fn values(&self) -> impl Iterator<Item = &V> {
-        self.0.values().map(|(_, value)| value)
+        self.lone.iter().map(|(_, value)| value).chain(self.tree.values().map(|(_, value)| value))
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&V) -> bool) {
-        self.0.retain(|_, (_, value)| keep(value));
+        self.plant();
+        self.tree.retain(|_, (_, value)| keep(value));
     }
 
     /// The value of exactly this range: the usual case, and the quick one.
     #[inline]
     pub fn exactly(&mut self, range: &Range<usize>) -> Option<&mut V> {
-        self.0.get_mut(&range.start).filter(|(end, _)| *end == range.end).map(|(_, value)| value)
+        match &mut self.lone {
+            Some((lone, value)) => (lone == range).then_some(value),
+            None => {
+                self.tree.get_mut(&range.start).filter(|it| it.0 == range.end).map(|it| &mut it.1)
+            }
+        }
     }
 
-    pub fn any_within(&self, range: Range<usize>) -> Option<&V> {
-        let (_, (end, value)) = self.0.range(..range.end).next_back()?;
+    pub fn any_within(&mut self, range: Range<usize>) -> Option<&V> {
+        self.plant();
+        let (_, (end, value)) = self.tree.range(..range.end).next_back()?;
         (*end > range.start && !range.is_empty()).then_some(value)
     }
 
@@ -41,25 +52,37 @@ impl<V: Clone> RangeMap<V> {
         if range.is_empty() {
             return Vec::new();
         }
+        self.plant();
         self.split(range.start);
         self.split(range.end);
-        let taken = self.0.extract_if(range, |_, _| true);
+        let taken = self.tree.extract_if(range, |_, _| true);
         taken.map(|(start, (end, value))| (start..end, value)).collect()
     }
 
     /// Nothing may lie within `range`.
     pub fn insert(&mut self, range: Range<usize>, value: V) {
-        if !range.is_empty() {
-            self.0.insert(range.start, (range.end, value));
+        match (range.is_empty(), self.len()) {
+            (true, _) => {}
+            (_, 0) => self.lone = Some((range, value)),
+            _ => {
+                self.plant();
+                self.tree.insert(range.start, (range.end, value));
+            }
+        }
+    }
+
+    fn plant(&mut self) {
+        if let Some((range, value)) = self.lone.take() {
+            self.tree.insert(range.start, (range.end, value));
         }
     }
 
     fn split(&mut self, at: usize) {
-        if let Some((_, (end, value))) = self.0.range_mut(..at).next_back()
+        if let Some((_, (end, value))) = self.tree.range_mut(..at).next_back()
             && *end > at
         {
             let rest = (std::mem::replace(end, at), value.clone());
-            self.0.insert(at, rest);
+            self.tree.insert(at, rest);
         }
     }
 }

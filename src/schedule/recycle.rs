@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::op::Home;
 use super::{Node, Op, Plan};
@@ -41,7 +41,7 @@ impl NewOp {
 
     #[inline]
     pub(super) fn share_at(mut self, home: Home) -> Op {
-        self.node().home = home.into();
+        self.node().home = OnceLock::from(home);
         self.0
     }
 

@@ -82,13 +82,15 @@ impl Storage {
         self.owned.lock().1.take()
     }
 
+    #[inline]
+    pub(super) fn has_poison(&self) -> bool {
+        self.is_poisoned.load(Acquire)
+    }
+
     /// Poison is read and written only by an operation whose turn it is, so what it finds is
     /// what the operations submitted before it left (rule 5).
-    #[inline]
+    #[cold]
     pub(super) fn check_poison(&self, range: Range<usize>) -> Result<()> {
-        if !self.is_poisoned.load(Acquire) {
-            return Ok(());
-        }
         self.poison.lock().any_within(range).map_or(Ok(()), |cause| {
             let message = "reads data that a failed operation was to write";
             Err(Error::new(ErrorKind::Poisoned, message).caused_by(cause))
@@ -110,7 +112,7 @@ impl Storage {
 
     #[inline]
     pub(super) fn heal(&self, range: Range<usize>) {
-        if self.is_poisoned.load(Acquire) {
+        if self.has_poison() {
             let mut poison = self.poison.lock();
             poison.take(range);
             self.is_poisoned.store(poison.len() > 0, Release);
@@ -119,11 +121,14 @@ impl Storage {
 
     #[inline]
     pub fn check_leases(&self, range: Range<usize>, exclusive: bool) -> Result<()> {
+        let is_free = self.lease_count.load(Acquire) == 0 && self.replaced.get().is_none();
+        if is_free { Ok(()) } else { self.search_leases(range, exclusive) }
+    }
+
+    #[cold]
+    fn search_leases(&self, range: Range<usize>, exclusive: bool) -> Result<()> {
         if let Some(replaced) = self.replaced.get().and_then(Weak::upgrade) {
             replaced.check_leases(range.clone(), exclusive)?;
-        }
-        if self.lease_count.load(Acquire) == 0 {
-            return Ok(());
         }
         let leases = self.leases.lock();
         let mut overlapping = leases

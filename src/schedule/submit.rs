@@ -80,7 +80,9 @@ impl Scheduler {
             Ok(()) => {
                 // SAFETY: the caller's promise is the same.
                 unsafe { self.follow_buffers(op, mode, &mut undo, &mut ready) };
-                self.follow_events(op, after, &mut ready);
+                if !after.is_empty() {
+                    self.follow_events(op, after, &mut ready);
+                }
             }
             // SAFETY: the caller's promise is the same.
             Err(refusal) => unsafe { self.refuse(op, mode, refusal, &mut ready) },
@@ -145,8 +147,9 @@ impl Scheduler {
             let follow = |earlier: &Op| self.follow(earlier, op, ready);
             let mut hazards = storage.hazards.lock();
             if usage.excludes_readers() {
-                let replaced =
-                    hazards.write(range, op, mode == Mode::Awaited && usage.writes(), follow);
+                let mut replaced = Replaced::new();
+                let is_undoable = mode == Mode::Awaited && usage.writes();
+                hazards.write(range, op, is_undoable.then_some(&mut replaced), follow);
                 if !replaced.is_empty() {
                     undo.0.push((outputs, replaced));
                 }
@@ -157,7 +160,7 @@ impl Scheduler {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn follow(&self, earlier: &Op, op: &Op, ready: &mut Ready) {
         if !earlier.is_done() {
             link(earlier, op, self.wait_for(earlier), false, ready);
@@ -165,7 +168,6 @@ impl Scheduler {
     }
 
     /// An operation of the same device is waited for as a buffer's user is, on the device.
-    #[inline]
     fn follow_events(self: &Arc<Self>, op: &Op, after: &[Op], ready: &mut Ready) {
         let mut outside = SmallVec::<[&Op; 4]>::new();
         for event in after {
@@ -199,7 +201,7 @@ impl Scheduler {
                 storage
                     .hazards
                     .lock()
-                    .write(range, op, false, |earlier| self.follow(earlier, op, ready));
+                    .write(range, op, None, |earlier| self.follow(earlier, op, ready));
             }
         }
         flow::abort(op, refusal, ready);

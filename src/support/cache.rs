@@ -2,17 +2,13 @@
 
 const LINE: usize = 64;
 
-/// Asks for the lines of `value`, and of an `Arc`'s counts before it, ready to be written.
+/// Asks, ready to be written, for the lines of a `T` in an `Arc` at this address. The value may
+/// be gone by now, and address 0 stands for none.
 #[inline]
-pub fn prefetch_shared<T: ?Sized>(value: &T) {
-    prefetch_shared_at(std::ptr::from_ref(value).addr(), size_of_val(value));
-}
-
-/// The same for a value that may be gone by now. Address 0 stands for none.
-#[inline]
-pub fn prefetch_shared_at(address: usize, size: usize) {
-    if let Some(start) = address.checked_sub(2 * size_of::<usize>()) {
-        (0..size + LINE).step_by(LINE).for_each(|offset| prefetch(start + offset));
+pub fn prefetch_shared<T>(address: usize) {
+    const COUNTS: usize = 2 * size_of::<usize>();
+    if let Some(start) = address.checked_sub(COUNTS) {
+        (0..=(COUNTS + size_of::<T>()) / LINE).for_each(|line| prefetch(start + line * LINE));
     }
 }
 

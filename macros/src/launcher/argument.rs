@@ -9,7 +9,7 @@ use syn::{Ident, Pat, Path, Type, WherePredicate, parse_quote};
 use super::{borrow_lifetime, hidden};
 use crate::function::Function;
 use crate::options::Form;
-use crate::param::{Access, Param, Role, ungrouped};
+use crate::param::{Access, Param, Role, last_segment, ungrouped};
 
 pub struct Argument<'a> {
     pub param: &'a Param,
@@ -136,10 +136,19 @@ impl<'a> Argument<'a> {
     }
 }
 
+fn atomic_name(atomic: &Type) -> &Ident {
+    &last_segment(atomic).expect("an atomic is recognised by its name").ident
+}
+
+/// The real thing, so that a type that only has an atomic's name is a mismatch.
+pub fn standard_atomic(atomic: &Type) -> Type {
+    let name = atomic_name(atomic);
+    parse_quote!(::core::sync::atomic::#name)
+}
+
 /// `u32` for `AtomicU32`.
 fn plain_of(atomic: &Type) -> Type {
-    let Type::Path(path) = ungrouped(atomic) else { return atomic.clone() };
-    let name = path.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
-    let plain = Ident::new(&name.trim_start_matches("Atomic").to_lowercase(), atomic.span());
-    parse_quote!(#plain)
+    let plain = atomic_name(atomic).to_string().trim_start_matches("Atomic").to_lowercase();
+    let plain = Ident::new(&plain, atomic.span());
+    parse_quote!(::core::primitive::#plain)
 }

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 
-use super::argument::Argument;
+use super::argument::{Argument, standard_atomic};
 use super::{hidden, turbofish};
 use crate::function::Function;
 use crate::options::{Form, Reduce};
@@ -59,26 +59,34 @@ fn task(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream>
 fn parallel(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
     let krate = &function.options.krate;
     let private = quote!(#krate::__private);
-    let builtin = |identity, combine| {
-        let output = &function.output;
-        let reducible = quote_spanned!(output.span()=> <#output as #private::Reducible>);
-        quote!(#private::Fold::new(|| #reducible::#identity, #reducible::#combine))
+    let builtin = |operation: TokenStream| {
+        let (output, reduce) = (&function.output, quote!(#private::reduce));
+        let generics = quote_spanned!(output.span()=> ::<{ #reduce::#operation }, #output>);
+        quote!(#private::Fold::new(#reduce::identity #generics, #reduce::combine #generics))
     };
     let collect = match (&function.options.reduce, &function.output) {
         (None, None) => quote!(#private::Discard),
         (None, Some(_)) => quote!(#private::Gather::default()),
-        (Some(Reduce::Sum), _) => builtin(quote!(SUM_IDENTITY), quote!(sum)),
-        (Some(Reduce::Min), _) => builtin(quote!(MIN_IDENTITY), quote!(min)),
-        (Some(Reduce::Max), _) => builtin(quote!(MAX_IDENTITY), quote!(max)),
+        (Some(Reduce::Sum), _) => builtin(quote!(SUM)),
+        (Some(Reduce::Min), _) => builtin(quote!(MIN)),
+        (Some(Reduce::Max), _) => builtin(quote!(MAX)),
         (Some(Reduce::Custom { combine, identity }), _) => {
             quote!(#private::Fold::new(|| #identity, #combine))
         }
     };
-    let regions = arguments.iter().filter(|it| it.is_region()).count();
+    let regions = || arguments.iter().filter(|it| it.is_region());
+    let tallies = regions().enumerate().filter_map(|(region, it)| match &it.param.role {
+        Role::Tally(ty) => Some(quote!(#region => ::core::option::Option::Some(#krate::kernel::TallyType::of::<#ty>()),)),
+        _ => None,
+    });
+    let region = hidden("region");
+    let tallies =
+        quote!(|#region| match #region { #(#tallies)* _ => ::core::option::Option::None });
+    let regions = regions().count();
     let positions = function.params.iter().any(|param| matches!(param.role, Role::Item));
     let (slots, at, call) = (hidden("slots"), hidden("at"), call_local(function, arguments)?);
     Ok(
-        quote!(#private::ParallelCall::<_, _, _, #regions, #positions>::new(#collect, move |#slots, #at| #call)),
+        quote!(#private::ParallelCall::<_, _, _, #regions, #positions>::new(#collect, #tallies, #[inline(always)] move |#slots, #at| #call)),
     )
 }
 
@@ -124,7 +132,11 @@ fn call_local(function: &Function, arguments: &[Argument]) -> syn::Result<TokenS
         let region = regions.next();
         let accessor = quote!(#krate::__private::slots::#accessor);
         // The type is spelled out so that no coercion can choose another than the one bound.
-        let seen = param.role.element().map(|element| quote!(::<#element>));
+        let seen = match &param.role {
+            Role::Atomics(atomic) => Some(standard_atomic(atomic)),
+            role => role.element().cloned(),
+        };
+        let seen = seen.map(|element| quote!(::<#element>));
         Ok(quote!(unsafe { #accessor #seen(&#slots[#region], #index) }))
     });
     let values = values.collect::<syn::Result<Vec<_>>>()?;

@@ -147,7 +147,6 @@ impl Crew {
     /// How many threads one command may use.
     pub fn threads_for(&self, class: Class, command: &Command) -> usize {
         match (class, command.cores()) {
-            (Class::Task, _) => 1,
             (Class::Transfer, _) | (_, None) => self.queue(class).limit.load(Relaxed),
             (_, Some(cores)) => self.threads_of(cores).max(1),
         }

@@ -12,7 +12,7 @@ use std::time::Instant;
 use super::crew::Job;
 use super::worker::Turn;
 use crate::Error;
-use crate::backend::{HostRun, WorkKind};
+use crate::backend::{Command, HostRun, WorkKind};
 use crate::function::UNKNOWN_COST;
 
 // Times are in nanoseconds.
@@ -34,6 +34,8 @@ const TIMED_ONE_IN: usize = 17;
 
 /// Units may differ in cost, so a chunk is at most this many times the last one.
 const GROWTH: usize = 32;
+
+const LARGEST_FIRST_CHUNK: usize = 256;
 
 /// A command that several threads may be running. The last to let go of it ends it.
 pub(super) struct Gang {
@@ -78,24 +80,15 @@ impl Pace {
 #[inline]
 pub(super) fn is_short(job: &Job) -> bool {
     let Job::Start(command) = job else { return false };
-    let summary = command.operation().summary();
-    summary.kind == WorkKind::Task && summary.descriptor.unit_cost.load(Relaxed) < SHORT_TASK
+    command.kind() == WorkKind::Task && unit_cost(command).load(Relaxed) < SHORT_TASK
 }
 
 /// Runs the worker's `number`th job, and leaves its class.
 #[inline]
 pub(super) fn serve(turn: Turn<'_>, job: Job, number: usize) {
     match job {
-        Job::Start(command) => {
-            let threads = turn.crew.threads_for(turn.class, &command);
-            match command
-                .start()
-                .and_then(|running| HostRun::new(running, turn.crew.width, threads))
-            {
-                Some(run) => lead(turn, run, threads, number),
-                None => turn.leave(),
-            }
-        }
+        Job::Start(command) if command.kind() == WorkKind::Task => run_task(turn, command, number),
+        Job::Start(command) => start(turn, command),
         Job::Resume(gang) => share(turn, *gang),
         Job::Join(gang, worker) => match gang.upgrade() {
             Some(gang) => take_turn(turn, gang, worker),
@@ -104,27 +97,44 @@ pub(super) fn serve(turn: Turn<'_>, job: Job, number: usize) {
     }
 }
 
+#[inline]
+fn run_task(turn: Turn<'_>, command: Command, number: usize) {
+    let cost = unit_cost(&command);
+    let Some(running) = command.start() else { return turn.leave() };
+    let is_timed = cost.load(Relaxed) >= SHORT_TASK || number.is_multiple_of(TIMED_ONE_IN);
+    let began = is_timed.then(Instant::now);
+    HostRun::run_task(running, || {
+        if let Some(began) = began {
+            remember_cost(cost, began.elapsed().as_nanos() as u64);
+        }
+        turn.leave();
+    });
+}
+
+#[inline(never)]
+fn start(turn: Turn<'_>, command: Command) {
+    let threads = turn.crew.threads_for(turn.class, &command);
+    match command.start().and_then(|running| HostRun::new(running, turn.crew.width, threads)) {
+        Some(run) => lead(turn, run, threads),
+        None => turn.leave(),
+    }
+}
+
 /// Begins alone, so that a small command costs no sharing.
 #[inline]
-fn lead(turn: Turn<'_>, run: HostRun, threads: usize, number: usize) {
+fn lead(turn: Turn<'_>, run: HostRun, threads: usize) {
     let units = run.units();
     let mut outcome = Ok(());
     if units == 1 {
-        let is_task = run.running().command().kind() == WorkKind::Task;
-        let pace = (is_task
-            && (unit_cost(&run).load(Relaxed) >= SHORT_TASK
-                || number.is_multiple_of(TIMED_ONE_IN)))
-        .then(Pace::new);
         // SAFETY: this is the only unit.
         outcome = unsafe { run.execute(0, 0..1) };
-        if let Some(mut pace) = pace {
-            pace.ran(1);
-            remember_cost(unit_cost(&run), pace.last_time);
-        }
     } else if units > 1 {
         // A few units may each be long. What they cost before says whether to wait and see.
-        let mut time_left = u64::from(unit_cost(&run).load(Relaxed)).saturating_mul(units as u64);
+        let mut time_left = u64::from(unit_cost(run.running().command()).load(Relaxed))
+            .saturating_mul(units as u64);
         let (mut pace, mut done) = (Pace::new(), 0);
+        // If it is as cheap as it was, a second chunk will finish it.
+        pace.next_chunk = units.div_ceil(GROWTH).min(LARGEST_FIRST_CHUNK);
         loop {
             if time_left >= WORTH_SHARING {
                 return share(turn, Gang::new(run, threads, done));
@@ -168,7 +178,7 @@ fn take_turn(turn: Turn<'_>, gang: Arc<Gang>, worker: usize) {
         }
     }
     if let Some(cost) = time.checked_div(units_run) {
-        remember_cost(unit_cost(&gang.run), cost);
+        remember_cost(unit_cost(gang.run.running().command()), cost);
     }
     let (unfinished, invitation) = (gang.units_left() > 0, Arc::downgrade(&gang));
     match Arc::into_inner(gang) {
@@ -180,8 +190,9 @@ fn take_turn(turn: Turn<'_>, gang: Arc<Gang>, worker: usize) {
     turn.leave();
 }
 
-fn unit_cost(run: &HostRun) -> &'static AtomicU32 {
-    &run.running().command().operation().summary().descriptor.unit_cost
+#[inline]
+fn unit_cost(command: &Command) -> &'static AtomicU32 {
+    &command.operation().descriptor().unit_cost
 }
 
 /// Rises at once and falls slowly: a needless helper costs less than a missing one.

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::ptr::NonNull;
 
 use super::copy::{copy_part, fill};
-use crate::backend::{Place, Region, Running, WorkKind};
+use crate::backend::{Operation, Place, Region, Running, Slots, WorkKind};
 use crate::function::{Code, Kernel, Parallel, Task, run_body};
-use crate::kernel::{self, Fault, Frame, LaneWidth, Slot};
+use crate::kernel::{self, Fault, Frame, LaneWidth, ScratchTooLarge, Slot, Tallies};
 use crate::support::describe_bytes;
 use crate::{Error, ErrorKind, Result};
 
@@ -28,7 +28,7 @@ pub struct HostRun {
 
 enum Job {
     Task(NonNull<dyn Task>),
-    Parallel(NonNull<dyn Parallel>),
+    Parallel(NonNull<dyn Parallel>, Option<Box<Tallies>>),
     Kernel(NonNull<dyn Kernel>, kernel::Run),
     Copy,
     /// With the bytes in one unit, a whole number of patterns.
@@ -53,6 +53,23 @@ impl HostRun {
         });
         // SAFETY: the outcome is `Ok` only if every unit was.
         unsafe { run.end(outcome, || ()) }
+    }
+
+    /// The same for a task, at less cost. `about_to_end` is as for [`end`](Self::end).
+    #[inline]
+    pub(crate) fn run_task(running: Running, about_to_end: impl FnOnce()) {
+        let operation = running.command().operation();
+        let mut slots = Slots::new();
+        // SAFETY: the command has started, so its body and regions are this thread's (rule 2).
+        unsafe {
+            let outcome = match operation.body().map(|mut body| body.as_mut().code()) {
+                Some(Code::Task(task)) if operation.add_slots(&mut slots) => {
+                    run_body(operation, || task.run(&slots)).flatten()
+                }
+                _ => Err(out_of_reach()),
+            };
+            conclude(running, outcome, about_to_end);
+        }
     }
 
     /// Prepares the command for up to `workers` threads. On `None` it has been ended as failed.
@@ -96,7 +113,8 @@ impl HostRun {
         unsafe {
             match &self.job {
                 Job::Task(task) => run_body(operation, || (*task.as_ptr()).run(slots))?,
-                Job::Parallel(parallel) => {
+                Job::Parallel(parallel, tallies) => {
+                    let slots = tallies.as_ref().map_or(slots, |tallies| tallies.slots(worker));
                     let (frame, mut item) = (Frame { grid: self.grid, slots }, 0);
                     run_body(operation, || parallel.as_ref().run(frame, units, &mut item))
                         .map_err(|error| error.at_item(item))
@@ -109,7 +127,7 @@ impl HostRun {
                 }
                 Job::Fill(unit) => {
                     let (start, end) = part(*unit);
-                    fill(slots[0].ptr.add(start), end - start, operation.summary().pattern);
+                    fill(slots[0].ptr.add(start), end - start, operation.pattern());
                     Ok(())
                 }
             }
@@ -127,12 +145,25 @@ impl HostRun {
         // SAFETY: every unit has succeeded.
         let outcome = outcome.and_then(|()| unsafe { assemble(&mut job, &running) });
         drop((job, slots));
-        about_to_end();
-        match outcome {
-            // SAFETY: the work is done, and its result is set and stored.
-            Ok(()) => unsafe { running.succeed() },
-            Err(error) => running.fail(error),
-        }
+        // SAFETY: the work is done, and its result is set.
+        unsafe { conclude(running, outcome, about_to_end) }
+    }
+}
+
+/// # Safety
+/// If `outcome` is `Ok`, the work is done and the body holds its result.
+#[inline]
+unsafe fn conclude(running: Running, mut outcome: Result<()>, about_to_end: impl FnOnce()) {
+    if let (Ok(()), Some(region)) = (&outcome, running.stored_result()) {
+        // SAFETY: the stored region has the result's size.
+        outcome = host_address(region)
+            .map(|to| unsafe { running.command().operation().store_output(to) });
+    }
+    about_to_end();
+    match outcome {
+        // SAFETY: the work is done, and its result is set and stored.
+        Ok(()) => unsafe { running.succeed() },
+        Err(error) => running.fail(error),
     }
 }
 
@@ -145,48 +176,47 @@ fn prepare(
     workers: usize,
 ) -> Result<(Job, usize)> {
     let operation = running.command().operation();
-    let summary = operation.summary();
     let Some(body) = operation.body() else {
         for region in running.regions() {
             slots.push(Slot { ptr: host_address(region)?, len: region.bytes });
         }
-        let (job, unit) = match summary.kind {
+        let (job, unit) = match operation.kind() {
             WorkKind::Copy => (Job::Copy, TRANSFER_UNIT),
             _ => {
-                let unit = TRANSFER_UNIT.next_multiple_of(summary.pattern.len().max(1));
+                let unit = TRANSFER_UNIT.next_multiple_of(operation.pattern().len().max(1));
                 (Job::Fill(unit), unit)
             }
         };
         return Ok((job, slots[0].len.div_ceil(unit)));
     };
-    let mut regions = running.regions().map(|r| Ok(Slot { ptr: host_address(r)?, len: r.len }));
+    let regions = host_slots(operation)?;
     // SAFETY: the body is the started command's alone, and `HostRun` takes the command with it.
     match unsafe { &mut *body.as_ptr() }.code() {
         Code::Native(_) => Err(Error::new(ErrorKind::Unsupported, "is a GPU's own code")),
         Code::Task(task) => {
-            *slots = regions.collect::<Result<_>>()?;
+            slots.extend_from_slice(&regions);
             Ok((Job::Task(task.into()), 1))
         }
         Code::Parallel(parallel) => {
-            *slots = regions.collect::<Result<_>>()?;
+            slots.extend_from_slice(&regions);
             let units = parallel.prepare(grid[0].wrapping_mul(grid[1]).wrapping_mul(grid[2]))?;
-            Ok((Job::Parallel(parallel.into()), units))
+            let types = (0..slots.len()).map(|slot| parallel.tally_type(slot));
+            let tallies = Tallies::new(slots, types, workers).map_err(no_scratch)?;
+            Ok((Job::Parallel(parallel.into(), tallies), units))
         }
         Code::Kernel(kernel) => {
             let mut values =
                 (0..).map(|index| Slot { ptr: kernel.value(index).cast_mut(), len: 1 });
-            slots.reserve_exact(summary.descriptor.parameters.len());
-            for parameter in summary.descriptor.parameters {
-                let slot = if parameter.by_value { values.next().map(Ok) } else { regions.next() };
-                slots.push(slot.expect("one argument for each parameter")?);
+            let mut regions = regions.iter().copied();
+            slots.reserve_exact(operation.descriptor().parameters.len());
+            for parameter in operation.descriptor().parameters {
+                let slot = if parameter.by_value { values.next() } else { regions.next() };
+                slots.push(slot.expect("one argument for each parameter"));
             }
             // SAFETY: the launch was validated above the backend, and the slots stay where they
             // are on the heap until the run is dropped.
             let run = unsafe { kernel.program().start(Frame { grid, slots }, width, workers) };
-            let run = run.map_err(|scratch| {
-                let size = describe_bytes(scratch.bytes as u128);
-                Error::new(ErrorKind::OutOfMemory, format!("the host has no {size} for scratch"))
-            })?;
+            let run = run.map_err(no_scratch)?;
             let units = run.units();
             Ok((Job::Kernel(kernel.into(), run), units))
         }
@@ -199,29 +229,46 @@ fn prepare(
 unsafe fn assemble(job: &mut Job, running: &Running) -> Result<()> {
     let operation = running.command().operation();
     // SAFETY: no thread is executing any more, so the body is free; `Run::finish` writes the
-    // kernel's return type; the stored region has the result's size.
+    // kernel's return type.
     unsafe {
         match job {
-            Job::Parallel(parallel) => run_body(operation, || parallel.as_mut().finish())?,
+            Job::Parallel(parallel, tallies) => {
+                tallies.take().into_iter().for_each(|tallies| tallies.merge());
+                run_body(operation, || parallel.as_mut().finish())?;
+            }
             Job::Kernel(kernel, run) => {
                 kernel.as_mut().set_result(&mut |result| run.finish(result).map_err(panicked))?;
             }
             Job::Task(_) | Job::Copy | Job::Fill(_) => {}
         }
-        if let Some(region) = running.stored_result() {
-            operation.store_output(host_address(region)?);
-        }
     }
     Ok(())
+}
+
+/// The operation must have started.
+#[inline(always)]
+fn host_slots(operation: &dyn Operation) -> Result<Slots> {
+    let mut slots = Slots::new();
+    // SAFETY: both callers have a `Running`.
+    if unsafe { operation.add_slots(&mut slots) } { Ok(slots) } else { Err(out_of_reach()) }
+}
+
+#[cold]
+fn out_of_reach() -> Error {
+    Error::new(ErrorKind::Unsupported, "the host cannot reach a device's own memory")
 }
 
 fn host_address(region: Region<'_>) -> Result<*mut u8> {
     match region.place {
         Place::Host(address) => Ok(address),
-        Place::Device { .. } => {
-            Err(Error::new(ErrorKind::Unsupported, "the host cannot reach a device's own memory"))
-        }
+        Place::Device { .. } => Err(out_of_reach()),
     }
+}
+
+#[cold]
+fn no_scratch(ScratchTooLarge { bytes }: ScratchTooLarge) -> Error {
+    let size = describe_bytes(bytes as u128);
+    Error::new(ErrorKind::OutOfMemory, format!("the host has no {size} for the launch's scratch"))
 }
 
 #[cold]
