@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::device::refuse_inside_body;
 use crate::schedule::StreamState;
 use crate::{Device, Result};
 
@@ -49,6 +50,7 @@ impl Stream {
     /// Returns the first failure on this stream that nobody has awaited (rule 5).
     /// Dropping this future changes nothing.
     pub async fn synchronize(&self) -> Result<()> {
+        refuse_inside_body()?;
         self.state().synchronize().await
     }
 

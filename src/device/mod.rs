@@ -11,8 +11,9 @@ pub(crate) use default::{Opening, default_device};
 
 use crate::backend::{self, Backend, DeviceInfo};
 use crate::buffer::{self, Buffer, Input};
+use crate::function::inside_body;
 use crate::schedule::Scheduler;
-use crate::{Error, Offload, Result, Stream};
+use crate::{Error, ErrorKind, Offload, Result, Stream};
 
 /// A place to run offloads and keep buffers. Clones are cheap, and share the device.
 ///
@@ -120,6 +121,7 @@ impl Device {
     /// Returns the first failure that nobody has awaited since the last call (rule 5).
     /// Dropping this future changes nothing.
     pub async fn synchronize(&self) -> Result<()> {
+        refuse_inside_body()?;
         self.scheduler().synchronize().await
     }
 
@@ -129,6 +131,7 @@ impl Device {
     ///
     /// If this future is dropped after its first poll, the device stays closed to new work.
     pub async fn close(&self) -> Result<()> {
+        refuse_inside_body()?;
         self.scheduler().close().await
     }
 
@@ -136,6 +139,15 @@ impl Device {
     pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {
         &self.0.0
     }
+}
+
+/// A body that waited for all submitted work would be waiting for itself (rule 6).
+pub(crate) fn refuse_inside_body() -> Result<()> {
+    if inside_body() {
+        let message = "cannot wait for a device or a stream from inside an offloaded body";
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    Ok(())
 }
 
 /// Whether two handles are to the same device.

@@ -14,6 +14,8 @@ cases! {
     a_bad_place_to_store,
     buffers_of_another_device,
     exhausted_memory,
+    #[ignore = "a known fault"]
+    memory_is_free_once_its_last_user_has_been_awaited,
 }
 
 cases! { once: a_bad_spec, specs_as_people_type_them }
@@ -147,5 +149,15 @@ async fn exhausted_memory(opener: Opener) -> Result<()> {
     assert_eq!(device.zeros::<u8>(1000).await?.len(), 1000);
     round_trip(&device).await?;
     assert_clean(&device).await;
+    Ok(())
+}
+
+async fn memory_is_free_once_its_last_user_has_been_awaited(opener: Opener) -> Result<()> {
+    let device = opener.with("memory=1000").open().await?;
+    for _ in 0..500 {
+        sum(device.zeros::<u32>(250).await?).await?;
+        let adding = add(1, &mut device.zeros::<u32>(250).await?).signal();
+        adding.await?;
+    }
     Ok(())
 }

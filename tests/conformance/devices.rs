@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use outboard::ErrorKind::{Cancelled, Panicked, Unavailable};
+use outboard::ErrorKind::{Cancelled, InvalidArgument, Panicked, Unavailable};
 use outboard::{Device, Event, Result};
 
 use crate::harness::{Fails, Opener, assert_mentions, poll_once, round_trip};
@@ -13,6 +13,8 @@ cases! {
     close_drains_what_can_run_and_cancels_the_rest,
     close_drains_work_behind_a_join_of_its_own_work,
     close_does_not_wait_for_another_device,
+    #[ignore = "a known fault"]
+    close_does_not_wait_for_another_device_behind_a_refusal,
     a_closed_device_refuses_work_and_loses_nothing,
     close_returns_an_unawaited_failure,
     handles_drop_in_any_order_with_work_pending,
@@ -125,5 +127,17 @@ async fn handles_drop_in_any_order_with_work_pending(opener: Opener) -> Result<(
             std::thread::yield_now();
         }
     }
+    Ok(())
+}
+
+async fn close_does_not_wait_for_another_device_behind_a_refusal(opener: Opener) -> Result<()> {
+    let (device, other) = (Device::open("emu").await?, opener.open().await?);
+    let (mut y, mut copy) = (device.zeros::<u32>(2).await?, other.zeros::<u32>(2).await?);
+    let (_never_fired, never) = Event::manual();
+    copy.copy_from(&y).after(never).signal();
+    add(1, &mut y).grid(3).signal().await.fails(InvalidArgument);
+    let behind = y.fill(1).signal();
+    device.close().await?;
+    behind.await.fails(Cancelled);
     Ok(())
 }

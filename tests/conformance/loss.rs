@@ -14,6 +14,8 @@ cases! {
     a_command_that_the_backend_drops_fails,
     synchronize_and_close_do_not_wait_for_a_stuck_command,
     another_device_does_not_wait_for_a_stuck_command,
+    #[ignore = "a known fault"]
+    a_buffer_that_the_lost_device_only_read_stays_good,
 }
 
 async fn lose(device: &Device, script: &Script) {
@@ -89,4 +91,16 @@ async fn another_device_does_not_wait_for_a_stuck_command(opener: Opener) -> Res
     lose(&device, &script).await;
     assert_eq!(copying.await.unwrap_err().first_cause().kind(), DeviceLost);
     Ok(())
+}
+
+async fn a_buffer_that_the_lost_device_only_read_stays_good(opener: Opener) -> Result<()> {
+    let ((device, script), other) = (opener.scripted().await?, Device::open("emu").await?);
+    let (mut copy, mut source) = (device.zeros::<u32>(2).await?, other.upload(numbers(2)).await?);
+    let held = script.hold("fatal");
+    copy.copy_from(&source).label("fatal").signal();
+    let adding = add(1, &mut source).signal();
+    held.await.lose_device("it fell off the bus");
+    adding.await?;
+    assert_eq!(source.read().await?, [1, 2]);
+    other.synchronize().await
 }

@@ -2,10 +2,10 @@
 //! `bad_input`, `devices`, `events`, `launches` and `loss`.
 
 use futures::executor::block_on;
-use outboard::ErrorKind::{Panicked, Unsupported};
+use outboard::ErrorKind::{InvalidArgument, OutOfMemory, Panicked, Unsupported};
 use outboard::{Device, Error, Event, Item, Result, offload};
 
-use crate::harness::{Fails, assert_mentions, log, round_trip};
+use crate::harness::{Fails, assert_mentions, log, poll_once, round_trip};
 use crate::kernels::{add, add_into, count, fail_from, gather, number, numbers, sum};
 
 cases! {
@@ -14,6 +14,8 @@ cases! {
     a_bad_index_has_its_numbers,
     a_division_by_zero_has_its_line,
     an_error_names_its_offload_and_call_site,
+    #[ignore = "a known fault"]
+    changing_a_polled_offload_is_an_error,
     length_zero_is_legal_in_every_transfer,
     length_zero_is_legal_in_every_launch,
     fresh_memory_reads_as_zero,
@@ -24,6 +26,7 @@ cases! { plain_rust:
     a_panic_in_plain_rust_has_its_message_line_and_item,
     an_argument_that_panics_when_dropped_is_an_error,
     offloading_from_inside_a_body_is_unsupported,
+    more_results_than_memory_holds_is_an_error,
 }
 
 cases! { once: a_long_wait_for_a_trigger_is_logged_with_its_chain }
@@ -204,15 +207,18 @@ async fn an_argument_that_panics_when_dropped_is_an_error(device: Device) -> Res
 
 async fn offloading_from_inside_a_body_is_unsupported(device: Device) -> Result<()> {
     #[offload]
-    fn nest(device: Device) -> [Result<()>; 3] {
+    fn nest(device: Device) -> [Result<()>; 6] {
         [
             block_on(count().grid(1).on(&device)).map(drop),
             block_on(count().grid(1).on(&device).signal()).map(drop),
             block_on(device.zeros::<u8>(1)).map(drop),
+            block_on(device.synchronize()),
+            block_on(device.stream().synchronize()),
+            block_on(device.close()),
         ]
     }
     for outcome in nest(device.clone()).on(&device).await? {
-        assert_mentions(outcome.fails(Unsupported), &["local"]);
+        assert_mentions(outcome.fails(Unsupported), &["inside"]);
     }
     Ok(())
 }
@@ -227,5 +233,24 @@ async fn a_long_wait_for_a_trigger_is_logged_with_its_chain() -> Result<()> {
     assert_mentions(log::wait_for(&first).await, &[&format!("{}:{line}", file!()), &second]);
     trigger.fire();
     assert_eq!(read.await?, [1]);
+    Ok(())
+}
+
+async fn changing_a_polled_offload_is_an_error(device: Device) -> Result<()> {
+    let (mut y, (_never_fired, go)) = (device.zeros::<u32>(1).await?, Event::manual());
+    let mut polled = add(1, &mut y).after(go);
+    poll_once(&mut polled);
+    assert_mentions(polled.grid(1).await.fails(InvalidArgument), &["polled"]);
+    assert_eq!(y.read().await?, [0]);
+    Ok(())
+}
+
+async fn more_results_than_memory_holds_is_an_error(device: Device) -> Result<()> {
+    #[offload(parallel)]
+    fn index(at: Item) -> usize {
+        at.index
+    }
+    index().grid(1 << 55).on(&device).await.fails(OutOfMemory);
+    index().grid(1 << 62).on(&device).await.fails(OutOfMemory);
     Ok(())
 }

@@ -11,6 +11,8 @@ cases! {
     a_signal_past_the_limit_is_overloaded_and_submit_waits,
     waiting_work_is_admitted_in_order_without_polls,
     giving_up_frees_the_place_in_the_queue,
+    #[ignore = "a known fault"]
+    cancelled_work_behind_a_stall_takes_no_room,
     a_buffered_loop_that_awaits_other_work_finishes,
     many_threads_share_a_small_queue,
 }
@@ -145,4 +147,17 @@ async fn a_busy_submitter_gets_its_turn_among_as_many_workers_as_cores() -> Resu
     }
     assert_eq!(y.read().await?, [5000]);
     Ok(())
+}
+
+async fn cancelled_work_behind_a_stall_takes_no_room(opener: Opener) -> Result<()> {
+    let device = opener.with("queue=2").open().await?;
+    let (mut y, stream) = (device.zeros::<u32>(1).await?, device.stream());
+    let (trigger, go) = Event::manual();
+    let stalled = add(1, &mut y).on(&stream).after(go).signal();
+    poll_once(&mut count().grid(1).on(&stream));
+    round_trip(&device).await?;
+    y.read().signal().cancel();
+    round_trip(&device).await?;
+    trigger.fire();
+    stalled.await
 }

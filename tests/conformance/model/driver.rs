@@ -128,6 +128,12 @@ impl Driver {
             (0, false, false);
     }
 
+    /// This must end with no trigger released. It cancels work, so the model no longer applies.
+    pub async fn close_a_device(&mut self) {
+        self.checks.clear();
+        let _unawaited_failure = self.devices[self.random.usize(..2)].close().await;
+    }
+
     /// Returns the effect if it may or may not have poisoned its output.
     pub async fn issue<T: 'static>(
         &mut self,

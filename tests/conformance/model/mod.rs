@@ -16,7 +16,8 @@ use crate::harness::{Opener, watched};
 
 const DEFAULT_SEEDS: u64 = 128;
 
-/// So many seeds in a row share their devices, and the last of them drops those with work pending.
+/// So many seeds in a row share their devices, and the last of them closes or drops those,
+/// with work pending.
 const BATCH: u64 = 16;
 
 fn variable(name: &str) -> Option<u64> {

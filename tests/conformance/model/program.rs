@@ -79,6 +79,9 @@ pub async fn run(
     program.read_everything_later().await;
 
     let Program { mut driver, buffers, streams, guards, shared, .. } = program;
+    if !keeps_devices && driver.random.bool() {
+        driver.close_a_device().await;
+    }
     drop((buffers, streams, guards));
     if !keeps_devices {
         driver.devices.clear();
