@@ -1,0 +1,64 @@
+//! `eˣ = 2ⁿ eʳ`, where `|r|` is at most `ln(2) / 2`.
+
+use std::f64::consts::{LN_2, LOG2_E};
+
+use super::bits::{Format, nearest, power_of_two};
+use super::polynomials::exp_tail;
+use crate::kernel::Float;
+use crate::offload;
+
+/// `eˣ`
+#[offload(helper)]
+pub fn exp<T: Float>(x: T) -> T {
+    let (n, r, rest) = reduce(x, T::ZERO);
+    scale(T::ONE + (r + rest), n, x, Format::<T>::EXP_LIMIT as T)
+}
+
+/// `2ˣ`
+#[offload(helper)]
+pub fn exp2<T: Float>(x: T) -> T {
+    let (whole, n) = nearest(x);
+    let r = (x - whole) * LN_2 as T;
+    scale(T::ONE + (r * r * exp_tail(r) + r), n, x, Format::<T>::EXP2_LIMIT as T)
+}
+
+/// `eˣ - 1`, accurate near zero.
+#[offload(helper)]
+pub fn exp_m1<T: Float>(x: T) -> T {
+    let (n, r, rest) = reduce(x, T::ZERO);
+    let limit = Format::<T>::EXP_LIMIT as T;
+    if x.abs() < limit {
+        let power = power_of_two::<T>(n);
+        (power - T::ONE + power * r + power * rest).copysign(x)
+    } else {
+        scale_far(T::ONE + (r + rest), n, x, limit) - T::ONE
+    }
+}
+
+/// Gives `n`, `r` and `rest` such that `e^(x + low)` is `2ⁿ (1 + r + rest)`.
+#[offload(helper)]
+pub fn reduce<T: Float>(x: T, low: T) -> (i32, T, T) {
+    let (whole, n) = nearest(x * LOG2_E as T);
+    let exact = x - whole * Format::<T>::LN_2_HIGH as T;
+    let small = low - whole * Format::<T>::LN_2_LOW as T;
+    let r = exact + small;
+    (n, exact, r * r * exp_tail(r) + small)
+}
+
+/// `2ⁿ y`, for a `y` near 1 and an `n` that was reduced from `x`.
+#[offload(helper)]
+pub fn scale<T: Float>(y: T, n: i32, x: T, limit: T) -> T {
+    if x.abs() < limit { y * power_of_two::<T>(n) } else { scale_far(y, n, x, limit) }
+}
+
+/// Where `2ⁿ` is not normal. Far enough out, `y` and `n` mean nothing.
+#[offload(helper)]
+pub fn scale_far<T: Float>(y: T, n: i32, x: T, limit: T) -> T {
+    if x > 1.5 as T * limit {
+        T::INFINITY
+    } else if x < -1.5 as T * limit {
+        T::ZERO
+    } else {
+        y * power_of_two::<T>(n >> 1) * power_of_two::<T>(n - (n >> 1))
+    }
+}
