@@ -54,11 +54,15 @@ impl Workshop {
         self.target.join("sides").join(name)
     }
 
+    fn own_cargo(&self, verb: &str) -> Command {
+        cargo(verb, Path::new(SOURCES), &self.target)
+    }
+
     /// Builds a Rust program, and returns its path.
     pub fn cargo(&self, binary: Binary) -> Result<PathBuf> {
         let Binary { package, name, optimised, flag } = binary;
         let (profile, folder) = if optimised { ("release", "release") } else { ("dev", "debug") };
-        let mut command = cargo("rustc", &self.target);
+        let mut command = self.own_cargo("rustc");
         command.args(["--profile", profile, "--package", package, "--bin", name, "--"]).args(flag);
         output_of(&mut command)?;
         // Cargo puts every variant of a program at one path.
@@ -94,15 +98,12 @@ impl Workshop {
     /// The seconds that two jobs take to build Outboard and its dependencies from nothing.
     pub fn time_clean_build(&self) -> Result<f64> {
         let scratch = self.path("clean-build");
-        let in_library = |verb| {
-            let mut command = cargo(verb, &scratch);
-            command.current_dir(Path::new(SOURCES).join(".."));
-            command
-        };
+        let library = Path::new(SOURCES).join("..");
         if scratch.exists() {
             fs::remove_dir_all(&scratch)?;
         }
-        let seconds = timed(|| output_of(in_library("build").args(["--release", "--jobs", "2"])))?;
+        let mut build = cargo("build", &library, &scratch);
+        let seconds = timed(|| output_of(build.args(["--release", "--jobs", "2"])))?;
         fs::remove_dir_all(&scratch)?;
         Ok(seconds)
     }
@@ -114,7 +115,7 @@ impl Workshop {
         let is_kernel =
             |line: &&str| line.contains("offload(kernel") && !line.contains(", fast_math");
         let kernels = attributes.lines().filter(is_kernel).count();
-        output_of(cargo("clean", &self.target).args(["--release", "--package", KERNELS.package]))?;
+        output_of(self.own_cargo("clean").args(["--release", "--package", KERNELS.package]))?;
         // The first build also brings back the package's own library.
         self.cargo(START.flag("--cfg=warm_up"))?;
         let (with, without) = (timed(|| self.cargo(KERNELS))?, timed(|| self.cargo(START))?);
@@ -122,11 +123,14 @@ impl Workshop {
     }
 }
 
-/// A cargo command with default flags, whatever this shell has set.
-fn cargo(verb: &str, target: &Path) -> Command {
+/// A cargo command as a user of the library would run it: with default flags, and out of reach of
+/// this repository's cargo configuration, which gives debug builds SIMD lanes for the tests' sake.
+fn cargo(verb: &str, workspace: &Path, target: &Path) -> Command {
     let mut command = Command::new(env!("CARGO"));
-    command.current_dir(SOURCES).args([verb, "--quiet", "--target-dir"]).arg(target);
+    command.current_dir("/").args([verb, "--quiet"]).env("CARGO_TARGET_DIR", target);
+    command.arg("--manifest-path").arg(workspace.join("Cargo.toml"));
     command.env("CARGO_ENCODED_RUSTFLAGS", "").env("RUSTC_WRAPPER", "");
+    command.env_remove("OUTBOARD_DEBUG_LANES");
     command
 }
 
