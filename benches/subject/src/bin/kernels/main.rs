@@ -17,6 +17,10 @@ async fn measure(trial: &Trial, name: &str, side: usize) -> Result<f64> {
             let [x, y] = trial.inputs::<f32, 2>().await?;
             trial.time_reduction(async || dot(&x, &y).await).await
         }
+        "black_scholes" => {
+            let [spot, strike, years] = trial.inputs::<f32, 3>().await?;
+            trial.time(async |out| black_scholes(&spot, &strike, &years, out).await).await
+        }
         "mandelbrot" => trial.time(async |out| mandelbrot(out).grid([side; 2]).await).await,
         "nbody" => {
             let [x, y, z, mass] = trial.inputs::<f32, 4>().await?;
@@ -62,6 +66,10 @@ async fn measure(trial: &Trial, name: &str, side: usize) -> Result<f64> {
         "stencil3d" => {
             let grid = trial.input::<f32>(0).await?;
             trial.time(async |out| stencil3d(&grid, out).grid([side; 3]).await).await
+        }
+        "kepler" => {
+            let [mean, eccentricity] = trial.inputs::<f64, 2>().await?;
+            trial.time(async |out| kepler(&mean, &eccentricity, out).await).await
         }
         other => panic!("no kernel is called {other}"),
     }

@@ -1,7 +1,9 @@
 //! The kernels, as plain per-item functions. `--cfg fast_math` opts the float ones in.
 
 use outboard::{Group, Item, Tally, offload};
-use workloads::problem::{MANDELBROT_STEPS, SOFTENING, TRIAD_SCALE};
+use workloads::problem::{
+    KEPLER_STEPS, MANDELBROT_STEPS, RATE, SOFTENING, TRIAD_SCALE, VOLATILITY,
+};
 
 /// The side of sgemm's tiles.
 const TILE: usize = 32;
@@ -16,6 +18,24 @@ pub fn triad(b: &f32, c: &f32, #[out] out: &mut f32) {
 #[cfg_attr(fast_math, offload(kernel, fast_math, reduce = sum))]
 pub fn dot(x: &f32, y: &f32) -> f32 {
     x * y
+}
+
+/// Abramowitz and Stegun's formula 26.2.17.
+#[offload(helper)]
+fn normal_cdf(d: f32) -> f32 {
+    let k = 1.0 / (1.0 + 0.231_641_9 * d.abs());
+    let high = 1.781_478 + k * (-1.821_256 + k * 1.330_274_5);
+    let fit = 0.319_381_54 + k * (-0.356_563_8 + k * high);
+    let tail = 0.398_942_3 * (-0.5 * d * d).exp() * k * fit;
+    if d > 0.0 { 1.0 - tail } else { tail }
+}
+
+#[cfg_attr(not(fast_math), offload(kernel))]
+#[cfg_attr(fast_math, offload(kernel, fast_math))]
+pub fn black_scholes(spot: &f32, strike: &f32, years: &f32, #[out] call: &mut f32) {
+    let spread = VOLATILITY * years.sqrt();
+    let d1 = ((spot / strike).ln() + RATE * years) / spread + 0.5 * spread;
+    *call = spot * normal_cdf(d1) - strike * (-RATE * years).exp() * normal_cdf(d1 - spread);
 }
 
 #[cfg_attr(not(fast_math), offload(kernel))]
@@ -130,4 +150,14 @@ pub fn stencil3d(at: Item, grid: &[f32], #[out] out: &mut f32) {
     let front = grid[(at.z.saturating_sub(1) * side + at.y) * side + at.x];
     let back = grid[((at.z + 1).min(last) * side + at.y) * side + at.x];
     *out = across + north + south + front + back - 6.0 * grid[at.index];
+}
+
+#[offload(kernel)]
+pub fn kepler(mean: &f64, eccentricity: &f64, #[out] out: &mut f64) {
+    let mut anomaly = *mean;
+    for _ in 0..KEPLER_STEPS {
+        let (sin, cos) = (anomaly.sin(), anomaly.cos());
+        anomaly -= (anomaly - eccentricity * sin - mean) / (1.0 - eccentricity * cos);
+    }
+    *out = anomaly;
 }
