@@ -12,20 +12,22 @@ use super::{Op, State};
 use crate::Error;
 use crate::backend::Operation;
 
-/// Submissions between looks at the oldest entries. Those are cold in this core's cache, and
-/// cheaper to fetch together.
-const TIDY_EVERY: usize = 32;
+/// The latest entries are left alone, because a look would take them from the device's cache.
+/// For the same reason an unfinished entry is not looked at again for as many submissions.
+const LAG: usize = 48;
 
 /// Bounds the time that one poll spends freeing finished operations (rule 3).
-pub(super) const TIDY_AT_MOST: usize = 1024;
+const TIDY_AT_MOST: usize = 1024;
 
-const LOOKAHEAD: usize = 3;
+/// How many operations ahead a prefetch must be, to arrive in time.
+const LOOKAHEAD: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Ledger {
     /// Every unfinished operation and some finished ones, numbered in order of submission.
     entries: VecDeque<(u64, Op)>,
     entries_after_sweep: usize,
+    next_tidy: u64,
     pub submitted: u64,
     /// How many operations have been given room, and how many were last seen to have freed it.
     pub admitted: usize,
@@ -44,7 +46,7 @@ impl Ledger {
         if self.is_abandoned {
             return;
         }
-        if self.submitted.is_multiple_of(TIDY_EVERY as u64) {
+        if self.entries.len() > LAG && self.submitted >= self.next_tidy {
             self.tidy();
         }
         // A device finds each operation through the one before, and would wait for each in turn.
@@ -68,9 +70,9 @@ impl Ledger {
     }
 
     /// Drops finished entries from the front, and says whether it stopped short of the last.
-    pub fn drop_finished_front(&mut self, most: usize) -> bool {
+    pub fn drop_finished_front(&mut self) -> bool {
         let is_done = |(_, op): &mut (u64, Op)| op.is_done();
-        (0..most).all(|_| self.entries.pop_front_if(is_done).map(|(_, op)| recycle(op)).is_some())
+        (0..TIDY_AT_MOST).all(|_| self.entries.pop_front_if(is_done).map(|(_, op)| recycle(op)).is_some())
     }
 
     /// The latest operation before number `end` that `is_wanted`, with its number. On a lost
@@ -90,15 +92,21 @@ impl Ledger {
         std::mem::take(&mut self.entries)
     }
 
-    /// One long operation at the front must not keep all that finished behind it.
+    /// Retires a little more than is submitted, so that the memory is reused as it comes free.
+    #[inline]
     fn tidy(&mut self) {
-        // What has not finished is left in the device's cache.
-        for _ in 0..2 {
-            if self.entries.get(TIDY_EVERY).is_some_and(|(_, op)| op.is_done()) {
-                self.entries.iter().take(TIDY_EVERY).for_each(|(_, op)| op.prefetch());
-                self.drop_finished_front(TIDY_EVERY);
-            }
+        for _ in 0..2.min(self.entries.len() - LAG) {
+            let Some((_, op)) = self.entries.pop_front_if(|(_, op)| op.is_done()) else {
+                return self.wait_or_sweep();
+            };
+            self.entries[LOOKAHEAD].1.prefetch();
+            recycle(op);
         }
+    }
+
+    /// One long operation at the front must not keep all that finished behind it.
+    fn wait_or_sweep(&mut self) {
+        self.next_tidy = self.submitted + LAG as u64;
         self.entries_after_sweep = self.entries_after_sweep.min(self.entries.len());
         if self.entries.len() >= 2 * self.entries_after_sweep.max(TIDY_AT_MOST) {
             self.entries.retain(|(_, op)| !op.is_done());

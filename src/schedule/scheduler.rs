@@ -7,7 +7,7 @@ use crossbeam_utils::CachePadded;
 
 use super::failures::Failures;
 use super::flow::Ready;
-use super::ledger::{Ledger, TIDY_AT_MOST};
+use super::ledger::Ledger;
 use super::wait::yield_now;
 use super::{Op, State, Watch};
 use crate::backend::{Backend, DeviceInfo};
@@ -147,7 +147,7 @@ impl Scheduler {
             Watch::new(op).until(|state| is_over(state) || state.is_stranded()).await;
             end = number;
         }
-        while self.ledger.lock().drop_finished_front(TIDY_AT_MOST) {
+        while self.ledger.lock().drop_finished_front() {
             yield_now().await;
         }
     }
