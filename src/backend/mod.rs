@@ -51,6 +51,10 @@ pub trait Backend: Send + Sync + 'static {
         None
     }
 
+    /// Somebody has begun to wait. A backend that holds commands back, to take them in batches,
+    /// should stop doing so. It must also stop by itself, because nobody need ever wait.
+    fn hurry(&self) {}
+
     /// The longest that a trivial command takes, if that is more than a few microseconds. A task
     /// that awaits one keeps polling for so long, between its executor's other tasks, before it
     /// sleeps; and only while that has been paying off.

@@ -61,6 +61,15 @@ impl Draft {
         }
     }
 
+    /// A draft with the name and the device of `op`, and nothing to do.
+    pub(super) fn standing_in_for(op: &Op) -> Self {
+        let mut draft = Self::new(op.plan.descriptor);
+        (draft.plan.call_site, draft.plan.label) = (op.plan.call_site, op.plan.label.clone());
+        draft.rare.get_or_insert_default().home = op.scheduler().cloned();
+        draft.is_prepared = true;
+        draft
+    }
+
     pub fn lend(&mut self, loan: Loan) {
         self.rare.get_or_insert_default().loans.push(loan);
     }
@@ -149,10 +158,8 @@ impl Draft {
     }
 
     #[inline]
-    pub(super) fn refuse_write_back(&mut self) {
-        if self.rare.as_ref().is_some_and(|rare| rare.loans.iter().any(|loan| loan.writes_back)) {
-            self.refuse(write_back_refusal());
-        }
+    pub(super) fn writes_back(&self) -> bool {
+        self.rare.as_ref().is_some_and(|rare| rare.loans.iter().any(|loan| loan.writes_back))
     }
 
     #[inline]
@@ -275,12 +282,6 @@ fn submit_when_open(
         // SAFETY: all its operands are host memory that its plan keeps.
         unsafe { scheduler.submit(&op, submission) };
     });
-}
-
-pub(super) fn write_back_refusal() -> Error {
-    Error::invalid(
-        "cannot be signalled, because it writes borrowed host memory; await it, or pass a `Buffer`",
-    )
 }
 
 #[inline]

@@ -26,7 +26,7 @@ pub use target::{Grid, Target};
 
 use crate::buffer::Output;
 use crate::schedule::{Mode, Owner, State, Undo};
-use crate::{Event, Result};
+use crate::{Error, Event, Result};
 
 /// A transfer or a launch that has yet to be awaited.
 ///
@@ -117,12 +117,12 @@ impl<'a, T> Offload<'a, T> {
         'a: 'b,
         T: Pod + Send + Sync,
     {
-        let Stage::Drafted(mut draft, _) = mem::replace(&mut self.stage, Stage::Over) else {
-            panic!("{ALREADY_POLLED}")
+        self = self.build(|draft| draft.store(target.data_mut()));
+        let Stage::Drafted(draft, yields) = mem::replace(&mut self.stage, Stage::Over) else {
+            panic!("{ALREADY_OVER}")
         };
-        draft.store(target.data_mut());
         // SAFETY: `'b` is within `'a`, and covers the target.
-        unsafe { Offload::new(draft, Yield::nothing()) }
+        unsafe { Offload::new(draft, yields.discarded()) }
     }
 
     /// Submits it now, and gives back what it borrowed: later work is ordered behind it.
@@ -132,14 +132,17 @@ impl<'a, T> Offload<'a, T> {
     /// waits instead. A signal that fails, for whatever reason, poisons what it was to write.
     #[inline]
     pub fn signal(mut self) -> Signal<T> {
+        self.refuse_write_back();
         match mem::replace(&mut self.stage, Stage::Over) {
             Stage::Drafted(mut draft, mut yields) => {
-                draft.refuse_write_back();
                 draft.prepare(&mut yields, usize::MAX);
                 // SAFETY: `'a` has not ended.
                 Signal::new(unsafe { draft.submit(Mode::Signalled) }.0, yields)
             }
-            Stage::Submitted(submitted) => submitted.into_signal(),
+            Stage::Submitted(Submitted { owner, yields, .. }) => {
+                owner.detach();
+                Signal::new(owner, yields)
+            }
             Stage::Over => panic!("{ALREADY_OVER}"),
         }
     }
@@ -149,9 +152,7 @@ impl<'a, T> Offload<'a, T> {
     /// If it is refused, the error comes from here and nothing has changed. Until this future
     /// completes, dropping it is dropping the offload.
     pub async fn submit(mut self) -> Result<Signal<T>> {
-        if let Stage::Drafted(draft, _) = &mut self.stage {
-            draft.refuse_write_back();
-        }
+        self.refuse_write_back();
         poll_fn(|cx| {
             if let Stage::Drafted(..) = self.stage {
                 ready!(self.poll_submit(cx));
@@ -169,9 +170,34 @@ impl<'a, T> Offload<'a, T> {
     fn build(mut self, change: impl FnOnce(&mut Draft)) -> Self {
         match &mut self.stage {
             Stage::Drafted(draft, _) if !draft.is_prepared => change(draft),
-            _ => panic!("{ALREADY_POLLED}"),
+            _ => self.refuse("cannot be changed once it has been polled"),
         }
         self
+    }
+
+    #[inline]
+    fn refuse_write_back(&mut self) {
+        let writes_back = match &self.stage {
+            Stage::Drafted(draft, _) => draft.writes_back(),
+            Stage::Submitted(submitted) => !submitted.loans.is_empty(),
+            Stage::Over => false,
+        };
+        if writes_back {
+            self.refuse("cannot be signalled, because it writes borrowed host memory; await it, or pass a `Buffer`");
+        }
+    }
+
+    /// Leaves a draft that fails. If the offload was under way, it is cancelled.
+    #[cold]
+    fn refuse(&mut self, why: &'static str) {
+        if let Some(Submitted { owner, undo, yields, .. }) = self.take_submitted() {
+            let draft = Draft::standing_in_for(owner.op());
+            // SAFETY: `'a` has not ended, and a buffer being made is still held by `yields`.
+            unsafe { owner.withdraw(undo) };
+            self.stage = Stage::Drafted(draft, yields);
+        }
+        let Stage::Drafted(draft, _) = &mut self.stage else { panic!("{ALREADY_OVER}") };
+        draft.refuse(Error::invalid(why));
     }
 
     /// Copies borrowed inputs, a bounded amount at a time (rule 3), and then submits.
@@ -217,22 +243,7 @@ impl<'a, T> Offload<'a, T> {
     }
 }
 
-const ALREADY_POLLED: &str = "an offload cannot be changed once it has been polled";
 const ALREADY_OVER: &str = "an offload was used after it had completed";
-
-impl<T> Submitted<T> {
-    fn into_signal(self) -> Signal<T> {
-        self.owner.detach();
-        if self.loans.is_empty() {
-            return Signal::new(self.owner, self.yields);
-        }
-        // It may have succeeded already, and must not say so without writing back.
-        let signal = Signal::refused(self.owner.op(), draft::write_back_refusal());
-        // SAFETY: the offload's borrows have not ended.
-        unsafe { self.owner.withdraw(self.undo) };
-        signal
-    }
-}
 
 impl<T> Future for Offload<'_, T> {
     type Output = Result<T>;

@@ -38,6 +38,17 @@ impl<T> Yield<T> {
         Self::Returned(|output| output.downcast_mut::<Option<T>>()?.take())
     }
 
+    /// The same with no value. A transfer's part is kept, because it holds the operands.
+    pub fn discarded(self) -> Yield<()>
+    where
+        T: 'static,
+    {
+        match self {
+            Self::Delivered(delivery) => Yield::Delivered(Box::new(Discarding(delivery))),
+            _ => Yield::nothing(),
+        }
+    }
+
     /// The value of a decided operation.
     #[inline]
     pub fn take(self, owner: &mut Owner) -> Result<T> {
@@ -54,5 +65,17 @@ impl<T> Yield<T> {
             }
             (Self::Returned(_), Err(error)) => Err(error),
         }
+    }
+}
+
+struct Discarding<T>(Box<dyn Delivery<T>>);
+
+impl<T> Delivery<()> for Discarding<T> {
+    fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
+        self.0.prepare(draft)
+    }
+
+    fn deliver(self: Box<Self>, outcome: Result<()>) -> Result<()> {
+        self.0.deliver(outcome).map(drop)
     }
 }

@@ -63,6 +63,9 @@ fn poll_with_spins(owner: &mut Owner, cx: &Context<'_>, has_company: bool) -> Po
     if owner.op().state().is_decided() {
         return Poll::Ready(());
     }
+    if !has_company {
+        owner.op().hurry();
+    }
     let may_spin = match owner.spins {
         STOPPED_SPINNING => false,
         0 => !has_company && SPENT.get() < FAIR_SHARE && RECORD.with(Record::allows_spin),

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use super::{Yield, patience};
-use crate::schedule::{Mode, NewOp, Op, Owner};
+use crate::schedule::Owner;
 use crate::{Error, ErrorKind, Event, Result};
 
 /// An offload that has been submitted: a `'static` future of its result.
@@ -30,15 +30,6 @@ impl<T> Signal<T> {
     #[inline]
     pub(crate) fn new(owner: Owner, yields: Yield<T>) -> Self {
         Self { owner, yields: Some(yields) }
-    }
-
-    /// A failed stand-in for `op`.
-    pub(super) fn refused(op: &Op, refusal: Error) -> Self {
-        let mut plan = NewOp::new(op.plan.descriptor);
-        (plan.call_site, plan.label) = (op.plan.call_site, op.plan.label.clone());
-        let stand_in = plan.share();
-        stand_in.refuse_homeless(refusal);
-        Self::new(Owner::new(stand_in, Mode::Signalled), Yield::Returned(|_| None))
     }
 
     /// The error of a signal that is known to have been refused.

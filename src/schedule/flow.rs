@@ -254,9 +254,21 @@ pub(super) fn abort_locked(
     }
     op.set(report_failure(op, &links));
     wake(links);
+    // It may stay in the order for long, and must not keep other work out meanwhile (rule 8).
+    free_room(op, ready);
     ready.push(op.clone(), Next::SpreadFailure);
     for _ in 0..usize::from(events > 0) + usize::from(was_queued) {
         ready.unblock(op.clone());
+    }
+}
+
+#[inline]
+fn free_room(op: &Op, ready: &mut Ready) {
+    if let Some(scheduler) = op.scheduler()
+        && op.state().has(State::ADMITTED)
+        && !op.set(State::LEFT_QUEUE).has(State::LEFT_QUEUE)
+    {
+        scheduler.free_room(ready);
     }
 }
 
@@ -363,9 +375,7 @@ fn finish(op: Op, outcome: Result<()>, ready: &mut Ready) {
     // Before `DONE`, so that whoever awaits it finds the arguments dropped and the room free.
     // SAFETY: this thread is the finisher (payload rule 2).
     let outcome = outcome.and(unsafe { release_arguments(&op) });
-    if let Some(scheduler) = op.scheduler().filter(|_| op.state().has(State::ADMITTED)) {
-        scheduler.free_room(ready);
-    }
+    free_room(&op, ready);
 
     let mut links = op.links.lock();
     if let Err(error) = outcome {
@@ -384,6 +394,9 @@ fn finish(op: Op, outcome: Result<()>, ready: &mut Ready) {
     }
     let is_news = error.is_some() && !op.state().is_decided();
     let failure = if is_news { report_failure(&op, &links) } else { 0 };
+    if let Some(rare) = &mut links.rare {
+        rare.claims.clear();
+    }
     let successors = mem::take(&mut links.successors);
     let before = op.set(State::DECIDED | State::DONE | failure);
     wake(links);

@@ -72,7 +72,8 @@ impl Ledger {
     /// Drops finished entries from the front, and says whether it stopped short of the last.
     pub fn drop_finished_front(&mut self) -> bool {
         let is_done = |(_, op): &mut (u64, Op)| op.is_done();
-        (0..TIDY_AT_MOST).all(|_| self.entries.pop_front_if(is_done).map(|(_, op)| recycle(op)).is_some())
+        (0..TIDY_AT_MOST)
+            .all(|_| self.entries.pop_front_if(is_done).map(|(_, op)| recycle(op)).is_some())
     }
 
     /// The latest operation before number `end` that `is_wanted`, with its number. On a lost

@@ -18,7 +18,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::flow::{self, Ready};
-use super::{Plan, Scheduler, Step};
+use super::{Claim, Plan, Scheduler, Step};
 use crate::backend::{Operation, Place, Position, Region, Slots, WorkKind};
 use crate::function::{Body, Cancellation, Descriptor};
 use crate::kernel::Slot;
@@ -47,7 +47,7 @@ impl State {
     pub(super) const FAILED: u32 = 1 << 5;
     /// It is waiting for room in the queue, which counts as one of its blockers.
     pub(super) const QUEUED: u32 = 1 << 6;
-    /// It holds room in the queue until it is done.
+    /// It has been given room in the queue.
     pub(super) const ADMITTED: u32 = 1 << 7;
     /// No poll is bound to follow, so the device keeps its failure for `synchronize`.
     pub(super) const DETACHED: u32 = 1 << 8;
@@ -55,6 +55,8 @@ impl State {
     pub(super) const ABANDONED: u32 = 1 << 9;
     /// Somebody has been given its failure.
     pub(super) const OBSERVED: u32 = 1 << 10;
+    /// It has given its room back.
+    pub(super) const LEFT_QUEUE: u32 = 1 << 12;
     /// It has failed and may never be done, behind a lost device or a closed one's neighbour.
     pub(super) const STRANDED: u32 = 1 << 11;
 
@@ -147,6 +149,8 @@ pub(super) struct RareLinks {
     pub after: Vec<Position>,
     /// How the backend ended it, while its predecessors are yet to end.
     pub ended: Option<Error>,
+    /// Shares of the memory of dropped buffers, given back before it is seen to be done.
+    pub claims: Vec<Arc<Claim>>,
     /// Whether it is a manual event on which nobody has waited yet.
     pub is_unwatched_trigger: bool,
 }
@@ -209,6 +213,11 @@ impl Node {
     #[inline]
     pub fn is_done(&self) -> bool {
         self.state().is_done()
+    }
+
+    #[inline]
+    pub fn hurry(&self) {
+        self.scheduler().into_iter().for_each(|scheduler| scheduler.backend.hurry());
     }
 
     pub fn round_trip(&self) -> Duration {

@@ -164,6 +164,15 @@ impl Plan {
         self.payload_mut().kept.push(owner);
     }
 
+    /// Whether it reads any buffer that `other` writes.
+    pub(super) fn reads_output_of(&self, other: &Self) -> bool {
+        let written =
+            || other.operands.iter().filter(|it| it.usage.writes()).filter_map(|it| it.storage);
+        let mut read =
+            self.operands.iter().filter(|it| it.usage.reads()).filter_map(|it| it.storage);
+        read.any(|storage| written().any(|output| output == storage))
+    }
+
     pub fn origin(&self) -> Origin {
         Origin { name: self.descriptor.name, call_site: self.call_site, label: self.label.clone() }
     }

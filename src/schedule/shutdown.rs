@@ -33,7 +33,9 @@ impl Scheduler {
         for op in self.refuse_more(error.clone()).iter().rev() {
             abort(op, error.clone(), &mut ready);
             for copy in successors(op, |wait| wait == Wait::Foreign) {
-                abort(&copy, error.clone(), &mut ready);
+                if copy.plan.reads_output_of(&op.plan) {
+                    abort(&copy, error.clone(), &mut ready);
+                }
             }
             let links = op.links.lock();
             op.set(State::STRANDED);

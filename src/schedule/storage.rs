@@ -205,9 +205,20 @@ impl Deref for Held {
 impl Drop for Held {
     fn drop(&mut self) {
         let users: Vec<Op> = self.hazards.lock().pending().cloned().collect();
-        if !users.is_empty() {
-            self.scheduler.release_after(&users, Box::new(self.0.clone()));
+        if users.is_empty() {
+            return;
         }
+        // Whoever awaits the last user may allocate at once, before the memory itself is freed.
+        let is_last_holder = Arc::strong_count(&self.0) == 1;
+        if let Some(claim) = is_last_holder.then(|| self.take_claim()).flatten().map(Arc::new) {
+            for user in &users {
+                let mut links = user.links.lock();
+                if !user.is_done() {
+                    links.rare().claims.push(claim.clone());
+                }
+            }
+        }
+        self.scheduler.release_after(&users, Box::new(self.0.clone()));
     }
 }
 

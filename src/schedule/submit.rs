@@ -197,6 +197,7 @@ impl Scheduler {
         if mode == Mode::Awaited || outputs().all(is_doomed_already) {
             op.set(State::WITHDRAWN);
         } else {
+            self.ledger.lock().add(op);
             for (storage, range, _) in outputs() {
                 storage
                     .hazards

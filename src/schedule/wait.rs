@@ -110,6 +110,7 @@ impl Watch {
         if is_ready(self.op.state()) {
             return Poll::Ready(());
         }
+        self.op.hurry();
         let waker = cx.waker().clone();
         let mut links = self.op.links.lock();
         if is_ready(self.op.state()) {

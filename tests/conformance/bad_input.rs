@@ -14,7 +14,6 @@ cases! {
     a_bad_place_to_store,
     buffers_of_another_device,
     exhausted_memory,
-    #[ignore = "a known fault"]
     memory_is_free_once_its_last_user_has_been_awaited,
 }
 

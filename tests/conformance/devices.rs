@@ -13,7 +13,6 @@ cases! {
     close_drains_what_can_run_and_cancels_the_rest,
     close_drains_work_behind_a_join_of_its_own_work,
     close_does_not_wait_for_another_device,
-    #[ignore = "a known fault"]
     close_does_not_wait_for_another_device_behind_a_refusal,
     a_closed_device_refuses_work_and_loses_nothing,
     close_returns_an_unawaited_failure,

@@ -14,7 +14,6 @@ cases! {
     a_command_that_the_backend_drops_fails,
     synchronize_and_close_do_not_wait_for_a_stuck_command,
     another_device_does_not_wait_for_a_stuck_command,
-    #[ignore = "a known fault"]
     a_buffer_that_the_lost_device_only_read_stays_good,
 }
 

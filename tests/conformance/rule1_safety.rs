@@ -17,7 +17,6 @@ cases! {
     a_signal_has_copied_its_borrowed_inputs,
     borrowed_outputs_change_only_in_the_poll_that_succeeds,
     borrowed_outputs_are_untouched_by_a_failure,
-    #[ignore = "a known fault"]
     borrowed_outputs_cannot_be_signalled,
     a_failed_transfer_hands_its_vec_back,
     a_mapping_outlives_its_buffer_and_device,

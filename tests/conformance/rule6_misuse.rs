@@ -14,7 +14,6 @@ cases! {
     a_bad_index_has_its_numbers,
     a_division_by_zero_has_its_line,
     an_error_names_its_offload_and_call_site,
-    #[ignore = "a known fault"]
     changing_a_polled_offload_is_an_error,
     length_zero_is_legal_in_every_transfer,
     length_zero_is_legal_in_every_launch,

@@ -11,7 +11,6 @@ cases! {
     a_signal_past_the_limit_is_overloaded_and_submit_waits,
     waiting_work_is_admitted_in_order_without_polls,
     giving_up_frees_the_place_in_the_queue,
-    #[ignore = "a known fault"]
     cancelled_work_behind_a_stall_takes_no_room,
     a_buffered_loop_that_awaits_other_work_finishes,
     many_threads_share_a_small_queue,

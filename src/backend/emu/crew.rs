@@ -4,8 +4,8 @@
 //! can starve another (rule 8). Any thread serves any queue, so a chain of mixed commands stays
 //! on one warm core. Threads start on demand.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::{io, thread};
 
@@ -93,6 +93,7 @@ pub(super) struct Crew {
     queues: [Queue; CLASSES.len()],
     pub idle: Idle,
     pub hatch: CachePadded<Hatch<(Class, Command)>>,
+    pub is_pausing: CachePadded<AtomicBool>,
     pub width: LaneWidth,
     cores: usize,
     /// The threads that may run launches at once: no more than the host can.
@@ -107,6 +108,7 @@ impl Crew {
             queues: Default::default(),
             idle: Idle::default(),
             hatch: CachePadded::new(Hatch::new()),
+            is_pausing: CachePadded::default(),
             width: options.width,
             cores,
             launch_threads: cores.min(options.host_threads),
@@ -168,6 +170,13 @@ impl Crew {
         let is_backed_up = || self.queues.iter().any(|it| it.jobs.len() > BACKLOG && it.has_room());
         let is_busy = !self.queues.iter().all(|queue| queue.busy.load(Relaxed) == 0);
         self.idle.sleep(is_busy, || self.has_work(), is_backed_up)
+    }
+
+    #[inline]
+    pub fn hurry(&self) {
+        if self.is_pausing.load(SeqCst) {
+            self.is_pausing.store(false, Relaxed);
+        }
     }
 
     pub fn dismiss(&self) {

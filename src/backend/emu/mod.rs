@@ -43,6 +43,10 @@ impl Backend for Emu {
         self.crew.submit(command);
     }
 
+    fn hurry(&self) {
+        self.crew.hurry();
+    }
+
     fn reserve_cores(&self, cores: usize) -> Result<Box<dyn Send + Sync>> {
         Ok(Box::new(self.crew.reserve(cores)?))
     }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use super::crew::{CLASSES, Class, Crew, Job};
@@ -14,8 +15,9 @@ use crate::support::spin::{Record, spin};
 const SPIN: Duration = Duration::from_micros(100);
 
 /// A worker that keeps up with a busy submitter fights it for every cache line, and both crawl.
-/// So one that runs dry looks away for this long, as long as that keeps bringing it a batch.
-const PAUSE: Duration = Duration::from_micros(8);
+/// So one that runs dry looks away for this long, as long as that keeps bringing it a batch
+/// and nobody is waiting.
+const PAUSE: Duration = Duration::from_micros(20);
 const BATCH: usize = 4;
 
 /// How many successors in a row may go ahead of what is in the queues.
@@ -123,8 +125,19 @@ impl Worker {
             return false;
         }
         if self.pauses.allows_spin() {
-            spin(PAUSE, || false);
-            self.jobs_at_pause = Some(self.jobs);
+            crew.is_pausing.store(true, SeqCst);
+            // Work that came before the flag was up may already be waited for.
+            if crew.has_work() {
+                crew.is_pausing.store(false, Relaxed);
+                return true;
+            }
+            let is_hurried = spin(PAUSE, || !crew.is_pausing.load(Relaxed));
+            crew.is_pausing.store(false, Relaxed);
+            if is_hurried {
+                self.pauses.note(false);
+            } else {
+                self.jobs_at_pause = Some(self.jobs);
+            }
             if crew.has_work() {
                 return self.spins.note(true);
             }
