@@ -1,0 +1,40 @@
+use outboard::offload;
+
+#[offload]
+struct NotAFunction;
+
+#[offload]
+async fn is_async() {}
+
+#[offload]
+unsafe fn is_unsafe() {}
+
+struct Model;
+
+impl Model {
+    #[offload]
+    fn method(&self) {}
+}
+
+#[offload(parallel)]
+fn races(_all: &mut [u32]) {}
+
+#[offload]
+fn out_on_input(#[out] _input: &[u32]) {}
+
+#[offload]
+fn row_in_task(#[row] _row: &[u32]) {}
+
+#[offload(kernel)]
+fn shared_in_kernel(#[shared] _table: &u32) {}
+
+#[offload(kernel)]
+fn text_in_kernel(_text: &str) {}
+
+#[offload]
+fn mutable_value(_count: &mut u32) {}
+
+#[offload]
+fn anonymous(_value: impl Send) {}
+
+fn main() {}
