@@ -1,7 +1,7 @@
 //! Bad input gives a typed error with the cause and the numbers, and the device keeps working.
 
-use outboard::ErrorKind::{InvalidArgument, OutOfMemory, Unavailable};
-use outboard::{Device, Result, offload};
+use outboard::ErrorKind::{InvalidArgument, OutOfMemory, Unavailable, Unsupported};
+use outboard::{Device, Group, Result, offload};
 
 use crate::harness::{Fails, Opener, assert_clean, assert_mentions, round_trip};
 use crate::kernels::{add, add_into, count, numbers, sum};
@@ -11,6 +11,7 @@ cases! {
     a_bad_range,
     lengths_that_disagree,
     a_bad_grid,
+    a_group_that_is_too_large,
     a_bad_place_to_store,
     buffers_of_another_device,
     exhausted_memory,
@@ -110,6 +111,20 @@ async fn a_bad_grid(device: Device) -> Result<()> {
     assert_invalid(count().on(&device).await, &[".grid"]);
     assert_invalid(y.fill(0).grid(10).await, &[".grid"]);
     assert_eq!(y.read().await?, numbers(10));
+    Ok(())
+}
+
+async fn a_group_that_is_too_large(device: Device) -> Result<()> {
+    #[offload(kernel, group = [SIZE])]
+    fn reverse<const SIZE: usize>(group: Group, y: &mut u32) {
+        let tile = group.each(|_| *y);
+        group.each(|t| *y = tile[SIZE - 1 - t.x]);
+    }
+    let mut y = device.upload(numbers(4)).await?;
+    let most = device.info().max_group_size().to_string();
+    assert_mentions(reverse::<4096>(&mut y).await.fails(Unsupported), &["4096", &most]);
+    reverse::<2>(&mut y).await?;
+    assert_eq!(y.read().await?, [1, 0, 3, 2]);
     Ok(())
 }
 

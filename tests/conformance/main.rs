@@ -19,6 +19,7 @@ mod events;
 mod launches;
 mod loss;
 mod model;
+mod races;
 mod rule1_safety;
 mod rule2_order;
 mod rule3_executors;

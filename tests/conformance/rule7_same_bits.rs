@@ -77,7 +77,7 @@ async fn divergent_code_and_math_match_local(device: Device) -> Result<()> {
     fn wander(x: &mut f32) {
         let mut steps = 0u32;
         while x.abs() < 40.0 && steps < 12 {
-            *x = if *x < 0.0 { x.floor() * -0.3 } else { *x * 1.7 - (*x + 0.5).sqrt() };
+            *x = if *x < 0.0 { x.exp() + x.sin() } else { *x * 1.7 - (*x + 0.5).ln() };
             steps += 1;
         }
     }
