@@ -240,7 +240,8 @@ impl Program {
             matches!(step, Step::AddInto | Step::Store) && !is_home(self.buffers[from].0.device());
         effect.is_invalid =
             mixes_devices || stream.as_ref().is_some_and(|it| !is_home(it.device()));
-        self.trace(format_args!("{manner:?} {step:?} on {stream:?}: {effect:?}"));
+        let verdict = self.driver.shadow.verdict(&effect);
+        self.trace(format_args!("{verdict:?}: {manner:?} {step:?} on {stream:?}, {effect:?}"));
 
         let mut issuer = Issuer { driver: &mut self.driver, manner, stream, effect };
         let (x, y) = (source.range, target.range);
