@@ -180,7 +180,6 @@ fn withdrawing_a_write_keeps_the_one_before_it_in_order() {
         assert_eq!(*block_on(count.map()).unwrap(), [1]);
         worker.join().unwrap();
         inbox.run_all();
-        block_on(device.synchronize()).unwrap();
     });
 }
 

@@ -105,6 +105,9 @@ pub(crate) trait Operation: Cancellation + Send {
     fn regions(&self) -> usize;
     fn stores(&self) -> bool;
 
+    /// Whether its submitter has since moved on by a few operations.
+    fn has_followers(&self) -> bool;
+
     /// Starts fetching the operation from its submitter's cache.
     fn prefetch(&self);
 

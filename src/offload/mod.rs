@@ -133,6 +133,11 @@ impl<'a, T> Offload<'a, T> {
     #[inline]
     pub fn signal(mut self) -> Signal<T> {
         self.refuse_write_back();
+        self.take_signal()
+    }
+
+    #[inline]
+    fn take_signal(&mut self) -> Signal<T> {
         match mem::replace(&mut self.stage, Stage::Over) {
             Stage::Drafted(mut draft, mut yields) => {
                 draft.prepare(&mut yields, usize::MAX);
@@ -162,7 +167,7 @@ impl<'a, T> Offload<'a, T> {
         })
         .await;
         let was_refused = self.submitted().owner.op().state().was_refused();
-        let signal = self.signal();
+        let signal = self.take_signal();
         if was_refused { Err(signal.into_refusal()) } else { Ok(signal) }
     }
 

@@ -17,12 +17,14 @@ const STOPPED_SPINNING: u8 = u8::MAX;
 const FAIR_SHARE: u32 = 512;
 pub(super) const SUBMIT: u32 = 2;
 pub(super) const AWAIT: u32 = 4;
-const PAUSES_PER_LOOK: u32 = 2;
+const LONGEST_HEAD_START: u32 = 64;
 
 thread_local! {
     static RECORD: Record = const { Record::new() };
     /// The operation for which this thread last returned `Pending`, and the task that awaits it.
     static LEFT_WAITING: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
+    /// How many pauses pass before a new operation is likely to be done.
+    static HEAD_START: Cell<u32> = const { Cell::new(0) };
     static SPENT: Cell<u32> = const { Cell::new(0) };
 }
 
@@ -47,7 +49,7 @@ pub(super) fn poll_decided(owner: &mut Owner, cx: &Context<'_>, cost: u32) -> Po
     // When tasks take turns on a thread, the others' work fills the wait better than a spin.
     let has_company = LEFT_WAITING.get().is_some_and(|left| left.0 != op && left.1 != task);
     let polled = match poll_fair_share(cx, cost) {
-        Poll::Ready(()) => poll_with_spins(owner, cx, has_company),
+        Poll::Ready(()) => poll_with_spins(owner, cx, cost > 0, has_company),
         Poll::Pending => Poll::Pending,
     };
     if polled.is_pending() {
@@ -59,7 +61,12 @@ pub(super) fn poll_decided(owner: &mut Owner, cx: &Context<'_>, cost: u32) -> Po
 }
 
 #[inline]
-fn poll_with_spins(owner: &mut Owner, cx: &Context<'_>, has_company: bool) -> Poll<()> {
+fn poll_with_spins(
+    owner: &mut Owner,
+    cx: &Context<'_>,
+    is_new: bool,
+    has_company: bool,
+) -> Poll<()> {
     if owner.op().state().is_decided() {
         return Poll::Ready(());
     }
@@ -72,13 +79,19 @@ fn poll_with_spins(owner: &mut Owner, cx: &Context<'_>, has_company: bool) -> Po
         _ => true,
     };
     if may_spin {
+        let head_start = if is_new { HEAD_START.get() } else { 0 };
         let mut looks = 0;
         let is_hit = spin(SPIN, || {
-            looks += 1;
             // Each look takes the line away from the worker, which is still writing to it.
-            (0..PAUSES_PER_LOOK).for_each(|_| std::hint::spin_loop());
+            (0..if looks == 0 { head_start } else { 1 }).for_each(|_| std::hint::spin_loop());
+            looks += 1;
             owner.op().state().is_decided()
         });
+        if is_new {
+            let next =
+                if looks > 1 && is_hit { head_start + 3 } else { head_start.saturating_sub(1) };
+            HEAD_START.set(next.min(LONGEST_HEAD_START));
+        }
         owner.spins += 1;
         if !is_hit && SPIN * owner.spins.into() < owner.op().round_trip().min(LONGEST_ROUND_TRIP) {
             SPENT.set(0);
@@ -86,7 +99,7 @@ fn poll_with_spins(owner: &mut Owner, cx: &Context<'_>, has_company: bool) -> Po
             return Poll::Pending;
         }
         if RECORD.with(|record| record.note(is_hit)) {
-            SPENT.set(SPENT.get() + looks);
+            SPENT.set(SPENT.get() + head_start / 4 + looks / 2);
             return Poll::Ready(());
         }
     }

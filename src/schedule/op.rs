@@ -9,6 +9,7 @@
 //!
 //! Every flag but `STARTED`, `OBSERVED` and those set at submission is changed under the `links` lock.
 
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::Waker;
@@ -170,13 +171,13 @@ pub(super) struct Home {
     pub cores: u32,
 }
 
-// In this order, what other threads write lies together, ahead of what they only read.
+// In this order, what several threads write lies together. The padding keeps the counts of the
+// next operation in memory off the last line.
 #[repr(C)]
 pub(crate) struct Node {
     pub(super) state: AtomicU32,
     /// What it must wait for before it is handed over. It starts at one, for the submitter.
     pub(super) blockers: AtomicU32,
-    pub(super) links: Mutex<Links>,
     /// On a device with queues: its own run, and each predecessor's, that has yet to end.
     pub(super) unended: AtomicU32,
     progress: std::sync::atomic::AtomicU32,
@@ -184,24 +185,32 @@ pub(crate) struct Node {
     pub(super) upcoming: std::sync::atomic::AtomicUsize,
     /// Empty for an event that no device runs.
     pub(super) home: OnceLock<Home>,
+    pub(super) links: Mutex<Links>,
     pub plan: Plan,
+    _padding: MaybeUninit<[u8; 48]>,
 }
 
 // SAFETY: the payload, which is `Send`, is touched by one thread at a time, as listed above.
 unsafe impl Sync for Node {}
 
 impl Node {
-    #[inline]
-    pub(super) fn new(plan: Plan) -> Self {
-        Self {
-            state: AtomicU32::new(0),
-            blockers: AtomicU32::new(1),
-            links: Mutex::default(),
-            unended: AtomicU32::new(1),
-            progress: 0.into(),
-            home: OnceLock::new(),
-            plan,
-            upcoming: 0.into(),
+    /// Field by field, because the optimiser would build a whole one on the stack and copy it.
+    ///
+    /// # Safety
+    /// `at` is valid for writes.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) unsafe fn write(at: *mut Self, descriptor: &'static Descriptor) {
+        // SAFETY: the caller gives the memory. Every field but the padding is written.
+        unsafe {
+            (&raw mut (*at).state).write(AtomicU32::new(0));
+            (&raw mut (*at).blockers).write(AtomicU32::new(1));
+            (&raw mut (*at).unended).write(AtomicU32::new(1));
+            (&raw mut (*at).progress).write(0.into());
+            (&raw mut (*at).upcoming).write(0.into());
+            (&raw mut (*at).home).write(OnceLock::new());
+            (&raw mut (*at).links).write(Mutex::default());
+            (&raw mut (*at).plan).write(Plan::new(descriptor));
         }
     }
 
@@ -320,6 +329,10 @@ impl Operation for Node {
 
     fn stores(&self) -> bool {
         self.plan.store.is_some()
+    }
+
+    fn has_followers(&self) -> bool {
+        self.upcoming.load(Relaxed) != 0
     }
 
     fn prefetch(&self) {

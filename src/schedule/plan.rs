@@ -120,17 +120,17 @@ pub(super) struct Payload {
 pub(crate) struct Plan {
     pub descriptor: &'static Descriptor,
     pub step: Step,
-    pub grid: [usize; 3],
     /// Copies the body's result to the last operand.
     pub store: Option<unsafe fn(&mut dyn Any, *mut u8)>,
     pub(super) payload: UnsafeCell<Payload>,
+    pub grid: [usize; 3],
     pub operands: SmallVec<[Operand; 4]>,
     pub call_site: &'static Location<'static>,
     pub label: Option<Arc<str>>,
 }
 
 impl Plan {
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(super) fn new(descriptor: &'static Descriptor) -> Self {
         Self {

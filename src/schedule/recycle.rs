@@ -29,7 +29,7 @@ impl NewOp {
         let memory = spare();
         // SAFETY: nobody else has a count on the memory, and the write initialises it.
         unsafe {
-            Arc::as_ptr(&memory).cast::<Node>().cast_mut().write(Node::new(Plan::new(descriptor)));
+            Node::write(Arc::as_ptr(&memory).cast::<Node>().cast_mut(), descriptor);
             Self(memory.assume_init())
         }
     }

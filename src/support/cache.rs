@@ -8,7 +8,8 @@ const LINE: usize = 64;
 pub fn prefetch_shared<T>(address: usize) {
     const COUNTS: usize = 2 * size_of::<usize>();
     if let Some(start) = address.checked_sub(COUNTS) {
-        (0..=(COUNTS + size_of::<T>()) / LINE).for_each(|line| prefetch(start + line * LINE));
+        (0..(COUNTS + size_of::<T>()).div_ceil(LINE))
+            .for_each(|line| prefetch(start + line * LINE));
     }
 }
 

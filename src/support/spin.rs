@@ -5,7 +5,7 @@ use std::hint::spin_loop;
 use std::time::{Duration, Instant};
 
 /// Looks between readings of the clock. A short wait never reads it.
-const LOOKS_PER_READING: u32 = 32;
+const LOOKS_PER_READING: u32 = 16;
 
 /// After this many misses in a row, only one wait in `2^MOST_MISSES` spins.
 const MOST_MISSES: u32 = 7;

@@ -93,7 +93,8 @@ pub(super) struct Crew {
     queues: [Queue; CLASSES.len()],
     pub idle: Idle,
     pub hatch: CachePadded<Hatch<(Class, Command)>>,
-    pub is_pausing: CachePadded<AtomicBool>,
+    /// Whether somebody has begun to wait since a worker last ran dry.
+    pub is_hurried: CachePadded<AtomicBool>,
     pub width: LaneWidth,
     cores: usize,
     /// The threads that may run launches at once: no more than the host can.
@@ -108,7 +109,7 @@ impl Crew {
             queues: Default::default(),
             idle: Idle::default(),
             hatch: CachePadded::new(Hatch::new()),
-            is_pausing: CachePadded::default(),
+            is_hurried: CachePadded::default(),
             width: options.width,
             cores,
             launch_threads: cores.min(options.host_threads),
@@ -174,8 +175,8 @@ impl Crew {
 
     #[inline]
     pub fn hurry(&self) {
-        if self.is_pausing.load(SeqCst) {
-            self.is_pausing.store(false, Relaxed);
+        if !self.is_hurried.load(Relaxed) {
+            self.is_hurried.store(true, Relaxed);
         }
     }
 

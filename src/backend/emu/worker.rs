@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::crew::{CLASSES, Class, Crew, Job};
@@ -94,9 +94,9 @@ impl Worker {
     /// Runs a job of a class that the worker has entered, and then the successors that it frees.
     #[inline]
     fn run(&mut self, mut class: Class, mut job: Job) {
-        let crew = &self.crew;
         for streak in (1..=LONGEST_STREAK).cycle() {
             self.jobs = self.jobs.wrapping_add(1);
+            let crew = &self.crew;
             let pass = gang::is_short(&job).then(|| crew.idle.ask_to_stay_searching()).flatten();
             if pass.is_none() {
                 crew.idle.end_search();
@@ -105,6 +105,12 @@ impl Worker {
             gang::serve(Turn { crew, class, pass }, job, self.jobs);
             ENDING_FOR.set(std::ptr::null());
             let Some((next_class, command)) = SUCCESSOR.take() else { return };
+            // It has caught up with the submitter, and would now chase it.
+            let has_batch = |start| self.jobs.wrapping_sub(start) >= BATCH;
+            if self.jobs_at_pause.is_some_and(has_batch) && !command.operation().has_followers() {
+                self.pause();
+            }
+            let crew = &self.crew;
             (class, job) = (next_class, Job::Start(command));
             let queue = crew.queue(class);
             let must_queue = streak == LONGEST_STREAK && crew.has_work();
@@ -112,6 +118,13 @@ impl Worker {
                 return crew.push(class, job);
             }
         }
+    }
+
+    /// Says whether work came.
+    fn pause(&mut self) -> bool {
+        spin(PAUSE, || self.crew.is_hurried.load(Relaxed));
+        self.jobs_at_pause = Some(self.jobs);
+        self.crew.has_work()
     }
 
     /// Says whether work came. A command from the hatch is run here.
@@ -125,23 +138,13 @@ impl Worker {
             return false;
         }
         if self.pauses.allows_spin() {
-            crew.is_pausing.store(true, SeqCst);
-            // Work that came before the flag was up may already be waited for.
-            if crew.has_work() {
-                crew.is_pausing.store(false, Relaxed);
-                return true;
-            }
-            let is_hurried = spin(PAUSE, || !crew.is_pausing.load(Relaxed));
-            crew.is_pausing.store(false, Relaxed);
-            if is_hurried {
+            if crew.is_hurried.swap(false, Relaxed) {
                 self.pauses.note(false);
-            } else {
-                self.jobs_at_pause = Some(self.jobs);
-            }
-            if crew.has_work() {
+            } else if self.pause() {
                 return self.spins.note(true);
             }
         }
+        let crew = &self.crew;
         let mut is_hit = false;
         let wait =
             |is_full: &dyn Fn() -> bool| is_hit = spin(SPIN, || is_full() || crew.has_work());
