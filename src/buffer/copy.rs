@@ -47,7 +47,7 @@ pub(super) fn clear_poison<T>(target: Span<'_, T>) -> Signal<()> {
     if target.error.is_none() {
         plan.operands.push(Operand::in_buffer(target.held, target.bytes(), 0, Use::Overwrite));
     }
-    let owner = Owner::new(plan.share(), Mode::Internal);
+    let owner = Owner::new(target.held.scheduler.clone().adopt(plan, None), Mode::Internal);
     let validity = target.error.map_or(Ok(()), Err);
     // SAFETY: the span came from an exclusive borrow.
     unsafe {
@@ -72,7 +72,7 @@ pub(super) unsafe fn internally(
     plan.operands.extend(operands);
     kept.into_iter().for_each(|kept| plan.keep(kept));
     // SAFETY: the caller's promise is the same.
-    unsafe { scheduler.submit(&plan.share(), Submission::internal()) };
+    unsafe { scheduler.submit(&scheduler.clone().adopt(plan, None), Submission::internal()) };
 }
 
 /// A copy from the first operand of a draft to its second, which is a buffer's.

@@ -164,7 +164,7 @@ impl Draft {
 
     #[inline]
     pub(super) fn take_write_backs(&mut self) -> Vec<Loan> {
-        let Some(rare) = &mut self.rare else { return Vec::new() };
+        let Self { rare: Some(rare), error: None, .. } = self else { return Vec::new() };
         rare.loans.extract_if(.., |loan| loan.writes_back).collect()
     }
 
@@ -241,7 +241,7 @@ impl Draft {
         let scheduler = match scheduler {
             Ok(scheduler) => scheduler,
             Err(opening) => {
-                let owner = Owner::new(plan.share(), mode);
+                let owner = Owner::new(plan.share_homeless(), mode);
                 submit_when_open(owner.op().clone(), opening, after.into_vec(), program, error);
                 return (owner, Undo::default());
             }

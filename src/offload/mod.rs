@@ -133,21 +133,13 @@ impl<'a, T> Offload<'a, T> {
     #[inline]
     pub fn signal(mut self) -> Signal<T> {
         self.refuse_write_back();
-        self.take_signal()
-    }
-
-    #[inline]
-    fn take_signal(&mut self) -> Signal<T> {
         match mem::replace(&mut self.stage, Stage::Over) {
             Stage::Drafted(mut draft, mut yields) => {
                 draft.prepare(&mut yields, usize::MAX);
                 // SAFETY: `'a` has not ended.
                 Signal::new(unsafe { draft.submit(Mode::Signalled) }.0, yields)
             }
-            Stage::Submitted(Submitted { owner, yields, .. }) => {
-                owner.detach();
-                Signal::new(owner, yields)
-            }
+            Stage::Submitted(Submitted { owner, yields, .. }) => Signal::detached(owner, yields),
             Stage::Over => panic!("{ALREADY_OVER}"),
         }
     }
@@ -156,19 +148,23 @@ impl<'a, T> Offload<'a, T> {
     ///
     /// If it is refused, the error comes from here and nothing has changed. Until this future
     /// completes, dropping it is dropping the offload.
-    pub async fn submit(mut self) -> Result<Signal<T>> {
-        self.refuse_write_back();
-        poll_fn(|cx| {
-            if let Stage::Drafted(..) = self.stage {
-                ready!(self.poll_submit(cx));
-                ready!(patience::poll_fair_share(cx, patience::SUBMIT));
-            }
-            self.submitted().owner.poll(cx, State::is_past_the_queue)
-        })
-        .await;
-        let was_refused = self.submitted().owner.op().state().was_refused();
-        let signal = self.take_signal();
-        if was_refused { Err(signal.into_refusal()) } else { Ok(signal) }
+    #[inline]
+    pub fn submit(mut self) -> impl Future<Output = Result<Signal<T>>> + use<'a, T> {
+        poll_fn(move |cx| self.poll_admitted(cx))
+    }
+
+    #[inline]
+    fn poll_admitted(&mut self, cx: &mut Context<'_>) -> Poll<Result<Signal<T>>> {
+        if !matches!(&self.stage, Stage::Submitted(submitted) if submitted.loans.is_empty()) {
+            self.refuse_write_back();
+            ready!(self.poll_submit(cx));
+            ready!(patience::poll_fair_share(cx, patience::SUBMIT));
+        }
+        ready!(self.submitted().owner.poll(cx, State::is_past_the_queue));
+        let Submitted { owner, yields, .. } = self.take_submitted().expect(ALREADY_OVER);
+        let was_refused = owner.op().state().was_refused();
+        let signal = Signal::detached(owner, yields);
+        Poll::Ready(if was_refused { Err(signal.into_refusal()) } else { Ok(signal) })
     }
 
     #[inline]

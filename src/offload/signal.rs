@@ -32,6 +32,13 @@ impl<T> Signal<T> {
         Self { owner, yields: Some(yields) }
     }
 
+    /// For an operation that was submitted as awaited.
+    #[inline]
+    pub(super) fn detached(owner: Owner, yields: Yield<T>) -> Self {
+        owner.detach();
+        Self::new(owner, yields)
+    }
+
     /// The error of a signal that is known to have been refused.
     pub(super) fn into_refusal(mut self) -> Error {
         self.take().err().expect("a refused operation has failed")

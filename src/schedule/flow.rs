@@ -71,6 +71,14 @@ impl Ready {
         }
     }
 
+    /// The submitter lets go.
+    #[inline]
+    pub fn release(&mut self, op: &Op) {
+        if op.blockers.fetch_sub(1, AcqRel) == 1 {
+            self.push(op.clone(), Next::HandOver);
+        }
+    }
+
     pub fn admitted(&mut self, op: Op) {
         self.push(op, Next::Admit);
     }

@@ -171,6 +171,25 @@ pub(super) struct Home {
     pub cores: u32,
 }
 
+pub(super) enum Residence {
+    /// For an event that no device runs.
+    None,
+    Known(Home),
+    /// For a signal to a default device that is still opening.
+    Awaited(Box<OnceLock<Home>>),
+}
+
+impl Residence {
+    #[inline]
+    pub fn get(&self) -> Option<&Home> {
+        match self {
+            Self::Known(home) => Some(home),
+            Self::Awaited(home) => home.get(),
+            Self::None => None,
+        }
+    }
+}
+
 // In this order, what several threads write lies together. The padding keeps the counts of the
 // next operation in memory off the last line.
 #[repr(C)]
@@ -183,8 +202,7 @@ pub(crate) struct Node {
     progress: std::sync::atomic::AtomicU32,
     /// The address of an operation submitted a little later, as a hint for prefetching.
     pub(super) upcoming: std::sync::atomic::AtomicUsize,
-    /// Empty for an event that no device runs.
-    pub(super) home: OnceLock<Home>,
+    pub(super) home: Residence,
     pub(super) links: Mutex<Links>,
     pub plan: Plan,
     _padding: MaybeUninit<[u8; 48]>,
@@ -208,7 +226,7 @@ impl Node {
             (&raw mut (*at).unended).write(AtomicU32::new(1));
             (&raw mut (*at).progress).write(0.into());
             (&raw mut (*at).upcoming).write(0.into());
-            (&raw mut (*at).home).write(OnceLock::new());
+            (&raw mut (*at).home).write(Residence::None);
             (&raw mut (*at).links).write(Mutex::default());
             (&raw mut (*at).plan).write(Plan::new(descriptor));
         }

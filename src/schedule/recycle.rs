@@ -6,9 +6,9 @@
 use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::op::Home;
+use super::op::{Home, Residence};
 use super::{Node, Op, Plan};
 use crate::function::Descriptor;
 
@@ -39,9 +39,15 @@ impl NewOp {
         self.0
     }
 
+    /// For an operation that will be submitted once its device has opened.
+    pub fn share_homeless(mut self) -> Op {
+        self.node().home = Residence::Awaited(Box::default());
+        self.0
+    }
+
     #[inline]
     pub(super) fn share_at(mut self, home: Home) -> Op {
-        self.node().home = OnceLock::from(home);
+        self.node().home = Residence::Known(home);
         self.0
     }
 

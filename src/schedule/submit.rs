@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::flow::{self, Ready, link};
 use super::hazards::Replaced;
-use super::op::{Home, Node, Wait};
+use super::op::{Home, Node, Residence, Wait};
 use super::{NewOp, Op, Scheduler, State, Storage, StreamState, Use};
 use crate::function::Descriptor;
 use crate::{Error, ErrorKind, Result};
@@ -56,7 +56,7 @@ impl Scheduler {
         new.share_at(Home { scheduler: self, stream, cores })
     }
 
-    /// Submits an operation that has been adopted, or that has no stream. If it is refused, it
+    /// Submits an operation that has been adopted, or that is homeless. If it is refused, it
     /// is decided as failed.
     ///
     /// # Safety
@@ -64,7 +64,9 @@ impl Scheduler {
     #[inline]
     pub unsafe fn submit(self: &Arc<Self>, op: &Op, submission: Submission<'_>) -> Undo {
         let Submission { mode, stream, after, mut validity, ignores_leases } = submission;
-        op.home.get_or_init(|| Home { scheduler: self.clone(), stream: 0, cores: 0 });
+        if let Residence::Awaited(home) = &op.home {
+            home.get_or_init(|| Home { scheduler: self.clone(), stream: 0, cores: 0 });
+        }
         if !ignores_leases {
             // SAFETY: it is yet to be submitted.
             let mut buffers = unsafe { op.plan.buffers() };
@@ -87,7 +89,7 @@ impl Scheduler {
             // SAFETY: the caller's promise is the same.
             Err(refusal) => unsafe { self.refuse(op, mode, refusal, &mut ready) },
         }
-        ready.unblock(op.clone());
+        ready.release(op);
         ready.run();
         undo
     }

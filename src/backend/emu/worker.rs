@@ -19,6 +19,7 @@ const SPIN: Duration = Duration::from_micros(100);
 /// and nobody is waiting.
 const PAUSE: Duration = Duration::from_micros(20);
 const BATCH: usize = 4;
+const YIELD_AFTER: u32 = 2;
 
 /// How many successors in a row may go ahead of what is in the queues.
 const LONGEST_STREAK: u32 = 16;
@@ -64,12 +65,14 @@ pub(super) struct Worker {
     pauses: Record,
     jobs_at_pause: Option<usize>,
     jobs: usize,
+    /// How many pauses in a row have brought a batch.
+    batches: u32,
 }
 
 impl Worker {
     pub fn work(crew: Arc<Crew>) {
         let (spins, pauses) = (Record::new(), Record::new());
-        let mut worker = Self { crew, spins, pauses, jobs_at_pause: None, jobs: 0 };
+        let mut worker = Self { crew, spins, pauses, jobs_at_pause: None, jobs: 0, batches: 0 };
         loop {
             match worker.take_queued() {
                 Some((class, job)) => worker.run(class, job),
@@ -122,6 +125,10 @@ impl Worker {
 
     /// Says whether work came.
     fn pause(&mut self) -> bool {
+        // In a run of batches, a submitter that lacks a core has better use for this one.
+        if self.batches >= YIELD_AFTER {
+            std::thread::yield_now();
+        }
         spin(PAUSE, || self.crew.is_hurried.load(Relaxed));
         self.jobs_at_pause = Some(self.jobs);
         self.crew.has_work()
@@ -131,7 +138,8 @@ impl Worker {
     #[inline]
     fn spin(&mut self) -> bool {
         if let Some(jobs) = self.jobs_at_pause.take() {
-            self.pauses.note(self.jobs.wrapping_sub(jobs) >= BATCH);
+            let is_batch = self.pauses.note(self.jobs.wrapping_sub(jobs) >= BATCH);
+            self.batches = if is_batch { self.batches.saturating_add(1) } else { 0 };
         }
         let crew = &self.crew;
         if !crew.has_core_to_spin_on() || !self.spins.allows_spin() {
