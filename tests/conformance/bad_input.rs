@@ -1,7 +1,7 @@
 //! Bad input gives a typed error with the cause and the numbers, and the device keeps working.
 
 use outboard::ErrorKind::{InvalidArgument, OutOfMemory, Unavailable, Unsupported};
-use outboard::{Device, Group, Result, offload};
+use outboard::{Device, Event, Group, Result, offload};
 
 use crate::harness::{Fails, Opener, assert_clean, assert_mentions, round_trip};
 use crate::kernels::{add, add_into, count, numbers, sum};
@@ -16,6 +16,8 @@ cases! {
     buffers_of_another_device,
     exhausted_memory,
     memory_is_free_once_its_last_user_has_been_awaited,
+    #[ignore = "a known fault"]
+    memory_that_was_mapped_is_free_once_its_last_user_has_been_awaited,
 }
 
 cases! { once: a_bad_spec, specs_as_people_type_them }
@@ -172,6 +174,21 @@ async fn memory_is_free_once_its_last_user_has_been_awaited(opener: Opener) -> R
         sum(device.zeros::<u32>(250).await?).await?;
         let adding = add(1, &mut device.zeros::<u32>(250).await?).signal();
         adding.await?;
+    }
+    Ok(())
+}
+
+async fn memory_that_was_mapped_is_free_once_its_last_user_has_been_awaited(
+    opener: Opener,
+) -> Result<()> {
+    let device = opener.with("memory=1000").open().await?;
+    for _ in 0..300 {
+        let (y, (trigger, go)) = (device.zeros::<u32>(250).await?, Event::manual());
+        let total = sum(&y).after(go).signal();
+        y.map().await?;
+        drop(y);
+        trigger.fire();
+        total.await?;
     }
     Ok(())
 }

@@ -6,6 +6,8 @@
 //! | `OUTBOARD_SEED` | replays one random program |
 //! | `OUTBOARD_TEST_SEEDS` | how many random programs to run on each device |
 
+#![allow(clippy::needless_borrows_for_generic_args, reason = "borrowed data takes its own path")]
+
 #[macro_use]
 mod harness;
 mod kernels;

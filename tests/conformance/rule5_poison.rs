@@ -3,7 +3,7 @@
 use outboard::ErrorKind::{self, Busy, Dependency, InvalidArgument, Panicked, Poisoned};
 use outboard::{Buffer, Device, Error, Event, Result, offload};
 
-use crate::harness::{Fails, Opener, assert_clean, assert_mentions, log, poison};
+use crate::harness::{Fails, Opener, assert_clean, assert_mentions, log, poison, poll_once};
 use crate::kernels::{add, add_into, churn, count, fail_from, gather, number, numbers, sum};
 
 cases! {
@@ -16,6 +16,8 @@ cases! {
     a_lost_dependency_fails_and_poisons,
     a_long_chain_fails_with_one_cause,
     a_refusal_poisons_only_if_it_was_signalled,
+    #[ignore = "a known fault"]
+    a_signal_that_is_refused_after_a_poll_poisons_too,
     dropping_a_mapping_heals_nothing,
     each_write_only_operation_heals_what_it_wrote,
     clear_poison_heals_for_later_work_only,
@@ -253,5 +255,14 @@ async fn the_err_of_a_task_counts_as_a_failure(device: Device) -> Result<()> {
     assert_mentions(y.read().await.fails(Poisoned), &["give_up", "half done"]);
     assert_mentions(device.synchronize().await.fails(ErrorKind::Failed), &["half done"]);
     assert!(task.await?.is_err());
+    Ok(())
+}
+
+async fn a_signal_that_is_refused_after_a_poll_poisons_too(device: Device) -> Result<()> {
+    let (mut y, (_never_fired, go)) = (device.zeros::<u32>(1).await?, Event::manual());
+    let mut polled = add(1, &mut y).after(go);
+    poll_once(&mut polled);
+    polled.label("too late").signal().await.fails(InvalidArgument);
+    y.read().await.fails(Poisoned);
     Ok(())
 }
