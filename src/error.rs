@@ -53,8 +53,11 @@ struct Details {
     source_line: Option<(Cow<'static, str>, u32)>,
     item: Option<usize>,
     cause: Option<Error>,
-    input: Option<Arc<Mutex<Option<Box<dyn Any + Send>>>>>,
+    input: Option<Arc<Input>>,
 }
+
+/// What a failed call consumed, until somebody takes it back.
+type Input = Mutex<Option<Box<dyn Any + Send>>>;
 
 /// Which offload something happened to.
 #[derive(Clone)]
