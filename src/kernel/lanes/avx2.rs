@@ -1,5 +1,6 @@
 //! Eight lanes, on x86-64 with AVX2 and FMA.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use outboard_macros::inline_all;
@@ -28,6 +29,7 @@ impl Isa for Avx2 {
     const LANES: usize = 8;
     const FUSES: bool = true;
     const PERMUTES: bool = true;
+    const DEALS_BY_QUADS: bool = true;
 
     type Register = Register;
     /// All ones or all zeros in each lane.
@@ -185,14 +187,20 @@ impl Isa for Avx2 {
         })
     }
 
-    fn unzip([a, b]: Pair<Self>) -> Pair<Self> {
-        let even: Register = call!(_mm256_shuffle_ps::<0b10_00_10_00>(a, b));
-        let odd: Register = call!(_mm256_shuffle_ps::<0b11_01_11_01>(a, b));
+    fn unzip(a: Pair<Self>) -> Pair<Self> {
+        let [even, odd] = Self::unzip_quads(a);
         [swap_middle(even), swap_middle(odd)]
     }
 
     fn zip([even, odd]: Pair<Self>) -> Pair<Self> {
-        let (even, odd) = (swap_middle(even), swap_middle(odd));
+        Self::zip_quads([swap_middle(even), swap_middle(odd)])
+    }
+
+    fn unzip_quads([a, b]: Pair<Self>) -> Pair<Self> {
+        [call!(_mm256_shuffle_ps::<0b10_00_10_00>(a, b)), call!(_mm256_shuffle_ps::<0b11_01_11_01>(a, b))]
+    }
+
+    fn zip_quads([even, odd]: Pair<Self>) -> Pair<Self> {
         [call!(_mm256_unpacklo_epi32(even, odd)), call!(_mm256_unpackhi_epi32(even, odd))]
     }
 
@@ -222,11 +230,12 @@ impl Isa for Avx2 {
         }
     }
 
-    unsafe fn stream(target: *mut u8, a: Register) {
-        // SAFETY: the caller has aligned room for the register.
+    /// The intrinsic is assembly in the legacy encoding, which is slow to mix with AVX.
+    unsafe fn stream(target: *mut u8, quad: Quad) {
+        // SAFETY: the caller has aligned room for it, and any bits are valid for a register.
         unsafe {
-            _mm_stream_si128(target.cast(), _mm256_castsi256_si128(a));
-            _mm_stream_si128(target.add(16).cast(), _mm256_extracti128_si256::<1>(a));
+            let quad = std::mem::transmute::<Quad, __m128i>(quad);
+            asm!("vmovntdq [{}], {}", in(reg) target, in(xmm_reg) quad, options(nostack, preserves_flags));
         }
     }
 

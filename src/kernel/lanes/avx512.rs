@@ -217,14 +217,9 @@ impl Isa for Avx512 {
         }
     }
 
-    unsafe fn stream(target: *mut u8, a: Register) {
-        // SAFETY: the caller has aligned room for the register.
-        unsafe {
-            _mm_stream_si128(target.cast(), _mm512_castsi512_si128(a));
-            _mm_stream_si128(target.add(16).cast(), _mm512_extracti32x4_epi32::<1>(a));
-            _mm_stream_si128(target.add(32).cast(), _mm512_extracti32x4_epi32::<2>(a));
-            _mm_stream_si128(target.add(48).cast(), _mm512_extracti32x4_epi32::<3>(a));
-        }
+    unsafe fn stream(target: *mut u8, quad: Quad) {
+        // SAFETY: as the caller promises; AVX-512 includes AVX2.
+        unsafe { super::avx2::Avx2::stream(target, quad) }
     }
 
     unsafe fn gather<const SCALE: i32>(base: *const u8, offsets: Register) -> Register {

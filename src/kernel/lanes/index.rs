@@ -67,15 +67,18 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
         Self { lanes: MaybeUninit::new(value.0), straight: false, base: zero, stride: zero }
     }
 
+    fn spread(base: P, stride: P) -> Val<Lanes<I, R>, P> {
+        let numbers = Lines::<I, R>::steps(1);
+        Val(by_register!(I, |numbers| {
+            let numbers = P::Class::from_words([numbers, Word::splat(0)]);
+            let steps = P::Class::binary::<I, { binary::MUL }, P>(numbers, P::Class::splat(stride));
+            P::Class::binary::<I, { binary::ADD }, P>(steps, P::Class::splat(base))
+        }))
+    }
+
     fn dense(self) -> Val<Lanes<I, R>, P> {
         if const { P::IS_INTEGER } && self.straight {
-            let (Self { base, stride, .. }, numbers) = (self, Lines::<I, R>::steps(1));
-            return Val(by_register!(I, |numbers| {
-                let numbers = P::Class::from_words([numbers, Word::splat(0)]);
-                let steps =
-                    P::Class::binary::<I, { binary::MUL }, P>(numbers, P::Class::splat(stride));
-                P::Class::binary::<I, { binary::ADD }, P>(steps, P::Class::splat(base))
-            }));
+            return Self::spread(self.base, self.stride);
         }
         // SAFETY: it is not straight.
         Val(unsafe { self.lanes.assume_init() })
@@ -90,43 +93,64 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
         (P::to_raw(self.stride) << spare) as i64 >> spare
     }
 
-    /// `None` unless the line is straight and does not wrap around.
-    fn bounds(&self) -> Option<Bounds<P>> {
+    /// The lane from which the others count up, and how far they reach, if that is not too far.
+    fn reach(&self) -> Option<(P, u64)> {
         let stride = self.signed_stride();
         let limit = if const { size_of::<P>() < 4 } { 0 } else { MAX_STRIDE };
         if !self.straight || stride.unsigned_abs() > limit {
             return None;
         }
-        let span = P::cast_i64(stride * (Lanes::<I, R>::LANES as i64 - 1));
-        let last = P::binary::<{ binary::ADD }>(self.base, span);
-        let (low, high) = if stride < 0 { (last, self.base) } else { (self.base, last) };
+        let span = stride * (Lanes::<I, R>::LANES as i64 - 1);
+        let last = P::binary::<{ binary::ADD }>(self.base, P::cast_i64(span));
+        Some((if stride < 0 { last } else { self.base }, span.unsigned_abs()))
+    }
+
+    /// Whether every lane is in `low..=high`, which must not be empty. With bounds that stay the
+    /// same from warp to warp, this is one comparison.
+    fn is_within(&self, low: P, high: P) -> bool {
+        let Some((first, span)) = self.reach() else { return false };
+        let (offset, room) = (Self::distance(low, first), Self::distance(low, high));
+        if span == 0 { offset <= room } else { offset < room.saturating_sub(span - 1) }
+    }
+
+    fn distance(from: P, to: P) -> u64 {
+        P::to_raw(to).wrapping_sub(P::to_raw(from)) & const { u64::MAX >> (64 - 8 * size_of::<P>()) }
+    }
+
+    /// `None` unless the line is straight and does not wrap around.
+    fn bounds(&self) -> Option<Bounds<P>> {
+        let (low, span) = self.reach()?;
+        let high = P::binary::<{ binary::ADD }>(low, P::cast_u64(span));
         if low <= high { Some(Bounds { low, high }) } else { None }
+    }
+
+    /// Whether each lane of `a` is known to be below that of `b`, or unless `STRICT` equal to it.
+    fn precedes<const STRICT: bool>(a: &Self, b: &Self) -> bool {
+        let gap = P::cast_u64(STRICT as u64);
+        if b.is_flat() {
+            !(STRICT && b.base == P::LEAST) && a.is_within(P::LEAST, P::binary::<{ binary::SUB }>(b.base, gap))
+        } else if a.is_flat() {
+            !(STRICT && a.base == P::GREATEST) && b.is_within(P::binary::<{ binary::ADD }>(a.base, gap), P::GREATEST)
+        } else {
+            false
+        }
     }
 
     /// The operation's result, if it is straight.
     fn binary<const OP: u8>(a: &Self, b: &Self) -> Option<(P, P)> {
-        let scalar = P::binary::<OP>;
         if !(a.straight && b.straight) {
             return None;
         }
         match OP {
-            binary::ADD | binary::SUB => Some((scalar(a.base, b.base), scalar(a.stride, b.stride))),
-            binary::MUL | binary::SHL if b.is_flat() => {
-                Some((scalar(a.base, b.base), scalar(a.stride, b.base)))
-            }
-            binary::MUL if a.is_flat() => Some((scalar(a.base, b.base), scalar(a.base, b.stride))),
+            binary::ADD | binary::SUB => Some((P::binary::<OP>(a.base, b.base), P::binary::<OP>(a.stride, b.stride))),
+            binary::MUL | binary::SHL if b.is_flat() => Some((P::binary::<OP>(a.base, b.base), P::binary::<OP>(a.stride, b.base))),
+            binary::MUL if a.is_flat() => Some((P::binary::<OP>(a.base, b.base), P::binary::<OP>(a.base, b.stride))),
+            _ if a.is_flat() && b.is_flat() => Some((P::binary::<OP>(a.base, b.base), a.stride)),
+            // A clamp mostly leaves the line alone.
             binary::MIN | binary::MAX => {
-                let (Some(of_a), Some(of_b)) = (a.bounds(), b.bounds()) else { return None };
-                // A clamp mostly leaves its first operand alone.
-                let (keeps_a, keeps_b) = match OP {
-                    binary::MIN => (of_a.high <= of_b.low, of_b.high <= of_a.low),
-                    _ => (of_a.low >= of_b.high, of_b.low >= of_a.high),
-                };
-                if keeps_a {
-                    return Some((a.base, a.stride));
-                }
-                cold_path();
-                if keeps_b { Some((b.base, b.stride)) } else { None }
+                let (line, bound) = if a.is_flat() { (b, a) } else { (a, b) };
+                let kept = if OP == binary::MIN { Self::precedes::<false>(line, bound) } else { Self::precedes::<false>(bound, line) };
+                if kept { Some((line.base, line.stride)) } else { None }
             }
             binary::DIV | binary::REM if b.is_flat() => {
                 let Bounds { low, high } = a.bounds()?;
@@ -141,21 +165,18 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
                     _ => (P::binary::<{ binary::SUB }>(a.base, taken), a.stride),
                 })
             }
-            _ if a.is_flat() && b.is_flat() => Some((scalar(a.base, b.base), a.stride)),
             _ => None,
         }
     }
 
     /// The comparison's result, if it is the same in every lane.
     fn compare<const OP: u8>(a: &Self, b: &Self) -> Option<bool> {
-        let (Some(a), Some(b)) = (a.bounds(), b.bounds()) else { return None };
         match OP {
-            compare::EQ | compare::NE if a.high < b.low || b.high < a.low => {
-                Some(OP == compare::NE)
-            }
-            compare::EQ | compare::NE => None,
-            _ if P::compare::<OP>(a.high, b.low) => Some(true),
-            _ if !P::compare::<OP>(a.low, b.high) => Some(false),
+            compare::LT if Self::precedes::<true>(a, b) => Some(true),
+            compare::LT if Self::precedes::<false>(b, a) => Some(false),
+            compare::LE if Self::precedes::<false>(a, b) => Some(true),
+            compare::LE if Self::precedes::<true>(b, a) => Some(false),
+            compare::EQ | compare::NE if Self::precedes::<true>(b, a) || Self::precedes::<true>(a, b) => Some(OP == compare::NE),
             _ => None,
         }
     }
@@ -200,7 +221,7 @@ impl<I: Isa, const R: usize> Line<I, R, usize> {
 
     /// Whether the line is straight, and every lane of it is below `limit`.
     pub fn is_below(&self, limit: usize) -> bool {
-        matches!(self.bounds(), Some(Bounds { high, .. }) if high < limit)
+        matches!(self.reach(), Some((first, span)) if first < limit.saturating_sub(span as usize))
     }
 
     /// The sum with a straight line, without lanes: only `is_below` and `parts` may be asked of it.
@@ -263,6 +284,7 @@ impl<I: Isa, const R: usize> Ops for Lines<I, R> {
             if const { OP == binary::DIV || OP == binary::REM } && b.is_flat() {
                 return Val(Line::opaque(Line::divide::<OP>(a.dense(), b.base)));
             }
+            cold_path();
         }
         Val(Line::opaque(Lanes::binary::<OP, P>(a.dense(), b.dense())))
     }
@@ -271,10 +293,11 @@ impl<I: Isa, const R: usize> Ops for Lines<I, R> {
         Val(a): Val<Self, P>,
         Val(b): Val<Self, P>,
     ) -> Val<Self, bool> {
-        if const { P::IS_INTEGER }
-            && let Some(outcome) = Line::compare::<OP>(&a, &b)
-        {
-            return Val(Line::flat(outcome));
+        if const { P::IS_INTEGER } {
+            if let Some(outcome) = Line::compare::<OP>(&a, &b) {
+                return Val(Line::flat(outcome));
+            }
+            cold_path();
         }
         Val(Line::opaque(Lanes::compare::<OP, P>(a.dense(), b.dense())))
     }
@@ -286,19 +309,16 @@ impl<I: Isa, const R: usize> Ops for Lines<I, R> {
     fn cast<A: Prim, B: Prim>(Val(a): Val<Self, A>) -> Val<Self, B> {
         if const { A::IS_INTEGER && B::IS_INTEGER } {
             // Truncating commutes with wrapping, and extending does if nothing wraps.
-            if if const { size_of::<B>() <= size_of::<A>() } {
-                a.straight
-            } else {
-                a.bounds().is_some()
-            } {
+            if a.straight && (const { size_of::<B>() <= size_of::<A>() } || a.is_within(A::LEAST, A::GREATEST)) {
                 return Val(Line::new(A::cast_to(a.base), B::cast_i64(a.signed_stride())));
             }
-        } else if const { A::IS_INTEGER && size_of::<A>() == 8 }
-            && let Some(Bounds { low, high }) = a.bounds()
-            && (A::to_raw(low) | A::to_raw(high)) >> 31 == 0
-        {
-            let narrow = Line::<I, R, i32>::new(A::cast_to(a.base), A::cast_to(a.stride));
-            return Val(Line::opaque(Lanes::cast::<i32, B>(narrow.dense())));
+            cold_path();
+        } else if const { A::IS_INTEGER && size_of::<A>() == 8 } {
+            if a.is_within(A::cast_i64(0), A::cast_i64(i32::MAX as i64)) {
+                let narrow = Line::<I, R, i32>::spread(A::cast_to(a.base), A::cast_to(a.stride));
+                return Val(Line::opaque(Lanes::cast::<i32, B>(narrow)));
+            }
+            cold_path();
         }
         Val(Line::opaque(Lanes::cast(a.dense())))
     }

@@ -13,11 +13,14 @@ pub const MAX_WARP: usize = 64;
 ///
 /// `P` says how to read the register: as `u32`, `i32` or `f32`, or as half as many `f64`. A pair of
 /// registers holds one `f64` for each lane, in order.
+#[inline_all(optimised)]
 pub trait Isa: Copy + 'static {
     const LANES: usize;
     const FUSES: bool;
     /// Whether `gather` and the operations on quads beat a loop over the lanes.
     const PERMUTES: bool;
+    /// Whether moving lanes between quads is slow enough to be left to loads and stores.
+    const DEALS_BY_QUADS: bool = false;
 
     /// Four bytes for each lane; any bits are valid.
     type Register: Copy;
@@ -58,13 +61,20 @@ pub trait Isa: Copy + 'static {
     /// The even lanes of both registers, and the odd ones.
     fn unzip(a: Pair<Self>) -> Pair<Self>;
     fn zip(a: Pair<Self>) -> Pair<Self>;
+    /// The same within each quad, if `DEALS_BY_QUADS`.
+    fn unzip_quads(a: Pair<Self>) -> Pair<Self> {
+        Self::unzip(a)
+    }
+    fn zip_quads(a: Pair<Self>) -> Pair<Self> {
+        Self::zip(a)
+    }
 
     /// Reads an integer of `BYTES` (1 or 2) for each lane, and extends it with zeros.
     unsafe fn load_small<const BYTES: usize>(source: *const u8) -> Self::Register;
     /// Writes the low `BYTES` of each lane.
     unsafe fn store_small<const BYTES: usize>(target: *mut u8, a: Self::Register);
     /// Writes past the caches, to an address that is a multiple of 16.
-    unsafe fn stream(target: *mut u8, a: Self::Register);
+    unsafe fn stream(target: *mut u8, quad: Quad);
     /// Reads four bytes at `base + offset * SCALE` for each lane's signed offset.
     unsafe fn gather<const SCALE: i32>(base: *const u8, offsets: Self::Register) -> Self::Register;
 

@@ -37,7 +37,7 @@ use warp::Lanes;
 pub const COMPILED: bool = !cfg!(debug_assertions) || option_env!("OUTBOARD_DEBUG_LANES").is_some();
 
 /// How many registers a warp takes for each value.
-pub const AVX2_REGISTERS: usize = 2;
+pub const AVX2_REGISTERS: usize = 4;
 pub const AVX512_REGISTERS: usize = 4;
 
 #[cfg(not(debug_assertions))]

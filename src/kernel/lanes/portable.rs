@@ -166,9 +166,9 @@ where
         }
     }
 
-    unsafe fn stream(target: *mut u8, a: Self::Register) {
-        // SAFETY: the caller has room for the register.
-        unsafe { target.cast::<Self::Register>().write_unaligned(a) }
+    unsafe fn stream(target: *mut u8, quad: Quad) {
+        // SAFETY: the caller has room for it.
+        unsafe { target.cast::<Quad>().write(quad) }
     }
 
     unsafe fn gather<const SCALE: i32>(base: *const u8, offsets: Self::Register) -> Self::Register {

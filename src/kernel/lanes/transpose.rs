@@ -45,6 +45,8 @@ impl<I: Isa, T: Element> Dealing<I, T> {
     const SIZE: usize = size_of::<T>();
     pub const PLANES: usize = Self::SIZE.div_ceil(4);
     const BY_HALVING: bool = Self::SIZE.is_power_of_two() && Self::PLANES <= MAX_PLANES;
+    /// Whether each quad of a register is loaded from among the elements of its own four lanes.
+    const BY_QUADS: bool = !Self::BY_HALVING || I::DEALS_BY_QUADS && Self::PLANES > 1;
     /// Padding cannot be read into a register.
     pub const POSSIBLE: bool = cfg!(target_endian = "little")
         && T::SCALAR_BYTES == Self::SIZE
@@ -68,20 +70,13 @@ impl<I: Isa, T: Element> Dealing<I, T> {
                 planes[0] = Word(I::load_small::<1>(source));
             } else if const { Self::SIZE == 2 } {
                 planes[0] = Word(I::load_small::<2>(source));
-            } else if const { Self::BY_HALVING } {
-                unrolled!(k in 0..Self::PLANES => { planes[k] = Word::load(source.add(4 * I::LANES * k)) });
-                unrolled!(_stage in 0..Self::PLANES.trailing_zeros() => { planes = Self::halve(planes) });
             } else {
-                let mut chunks = Self::empty();
-                unrolled!(k in 0..Self::PLANES => {
-                    chunks[k] = Word(I::from_quads(#[inline(always)] |quad| {
-                        let (offset, len) = Self::chunk(quad, k);
-                        let mut bytes = [0; 16];
-                        bytes.as_mut_ptr().copy_from_nonoverlapping(source.add(offset), len);
-                        bytes
-                    }));
-                });
-                planes = Self::shuffle(chunks, &Self::DEAL);
+                unrolled!(k in 0..Self::PLANES => { planes[k] = Self::load_chunk(source, k) });
+                if const { Self::BY_HALVING } {
+                    unrolled!(_stage in 0..Self::PLANES.trailing_zeros() => { planes = Self::halve(planes) });
+                } else {
+                    planes = Self::shuffle(planes, &Self::DEAL);
+                }
             }
         }
         planes
@@ -96,17 +91,35 @@ impl<I: Isa, T: Element> Dealing<I, T> {
                 I::store_small::<1>(target, planes[0].0);
             } else if const { Self::SIZE == 2 } {
                 I::store_small::<2>(target, planes[0].0);
-            } else if const { Self::BY_HALVING } {
-                unrolled!(_stage in 0..Self::PLANES.trailing_zeros() => { planes = Self::unhalve(planes) });
-                unrolled!(k in 0..Self::PLANES => { planes[k].store(target.add(4 * I::LANES * k)) });
             } else {
-                let chunks = Self::shuffle(planes, &Self::COLLECT);
-                unrolled!(k in 0..Self::PLANES => { Self::store_chunk(target, k, chunks[k]) });
+                if const { Self::BY_HALVING } {
+                    unrolled!(_stage in 0..Self::PLANES.trailing_zeros() => { planes = Self::unhalve(planes) });
+                } else {
+                    planes = Self::shuffle(planes, &Self::COLLECT);
+                }
+                unrolled!(k in 0..Self::PLANES => { Self::store_chunk(target, k, planes[k]) });
             }
         }
     }
 
+    unsafe fn load_chunk(source: *const u8, k: usize) -> Word<I> {
+        if const { !Self::BY_QUADS } {
+            // SAFETY: the caller has this many registers' worth.
+            return unsafe { Word::load(source.add(4 * I::LANES * k)) };
+        }
+        Word(I::from_quads(|quad| {
+            let ((offset, len), mut bytes) = (Self::chunk(quad, k), [0; 16]);
+            // SAFETY: the chunk lies among the elements of the quad's four lanes.
+            unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(source.add(offset), len) };
+            bytes
+        }))
+    }
+
     unsafe fn store_chunk(target: *mut u8, k: usize, chunk: Word<I>) {
+        if const { !Self::BY_QUADS } {
+            // SAFETY: the caller has room for this many registers.
+            return unsafe { chunk.store(target.add(4 * I::LANES * k)) };
+        }
         unrolled!(quad in 0..I::LANES / 4 => {
             let (offset, len) = Self::chunk(quad, k);
             // SAFETY: the chunk lies among the elements of the quad's four lanes.
@@ -125,7 +138,7 @@ impl<I: Isa, T: Element> Dealing<I, T> {
     fn halve(words: Planes<I>) -> Planes<I> {
         let mut out = Self::empty();
         unrolled!(k in 0..Self::PLANES / 2 => {
-            [out[k], out[Self::PLANES / 2 + k]] = Word::unzip([words[2 * k % MAX_PLANES], words[(2 * k + 1) % MAX_PLANES]]);
+            [out[k], out[Self::PLANES / 2 + k]] = Word::from_pair(I::unzip_quads([words[2 * k % MAX_PLANES].0, words[(2 * k + 1) % MAX_PLANES].0]));
         });
         out
     }
@@ -133,7 +146,7 @@ impl<I: Isa, T: Element> Dealing<I, T> {
     fn unhalve(words: Planes<I>) -> Planes<I> {
         let mut out = Self::empty();
         unrolled!(k in 0..Self::PLANES / 2 => {
-            [out[2 * k % MAX_PLANES], out[(2 * k + 1) % MAX_PLANES]] = Word::zip([words[k], words[Self::PLANES / 2 + k]]);
+            [out[2 * k % MAX_PLANES], out[(2 * k + 1) % MAX_PLANES]] = Word::from_pair(I::zip_quads([words[k].0, words[Self::PLANES / 2 + k].0]));
         });
         out
     }
@@ -260,7 +273,11 @@ mod scalars {
             // SAFETY: as the caller promises.
             unsafe {
                 let target = target.cast::<u8>().add(4 * I::LANES * k);
-                if STREAM { I::stream(target, words[k % 2].0) } else { words[k % 2].store(target) }
+                if const { STREAM } {
+                    unrolled!(quad in 0..I::LANES / 4 => { I::stream(target.add(16 * quad), I::quad(words[k % 2].0, quad)) });
+                } else {
+                    words[k % 2].store(target);
+                }
             }
         });
     }
