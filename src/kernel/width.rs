@@ -19,8 +19,11 @@ pub struct LaneWidth(pub(crate) Target);
 impl LaneWidth {
     pub(crate) const SCALAR: Self = Self(Target::Scalar);
 
-    /// The widest that the host supports.
+    /// The widest that the host supports; or in a build with debug assertions, one lane.
     pub fn best() -> Self {
+        if cfg!(debug_assertions) {
+            return Self::SCALAR;
+        }
         Self::supported().next_back().unwrap_or(Self::SCALAR)
     }
 

@@ -9,6 +9,7 @@ use std::mem::take;
 use super::hir::{Argument, Blend, Body, Label, Shape, Stmt, Test, Value, Var};
 
 pub fn analyse(body: &mut Body, is_group: bool) {
+    super::counters::split_counters(body);
     let mut stmts = take(&mut body.stmts);
     let mut liveness = Liveness::new(body.vars.len());
     liveness.visit(&mut stmts);

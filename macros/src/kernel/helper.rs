@@ -8,7 +8,7 @@ use syn::{Type, parse_quote};
 use super::analyse::analyse;
 use super::generate::{domain, generate, mask};
 use super::hir::{Place, Shape, Stmt, local};
-use super::lower::{Binding, Lowerer, MemoryKind, Writable, is_spaceless};
+use super::lower::{Binding, Lowerer, MemoryKind, Writable, is_float};
 use super::signature::{
     MemoryType, bound_name, fast_math, generic_arguments, lints, memory_type, output, param_name,
 };
@@ -69,7 +69,7 @@ fn lowered(function: &Function, passed: &[Passed]) -> syn::Result<TokenStream> {
                 inputs.push(quote!(#input: __k::Val<#index, #ty>));
                 let value = lowerer.given(Shape::Index, quote!(#input), span);
                 let value =
-                    if is_spaceless(ty) { lowerer.widen(value, Shape::Varying) } else { value };
+                    if is_float(function, ty) { lowerer.widen(value, Shape::Varying) } else { value };
                 lowerer.bind_value(pat, value)?;
             }
             Passed::Lent(ty) => {

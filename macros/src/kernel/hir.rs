@@ -172,7 +172,7 @@ pub enum Checked {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Spacing {
     Keeps,
-    /// It is faster for them, but its result has none.
+    /// It is faster for them, but its result is a float.
     Uses,
     /// It is faster if the second operand is uniform, whatever the first is.
     Divides,
@@ -312,23 +312,32 @@ pub fn is_cheap_value(stmts: &[Stmt]) -> bool {
 
 /// The same, for a warp that may have no lane active.
 pub fn is_cheap(stmts: &[Stmt]) -> bool {
-    let harmless = stmts.iter().all(|stmt| match stmt {
-        Stmt::Let { value, .. } => value.is_harmless(),
-        Stmt::Assign { place, .. } => place.indexes().next().is_none(),
-        Stmt::Break { .. } => true,
-        _ => false,
-    });
-    let free = |stmt: &&Stmt| {
-        matches!(
-            stmt,
-            Stmt::Let { value: Value::Constant(_) | Value::Copy(_) | Value::Read(_), .. }
-        )
+    harmless_operations(stmts).is_some_and(|count| count <= CHEAP_OPERATIONS)
+}
+
+/// How many operations the statements take, if they do no harm in a warp with no lane active.
+pub fn harmless_operations(stmts: &[Stmt]) -> Option<usize> {
+    let cost = |stmt: &Stmt| match stmt {
+        Stmt::Let { value, .. } if !value.is_harmless() => None,
+        Stmt::Let { value: Value::Constant(_) | Value::Copy(_) | Value::Read(_), .. } => Some(0),
+        Stmt::Let { .. } | Stmt::Break { .. } => Some(1),
+        Stmt::Assign { place, .. } if place.indexes().next().is_none() => Some(1),
+        Stmt::If { then, otherwise, .. } => Some(1 + harmless_operations(then)? + harmless_operations(otherwise)?),
+        _ => None,
     };
-    harmless && stmts.iter().filter(|stmt| !free(stmt)).count() <= CHEAP_OPERATIONS
+    stmts.iter().map(cost).sum()
 }
 
 impl Stmt {
     pub fn blocks(&self) -> Vec<&[Stmt]> {
+        match self {
+            Self::If { then, otherwise, .. } => vec![then, otherwise],
+            Self::Scope { body, .. } | Self::Phase(body) => vec![body],
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn blocks_mut(&mut self) -> Vec<&mut Vec<Stmt>> {
         match self {
             Self::If { then, otherwise, .. } => vec![then, otherwise],
             Self::Scope { body, .. } | Self::Phase(body) => vec![body],

@@ -5,6 +5,7 @@
 
 mod analyse;
 mod cost;
+mod counters;
 mod element;
 mod generate;
 mod helper;

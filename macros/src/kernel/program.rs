@@ -9,7 +9,7 @@ use super::analyse::analyse;
 use super::cost::suits_lanes;
 use super::generate::{cursor, domain, generate, mask};
 use super::hir::{Place, Shape, Stmt, Var, local};
-use super::lower::{Binding, Lowerer, Position, PositionKind, Writable, is_spaceless, refuse};
+use super::lower::{Binding, Lowerer, Position, PositionKind, Writable, is_float, refuse};
 use super::signature::{
     MemoryType, bound_name, fast_math, generic_arguments, lints, memory_type, output, param_name,
 };
@@ -128,7 +128,7 @@ fn describe(
     };
     let ([variant, how], fast_math) = (role, function.options.fast_math);
     let info = match &param.role {
-        Role::Tally(ty) if is_spaceless(ty) && !fast_math => {
+        Role::Tally(ty) if is_float(function, ty) && !fast_math => {
             return refuse(
                 &param.ty,
                 "floats are tallied in no fixed order; allow that with `#[offload(kernel, fast_math)]`",
@@ -296,7 +296,6 @@ impl Binder<'_> {
             if access == Access::Read {
                 return lowerer.bind_value(pat, value);
             }
-            let value = lowerer.widen(value, Shape::Varying);
             let var = lowerer.variable(&name, Some(value), None, span);
             self.outputs.push(Output { memory, kept_in: var, access });
             Binding::Value { var, access: Writable::Reference }

@@ -48,7 +48,8 @@ impl Entry {
             None => usize::MAX,
         };
         let avx2 = match width / Avx2::<1>::LANES {
-            0..AVX2_REGISTERS => Self::on_lanes::<K, Avx2<1>>(),
+            0..2 => Self::on_lanes::<K, Avx2<1>>(),
+ 2..4 => Self::on_lanes::<K, Avx2<2>>(),
             _ => Self::on_lanes::<K, Avx2<AVX2_REGISTERS>>(),
         };
         let avx512 = match width / Avx512::<1>::LANES {

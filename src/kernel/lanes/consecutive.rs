@@ -138,7 +138,7 @@ impl<I: Isa, const R: usize> Lanes<I, R> {
 
     /// # Safety
     /// There is room for an element for each lane.
-    unsafe fn store_all<T: Element>(target: *mut T, value: Val<Self, T>) {
+    pub unsafe fn store_all<T: Element>(target: *mut T, value: Val<Self, T>) {
         if const { T::IS_SCALAR } {
             value.map(Store::<I, R, true, false>(target.cast(), size_of::<T>(), PhantomData));
         } else if const { Dealing::<I, T>::POSSIBLE } {

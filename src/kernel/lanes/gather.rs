@@ -13,7 +13,7 @@ use super::word::Word;
 use crate::kernel::element::{Element, Val};
 use crate::kernel::host::Single;
 use crate::kernel::ir::binary;
-use crate::kernel::lang::{Exec, Indexed, Memory, Ops, Readable, Step, Stop, attempt};
+use crate::kernel::lang::{Exec, Indexed, Memory, Ops, Readable, Step, attempt};
 
 /// Gather instructions take signed 32-bit offsets.
 const MAX_GATHERED_BYTES: usize = i32::MAX as usize;
@@ -27,28 +27,29 @@ impl<I: Isa, const R: usize> Lanes<I, R> {
         memory: Memory<'_, Lines<I, R>, T, K>,
         index: Indexed<Self, usize>,
     ) -> Step<Val<Self, T>> {
-        if const { K::FROZEN } && index.0.is_below(memory.len.0) {
-            let at = memory.start.0.along(index.0);
-            if at.is_below(memory.extent.0) {
-                let (base, stride) = at.parts();
-                // SAFETY: every lane's element, active or not, lies in memory that nothing writes.
-                unsafe {
-                    let first = memory.address.cast::<T>().add(base);
-                    if stride == 1 {
-                        return Ok(Self::load_all(first));
-                    } else if stride == 0 {
-                        return Ok(Self::splat(Single::read_at(first)));
-                    } else if const { Self::gathers_whole::<T>() } {
-                        let steps = Lines::<I, R>::steps(stride as u32);
-                        return Ok(Self::gather_whole(first, steps));
-                    }
-                }
+        let at = memory.start.0.along(index.0);
+        let (base, stride) = at.parts();
+        let mut first = memory.address.cast::<T>().cast_const().wrapping_add(base);
+        let mut gathered = Spilled::uninit();
+        let in_bounds = const { K::FROZEN } && index.0.is_below(memory.len.0) && at.is_below(memory.extent.0);
+        // SAFETY: every lane's element, active or not, lies in memory that nothing writes, or else
+        // they have all been gathered.
+        unsafe {
+            if in_bounds && stride == 0 {
+                return Ok(Self::splat(Single::read_at(first)));
+            } else if const { Self::gathers_whole::<T>() } && in_bounds && stride != 1 {
+                return Ok(Self::gather_whole(first, Lines::<I, R>::steps(stride as u32)));
+            } else if !in_bounds || stride != 1 {
+                cold_path();
+                // Only an address leaves this path, so that the other keeps its value in registers.
+                let target = gathered.start();
+                attempt!(I::outlined(move || {
+                    Self::store_all(target, attempt!(Self::gather(mask, memory, index)));
+                    Ok(())
+                }));
+                first = target;
             }
-        }
-        cold_path();
-        match I::outlined(move || Self::gather(mask, memory, index)) {
-            Ok(value) => Ok(value),
-            Err(_) => Err(Stop(())),
+            Ok(Self::load_all(first))
         }
     }
 
@@ -66,7 +67,7 @@ impl<I: Isa, const R: usize> Lanes<I, R> {
             if const { K::FROZEN && (Self::gathers_whole::<T>() || Self::gathers_part::<T>()) } {
                 let bytes = extent * size_of::<T>();
                 if (4..=MAX_GATHERED_BYTES).contains(&bytes) {
-                    let (active, index) = (mask.0, index.0);
+                    let (active, index) = (mask.lanes, index.0);
                     let offsets =
                         by_register!(I, |active, index| active.select(index[0], Word::splat(0)));
                     return Ok(if const { Self::gathers_whole::<T>() } {

@@ -31,11 +31,13 @@ impl<I: Isa, const R: usize> Domain for Lines<I, R> {
     type Leaf<P: Prim> = Line<I, R, P>;
 }
 
+/// Packed, because the optimiser goes on copying padding around loops.
 #[derive(Clone, Copy)]
+#[repr(C, packed)]
 pub struct Line<I: Isa, const R: usize, P: Prim> {
     /// Initialised unless `straight`.
     lanes: MaybeUninit<[Reg<I, P>; R]>,
-    /// Whether lane `i` holds `base + i * stride`, wrapped. Only ever of an integer.
+    /// Whether lane `i` holds `base + i * stride`, wrapped. Never of a float.
     straight: bool,
     base: P,
     stride: P,
@@ -55,8 +57,7 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
     }
 
     fn flat(value: P) -> Self {
-        if const { P::IS_INTEGER } {
-            Self::new(value, P::from_raw(0))
+        if const { !P::IS_FLOAT } { Self::new(value, P::from_raw(0))
         } else {
             Self::opaque(Lanes::splat_scalar(value))
         }
@@ -79,9 +80,16 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
     fn dense(self) -> Val<Lanes<I, R>, P> {
         if const { P::IS_INTEGER } && self.straight {
             return Self::spread(self.base, self.stride);
+        } else if const { !P::IS_INTEGER && !P::IS_FLOAT } && self.straight {
+            return Lanes::splat_scalar(self.base);
         }
         // SAFETY: it is not straight.
         Val(unsafe { self.lanes.assume_init() })
+    }
+
+    /// The value of every lane, if it is known that they agree.
+    pub fn common(&self) -> Option<P> {
+        if self.is_flat() { Some(self.base) } else { None }
     }
 
     fn is_flat(&self) -> bool {
@@ -128,9 +136,9 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
     fn precedes<const STRICT: bool>(a: &Self, b: &Self) -> bool {
         let gap = P::cast_u64(STRICT as u64);
         if b.is_flat() {
-            !(STRICT && b.base == P::LEAST) && a.is_within(P::LEAST, P::binary::<{ binary::SUB }>(b.base, gap))
+            !(STRICT && { b.base } == P::LEAST) && a.is_within(P::LEAST, P::binary::<{ binary::SUB }>(b.base, gap))
         } else if a.is_flat() {
-            !(STRICT && a.base == P::GREATEST) && b.is_within(P::binary::<{ binary::ADD }>(a.base, gap), P::GREATEST)
+            !(STRICT && { a.base } == P::GREATEST) && b.is_within(P::binary::<{ binary::ADD }>(a.base, gap), P::GREATEST)
         } else {
             false
         }
@@ -157,7 +165,7 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
                 let quotient = P::binary::<{ binary::DIV }>(low, b.base);
                 let taken = P::binary::<{ binary::MUL }>(quotient, b.base);
                 let zero = P::from_raw(0);
-                if low < zero || P::binary::<{ binary::SUB }>(high, taken) >= b.base {
+                if low < zero || P::binary::<{ binary::SUB }>(high, taken) >= { b.base } {
                     return None;
                 }
                 Some(match OP {
@@ -186,6 +194,12 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
         let raw = P::to_raw(divisor);
         let negative = const { P::IS_SIGNED } && (raw as i64) < 0;
         let magnitude = if negative { raw.wrapping_neg() } else { raw };
+        if const { !P::IS_SIGNED } && raw.is_power_of_two() {
+            return match OP {
+                binary::DIV => Lanes::binary::<{ binary::SHR }, P>(Val(a), Lanes::splat_scalar(P::from_raw(raw.ilog2().into()))),
+                _ => Lanes::binary::<{ binary::AND }, P>(Val(a), Lanes::splat_scalar(P::from_raw(raw - 1))),
+            };
+        }
         let prepared = Divisor::new(magnitude as u32);
         Val(by_register!(I, |a| {
             let ([low, high], zero) = (P::Class::to_words::<I>(a), Word::splat(0));
@@ -273,11 +287,14 @@ impl<I: Isa, const R: usize> Ops for Lines<I, R> {
     }
 
     fn unary<const OP: u8, P: Prim>(Val(a): Val<Self, P>) -> Val<Self, P> {
+        if const { !P::IS_FLOAT } && a.is_flat() {
+            return Val(Line::flat(P::unary::<OP>(a.base)));
+        }
         Val(Line::opaque(Lanes::unary::<OP, P>(a.dense())))
     }
 
     fn binary<const OP: u8, P: Prim>(Val(a): Val<Self, P>, Val(b): Val<Self, P>) -> Val<Self, P> {
-        if const { P::IS_INTEGER } {
+        if const { !P::IS_FLOAT } {
             if let Some((base, stride)) = Line::binary::<OP>(&a, &b) {
                 return Val(Line::new(base, stride));
             }
@@ -328,11 +345,14 @@ impl<I: Isa, const R: usize> Ops for Lines<I, R> {
     }
 
     fn select<T: Element>(test: Val<Self, bool>, a: Val<Self, T>, b: Val<Self, T>) -> Val<Self, T> {
+        if let Some(test) = test.0.common() {
+            return if test { a } else { b };
+        }
         let test = test.0.dense();
         if const { T::HAS_INTEGERS } {
             if !Active::first(Lanes::<I, R>::LANES).without(test.0).any() {
                 return a;
-            } else if !Active(test.0).any() {
+            } else if !Active::new(test.0).any() {
                 return b;
             }
         }

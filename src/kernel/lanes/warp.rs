@@ -26,8 +26,14 @@ impl<I: Isa, const R: usize> Domain for Lanes<I, R> {
     type Leaf<P: Prim> = [Reg<I, P>; R];
 }
 
+/// Packed, as a `Line` is.
 #[derive(Clone, Copy)]
-pub struct Active<I: Isa, const R: usize>(pub [Flags<I>; R]);
+#[repr(C, packed)]
+pub struct Active<I: Isa, const R: usize> {
+    pub lanes: [Flags<I>; R],
+    /// Kept beside the lanes, because it is often known without looking at them.
+    any: bool,
+}
 
 /// Computes something for each register of a warp, without leaving a loop for the optimiser.
 #[cfg_attr(not(debug_assertions), inline(always))]
@@ -67,53 +73,58 @@ pub(super) use by_register;
 impl<I: Isa, const R: usize> Mask for Active<I, R> {
     fn first(count: usize) -> Self {
         let (lanes, count) = (each::<_, R>(|r| (r * I::LANES) as u32), count as u32);
-        Self(by_register!(I, |lanes| {
-            (Word::lane_numbers() + Word::splat(lanes))
-                .test::<{ compare::LT }, i32>(Word::splat(count))
-        }))
+        let lanes = by_register!(I, |lanes| {
+            (Word::lane_numbers() + Word::splat(lanes)).test::<{ compare::LT }, i32>(Word::splat(count))
+        });
+        Self { lanes, any: true }
     }
 
     fn none() -> Self {
-        Self(Lanes::<I, R>::splat_scalar(false).0)
+        Self { lanes: Lanes::<I, R>::splat_scalar(false).0, any: false }
     }
 
-    fn or(self, Self(other): Self) -> Self {
-        let this = self.0;
-        Self(by_register!(I, |this, other| this | other))
+    fn or(self, other: Self) -> Self {
+        let (a, b) = (self.lanes, other.lanes);
+        Self { lanes: by_register!(I, |a, b| a | b), any: self.any | other.any }
     }
 
     fn any(self) -> bool {
-        I::inlined(move || {
-            let mut any = self.0[0];
-            if const { R > 1 } {
-                any = any | self.0[R - 1];
-            }
-            if const { R > 2 } {
-                any = any | (self.0[R / 2 - 1] | self.0[R / 2]);
-            }
-            I::bits(any.0) != 0
-        })
+        self.any
     }
 }
 
 #[inline_all(optimised)]
 impl<I: Isa, const R: usize> Active<I, R> {
+    pub fn new(lanes: [Flags<I>; R]) -> Self {
+        let any = I::inlined(move || {
+            let mut any = lanes[0];
+            if const { R > 1 } {
+                any = any | lanes[R - 1];
+            }
+            if const { R > 2 } {
+                any = any | (lanes[R / 2 - 1] | lanes[R / 2]);
+            }
+            I::bits(any.0) != 0
+        });
+        Self { lanes, any }
+    }
+
     pub fn and(self, other: [Flags<I>; R]) -> Self {
-        let this = self.0;
-        Self(by_register!(I, |this, other| this & other))
+        let this = self.lanes;
+        Self::new(by_register!(I, |this, other| this & other))
     }
 
     pub fn without(self, other: [Flags<I>; R]) -> Self {
-        let this = self.0;
-        Self(by_register!(I, |this, other| this & !other))
+        let this = self.lanes;
+        Self::new(by_register!(I, |this, other| this & !other))
     }
 
     /// One bit for each lane.
     pub fn bits(self) -> u64 {
         I::inlined(move || {
-            let mut bits = 0;
-            for r in 0..R {
-                bits |= I::bits(self.0[r].0) << (r * I::LANES);
+            let (mut bits, lanes) = (0, self.lanes);
+            for (r, flags) in lanes.iter().enumerate() {
+                bits |= I::bits(flags.0) << (r * I::LANES);
             }
             bits
         })
@@ -225,12 +236,23 @@ impl<I: Isa, const R: usize> Exec for Lanes<I, R> {
         (mask.and(test.0), mask.without(test.0))
     }
 
+    fn branch_index(mask: Self::Mask, Val(test): Indexed<Self, bool>) -> (Self::Mask, Self::Mask) {
+        match test.common() {
+            Some(true) => (mask, Active::none()),
+            Some(false) => (Active::none(), mask),
+            None => {
+                std::hint::cold_path();
+                Self::branch(mask, Self::dense(Val(test)))
+            }
+        }
+    }
+
     fn speculate(_: Self::Mask) -> bool {
         true
     }
 
     fn blend<T: Element>(mask: Self::Mask, place: &mut Val<Self, T>, value: Val<Self, T>) {
-        *place = Self::select(Val(mask.0), value, *place);
+        *place = Self::select(Val(mask.lanes), value, *place);
     }
 
     fn blend_index<T: Element>(
@@ -238,7 +260,7 @@ impl<I: Isa, const R: usize> Exec for Lanes<I, R> {
         place: &mut Indexed<Self, T>,
         new: Indexed<Self, T>,
     ) {
-        *place = Lines::select(Lines::opaque(Val(mask.0)), new, *place);
+        *place = Lines::select(Lines::opaque(Val(mask.lanes)), new, *place);
     }
 
     fn agreeing(

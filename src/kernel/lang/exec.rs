@@ -103,6 +103,10 @@ pub trait Exec: Ops {
     /// Opens an `if`, giving the lanes that take each arm.
     fn branch(mask: Self::Mask, test: Val<Self, bool>) -> (Self::Mask, Self::Mask);
 
+    fn branch_index(mask: Self::Mask, test: Indexed<Self, bool>) -> (Self::Mask, Self::Mask) {
+        Self::branch(mask, Self::dense(test))
+    }
+
     /// Whether to run an arm that is harmless and cheaper than asking if any lane takes it.
     fn speculate(mask: Self::Mask) -> bool {
         mask.any()

@@ -18,6 +18,11 @@ fn parked(label: Label) -> syn::Ident {
     local(&format!("__parked{label}"), Span::call_site())
 }
 
+/// The function of a mask that says whether to run what follows.
+fn runs(harmless: bool) -> TokenStream {
+    if harmless { quote!(<__E as __k::Exec>::speculate) } else { quote!(__k::Mask::any) }
+}
+
 impl Generator<'_> {
     pub(super) fn branch(&mut self, test: &Test, then: &[Stmt], otherwise: &[Stmt]) -> TokenStream {
         let test = match test {
@@ -38,7 +43,8 @@ impl Generator<'_> {
             return quote!(if #takes(#test) { #then } #otherwise #close(););
         }
         let before = self.escapes.len();
-        let (test, then) = (self.operand(test, Shape::Varying), self.arm(then));
+        let branch = if self.body.shape(test) == Shape::Index { quote!(branch_index) } else { quote!(branch) };
+ let then = self.arm(then);
         let otherwise = (!otherwise.is_empty()).then(|| {
             let otherwise = self.arm(otherwise);
             quote!(#turn(); #otherwise)
@@ -46,7 +52,7 @@ impl Generator<'_> {
         let rejoin = self.rejoin(before, quote!(__finished));
         quote!({
             let __entered = #mask;
-            let (__taken, __skipped) = <__E as __k::Exec>::branch(#mask, #test);
+            let (__taken, __skipped) = <__E as __k::Exec>::#branch(#mask, #test);
             #mask = __taken;
             #then
             let __finished = #mask;
@@ -61,11 +67,7 @@ impl Generator<'_> {
         self.arms += 1;
         let (label, mask) =
             (Lifetime::new(&format!("'__arm{}", self.arms), Span::call_site()), mask());
-        let runs = if is_cheap(stmts) {
-            quote!(<__E as __k::Exec>::speculate)
-        } else {
-            quote!(__k::Mask::any)
-        };
+        let runs = runs(is_cheap(stmts));
         self.regions.push(label.clone());
         let body = self.block(stmts);
         self.regions.pop();
@@ -78,11 +80,21 @@ impl Generator<'_> {
         if self.escapes.len() == escapes_before {
             return quote!(#mask = __entered;);
         }
-        let region = self.regions.last();
-        quote! {
-            #mask = __k::Mask::or(#mask, #waiting);
-            if !__k::Mask::any(#mask) { break #region; }
+        quote!(#mask = __k::Mask::or(#mask, #waiting);)
+    }
+
+    pub(super) fn is_divergent(&self, stmt: &Stmt) -> bool {
+        match stmt {
+            Stmt::If { test: Test::Value(test), .. } => self.body.shape(*test) != Shape::Uniform,
+            Stmt::Scope { label, .. } => self.body.divergent[*label],
+            _ => false,
         }
+    }
+
+    /// Leaves the region if no lane is active, or with `harmless` if that is worth asking.
+    pub(super) fn leave_if_idle(&self, harmless: bool) -> TokenStream {
+        let (runs, mask, region) = (runs(harmless), mask(), self.regions.last());
+        quote!(if !#runs(#mask) { break #region; })
     }
 
     pub(super) fn scope(&mut self, label: Label, repeats: bool, stmts: &[Stmt]) -> TokenStream {

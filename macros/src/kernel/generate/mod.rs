@@ -11,7 +11,10 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 
 pub use self::value::lowered_path;
-use super::hir::{Body, Checked, Label, Shape, Stmt, Var, VarKind, local};
+use super::hir::{Body, Checked, Label, Shape, Stmt, Var, VarKind, harmless_operations, local};
+
+/// How much may be run in vain after the last lane has left.
+const OPERATIONS_BEFORE_A_CHECK: usize = 24;
 
 pub fn generate(body: &Body, fast_math: TokenStream, is_group: bool) -> TokenStream {
     let mut generator = Generator {
@@ -90,7 +93,18 @@ struct Generator<'a> {
 
 impl Generator<'_> {
     fn block(&mut self, stmts: &[Stmt]) -> TokenStream {
-        stmts.iter().map(|stmt| self.stmt(stmt)).collect()
+        let (mut tokens, mut unchecked) = (TokenStream::new(), false);
+        for (position, stmt) in stmts.iter().enumerate() {
+            let escapes = self.escapes.len();
+            tokens.extend(self.stmt(stmt));
+            if self.escapes.len() > escapes && self.is_divergent(stmt) {
+                // Asking at the end of a short loop keeps less alive across the branch.
+                unchecked = harmless_operations(&stmts[position + 1..]).is_some_and(|rest| rest <= OPERATIONS_BEFORE_A_CHECK);
+                tokens.extend(self.leave_if_idle(unchecked));
+            }
+        }
+        tokens.extend(unchecked.then(|| self.leave_if_idle(false)));
+        tokens
     }
 
     fn stmt(&mut self, stmt: &Stmt) -> TokenStream {

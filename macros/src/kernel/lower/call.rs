@@ -281,10 +281,10 @@ impl Lowerer<'_> {
             None if call.method == "store" || value_count == 2 => Outcome::Unit,
             None => Outcome::Value(previous),
             Some("is_ok") => {
-                Outcome::Value(self.op("eq", Spacing::Uses, &[previous, expected], span))
+                Outcome::Value(self.op("eq", Spacing::Keeps, &[previous, expected], span))
             }
             Some("is_err") => {
-                Outcome::Value(self.op("ne", Spacing::Uses, &[previous, expected], span))
+                Outcome::Value(self.op("ne", Spacing::Keeps, &[previous, expected], span))
             }
             Some(_) => {
                 return refuse(

@@ -28,8 +28,7 @@ impl Lowerer<'_> {
                 this.round(span, |this| this.block(&repeat.body))
             }),
             Expr::While(repeat) => self.repeat(label_name(&repeat.label), span, |this| {
-                let test = this.condition(&repeat.cond)?;
-                this.leave_unless(test);
+                this.go_on_while(&repeat.cond)?;
                 this.round(span, |this| this.block(&repeat.body))
             }),
             Expr::ForLoop(repeat) => self.for_loop(repeat),
@@ -143,15 +142,14 @@ impl Lowerer<'_> {
         if is_cheap_value(&stmts) {
             self.body.stmts.extend(stmts);
             return Ok(self.op(
-                if is_and { "and" } else { "or" },
-                Spacing::Ignores,
+                if is_and { "and" } else { "or" }, Spacing::Keeps,
                 &[left, right],
                 span,
             ));
         }
         let result = self.variable("holds", Some(left), None, span);
         self.deliver(&mut stmts, Outcome::Value(right), result)?;
-        let test = if is_and { left } else { self.op("not", Spacing::Ignores, &[left], span) };
+        let test = if is_and { left } else { self.op("not", Spacing::Keeps, &[left], span) };
         self.push(Stmt::If { test: Test::Value(test), then: stmts, otherwise: Vec::new() });
         Ok(self.read_place(Place::whole(result)))
     }
@@ -202,9 +200,17 @@ impl Lowerer<'_> {
         self.target(name, TargetKind::Round, span, lower).map(drop)
     }
 
+    /// Tests the parts of `a && b` one by one, so that a uniform part costs no lanes.
+    fn go_on_while(&mut self, condition: &Expr) -> Result<()> {
+        if let Expr::Binary(ExprBinary { left, op: BinOp::And(_), right, .. }) = bare(condition) {
+            return self.go_on_while(left).and_then(|()| self.go_on_while(right));
+        }
+        self.condition(condition).map(|test| self.leave_unless(test))
+    }
+
     /// Leaves the loop that is being lowered, outside its round.
     pub(super) fn leave_unless(&mut self, goes_on: Var) {
-        let test = Test::Value(self.op("not", Spacing::Ignores, &[goes_on], goes_on.span));
+        let test = Test::Value(self.op("not", Spacing::Keeps, &[goes_on], goes_on.span));
         let repeat = self.targets.last_mut().expect("a loop is open");
         repeat.is_used = true;
         let then = vec![Stmt::Break { label: repeat.label, parks: false }];

@@ -31,12 +31,12 @@ pub fn literal(expr: &Expr) -> Option<&Lit> {
 fn operator(op: BinOp) -> Option<(&'static str, Spacing, bool)> {
     let text = op.to_token_stream().to_string();
     let (name, spacing) = match text.as_str() {
-        "==" => ("eq", Spacing::Uses),
-        "!=" => ("ne", Spacing::Uses),
-        "<" => ("lt", Spacing::Uses),
-        "<=" => ("le", Spacing::Uses),
-        ">" => ("gt", Spacing::Uses),
-        ">=" => ("ge", Spacing::Uses),
+        "==" => ("eq", Spacing::Keeps),
+        "!=" => ("ne", Spacing::Keeps),
+        "<" => ("lt", Spacing::Keeps),
+        "<=" => ("le", Spacing::Keeps),
+        ">" => ("gt", Spacing::Keeps),
+        ">=" => ("ge", Spacing::Keeps),
         "+" | "+=" => ("add", Spacing::Keeps),
         "-" | "-=" => ("sub", Spacing::Keeps),
         "*" | "*=" => ("mul", Spacing::Keeps),
@@ -49,7 +49,8 @@ fn operator(op: BinOp) -> Option<(&'static str, Spacing, bool)> {
         "^" | "^=" => ("xor", Spacing::Ignores),
         _ => return None,
     };
-    Some((name, spacing, spacing != Spacing::Uses && text.ends_with('=')))
+    let compares = matches!(name, "eq" | "ne" | "le" | "ge");
+ Some((name, spacing, !compares && text.ends_with('=')))
 }
 
 /// An operand of `+` or `-`, whose multiplication may yet be fused with it.
@@ -80,7 +81,7 @@ impl Lowerer<'_> {
             Expr::Unary(unary) => {
                 let operand = self.value(&unary.expr)?;
                 let name = if matches!(unary.op, UnOp::Neg(_)) { "neg" } else { "not" };
-                return Ok(Outcome::Value(self.op(name, Spacing::Ignores, &[operand], span)));
+                return Ok(Outcome::Value(self.op(name, Spacing::Keeps, &[operand], span)));
             }
             Expr::Path(_) | Expr::Field(_) | Expr::Index(_) => {
                 return self.read(expr).map(Outcome::Value);
@@ -134,11 +135,11 @@ impl Lowerer<'_> {
         if is_one_of(&cast.ty, &["u128", "i128", "char"]) {
             return outside_subset(&cast.ty, "this type");
         }
-        let to_float = is_one_of(&cast.ty, &FLOATS);
+        let to_float = super::is_float(self.function, &cast.ty);
         // The target gives a literal its type, and only Rust can cast an enum's constant.
         let is_constant = literal(&cast.expr).is_some()
             || matches!(bare(&cast.expr), Expr::Path(path) if path.path.segments.len() > 1 && !self.is_generic(&path.path));
-        if is_constant && (to_float || is_one_of(&cast.ty, &INTEGERS)) {
+        if is_constant && (is_one_of(&cast.ty, &FLOATS) || is_one_of(&cast.ty, &INTEGERS)) {
             return Ok(Value::Constant(cast.to_token_stream()));
         }
         let (ty, written) = (&cast.ty, &cast.expr);

@@ -116,6 +116,13 @@ impl Lowerer<'_> {
         self.current_phase().map_or_else(|| outside_phase(name), |phase| Ok(phase.in_grid.clone()))
     }
 
+    /// The fields of an `Item` that the whole group shares.
+    pub(super) fn grid_extent(&self, field: &syn::Member) -> Option<Var> {
+        let syn::Member::Named(name) = field else { return None };
+        let axis = ["width", "height", "depth"].iter().position(|extent| name == extent)?;
+        Some(self.groups.as_ref()?.grid[axis].at(name.span()))
+    }
+
     pub(super) fn check_atomic_use(&self, is_atomic: bool, name: &Expr) -> Result<()> {
         if is_atomic && self.groups.is_some() && !self.in_phase() {
             outside_phase(name)

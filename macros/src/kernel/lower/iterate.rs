@@ -36,7 +36,7 @@ impl Lowerer<'_> {
             let counter = self.variable("i", Some(first), None, span);
             return self.repeat(name, span, |this| {
                 let now = this.read_place(Place::whole(counter));
-                let goes_on = this.op("lt", Spacing::Uses, &[now, end], span);
+                let goes_on = this.op("lt", Spacing::Keeps, &[now, end], span);
                 this.leave_unless(goes_on);
                 this.visit(repeat, &sequence, now, rounds)?;
                 this.advance(counter, "wrapping_add", None);
@@ -44,7 +44,7 @@ impl Lowerer<'_> {
             });
         }
         // The counter never goes beyond its last value, where it could wrap.
-        let any = self.op(if inclusive { "le" } else { "lt" }, Spacing::Uses, &[first, end], span);
+        let any = self.op(if inclusive { "le" } else { "lt" }, Spacing::Keeps, &[first, end], span);
         let lower = |this: &mut Self| {
             let last = if inclusive { end } else { this.offset(end, "wrapping_sub", None) };
             let (from, to) = if reversed { (last, first) } else { (first, last) };
@@ -53,7 +53,7 @@ impl Lowerer<'_> {
                 let now = this.read_place(Place::whole(counter));
                 this.visit(repeat, &sequence, now, rounds)?;
                 let goes_on = match step {
-                    None => this.op("ne", Spacing::Uses, &[now, to], span),
+                    None => this.op("ne", Spacing::Keeps, &[now, to], span),
                     Some(step) => this.template(
                         "abs_diff(now, to) as usize >= step",
                         &[("now", now), ("to", to), ("step", step)],

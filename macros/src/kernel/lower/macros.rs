@@ -112,7 +112,7 @@ impl Lowerer<'_> {
             ("assert", [test, rest @ ..]) => (self.condition(test)?, Vec::new(), rest),
             (_, [left, right, rest @ ..]) => {
                 let compared = self.values([left, right])?;
-                (self.op(&name["assert_".len()..], Spacing::Uses, &compared, span), compared, rest)
+                (self.op(&name["assert_".len()..], Spacing::Keeps, &compared, span), compared, rest)
             }
             _ => return Err(syn::Error::new(span, format!("`{name}!` needs more arguments"))),
         };
@@ -136,7 +136,7 @@ impl Lowerer<'_> {
             );
             this.fail(Message { text, shown: values }, span)
         };
-        let failed = self.op("not", Spacing::Ignores, &[ok], span);
+        let failed = self.op("not", Spacing::Keeps, &[ok], span);
         self.branch(Test::Value(failed), span, fail, |_| Ok(Outcome::Unit))
     }
 

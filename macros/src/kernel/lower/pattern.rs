@@ -225,11 +225,11 @@ impl Lowerer<'_> {
 
     fn compare_with(&mut self, op: &str, value: Var, constant: &impl ToTokens) -> Var {
         let constant = self.constant(constant, constant.span());
-        self.op(op, Spacing::Uses, &[value, constant], constant.span)
+        self.op(op, Spacing::Keeps, &[value, constant], constant.span)
     }
 
     fn fold(&mut self, op: &str, tests: Vec<Var>, span: Span) -> Option<Var> {
-        tests.into_iter().reduce(|a, b| self.op(op, Spacing::Ignores, &[a, b], span))
+        tests.into_iter().reduce(|a, b| self.op(op, Spacing::Keeps, &[a, b], span))
     }
 
     pub(super) fn choice(&mut self, scrutinee: &Expr, arms: &[Arm], span: Span) -> Result<Outcome> {
