@@ -38,7 +38,7 @@ pub struct Active<I: Isa, const R: usize> {
 /// Computes something for each register of a warp, without leaving a loop for the optimiser.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn each<T: Copy, const R: usize>(mut register: impl FnMut(usize) -> T) -> [T; R] {
-    const { assert!(R == 1 || R == 2 || R == 4) };
+    const { assert!(matches!(R, 1..=4)) };
     let mut all = MaybeUninit::<[T; R]>::uninit();
     let first = all.as_mut_ptr().cast::<T>();
     // SAFETY: exactly `R` are written.
@@ -49,6 +49,8 @@ pub fn each<T: Copy, const R: usize>(mut register: impl FnMut(usize) -> T) -> [T
         }
         if const { R > 2 } {
             first.add(2).write(register(2));
+        }
+        if const { R > 3 } {
             first.add(3).write(register(3));
         }
         all.assume_init()
@@ -62,7 +64,7 @@ macro_rules! by_register {
             #[cfg_attr(not(debug_assertions), inline(always))]
             |_register| {
                 $(let $operand = $operand[_register];)*
-                $isa::inlined(#[cfg_attr(not(debug_assertions), inline(always))] move || $body)
+                $isa::inlined(#[cfg_attr(not(debug_assertions), inline(always))] || $body)
             },
         )
     };
