@@ -25,13 +25,8 @@ pub unsafe trait Element: Copy + Send + Sync + 'static {
     #[doc(hidden)]
     type Parts<D: Domain>: Copy;
 
-    /// The size without padding.
     #[doc(hidden)]
-    const SCALAR_BYTES: usize;
-
-    /// Whether any of its scalars is an integer.
-    #[doc(hidden)]
-    const HAS_INTEGERS: bool;
+    const CENSUS: Census;
 
     /// Whether it is a number or a `bool`.
     #[doc(hidden)]
@@ -45,6 +40,50 @@ pub unsafe trait Element: Copy + Send + Sync + 'static {
         a: &Val<Z::A, Self>,
         b: &Val<Z::B, Self>,
     ) -> Val<Z::Out, Self>;
+}
+
+/// What scalars a type has.
+#[derive(Clone, Copy)]
+pub struct Census {
+    /// The size without padding.
+    pub(crate) bytes: usize,
+    pub(crate) integers: bool,
+    pub(crate) floats: bool,
+}
+
+impl Census {
+    /// That of `()`.
+    pub const NONE: Self = Self { bytes: 0, integers: false, floats: false };
+
+    /// That of a type with one more field.
+    pub const fn and(self, field: Self) -> Self {
+        Self {
+            bytes: self.bytes + field.bytes,
+            integers: self.integers | field.integers,
+            floats: self.floats | field.floats,
+        }
+    }
+}
+
+/// A `T` whose padding is known to have been written, so that vector loads may cover it.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Filled<T>(T);
+
+#[inline_all]
+// SAFETY: it is laid out as `T` is.
+unsafe impl<T: Element> Element for Filled<T> {
+    type Parts<D: Domain> = Val<D, T>;
+    const CENSUS: Census = Census { bytes: size_of::<T>(), ..T::CENSUS };
+
+    fn zip<Z: Zip>(
+        zip: &mut Z,
+        offset: usize,
+        a: &Val<Z::A, Self>,
+        b: &Val<Z::B, Self>,
+    ) -> Val<Z::Out, Self> {
+        Val(T::zip(zip, offset, &a.0, &b.0))
+    }
 }
 
 /// A way to represent scalars: as themselves, in vector registers, or as nodes of a recording.
@@ -149,8 +188,8 @@ pub fn zeroed<T: Element>() -> T {
 // SAFETY: it is one scalar.
 unsafe impl<P: Prim> Element for P {
     type Parts<D: Domain> = D::Leaf<P>;
-    const SCALAR_BYTES: usize = size_of::<P>();
-    const HAS_INTEGERS: bool = P::IS_INTEGER;
+    const CENSUS: Census =
+        Census { bytes: size_of::<P>(), integers: P::IS_INTEGER, floats: P::IS_FLOAT };
     const IS_SCALAR: bool = true;
 
     fn zip<Z: Zip>(zip: &mut Z, at: usize, a: &Val<Z::A, P>, b: &Val<Z::B, P>) -> Val<Z::Out, P> {
@@ -162,8 +201,7 @@ unsafe impl<P: Prim> Element for P {
 // SAFETY: the elements of an array follow one another.
 unsafe impl<T: Element, const N: usize> Element for [T; N] {
     type Parts<D: Domain> = [Val<D, T>; N];
-    const SCALAR_BYTES: usize = N * T::SCALAR_BYTES;
-    const HAS_INTEGERS: bool = T::HAS_INTEGERS;
+    const CENSUS: Census = Census { bytes: N * T::CENSUS.bytes, ..T::CENSUS };
 
     fn zip<Z: Zip>(
         zip: &mut Z,
@@ -201,8 +239,7 @@ macro_rules! tuples {
         // SAFETY: each field is visited at its offset.
         unsafe impl<$($t: Element),*> Element for ($($t,)*) {
             type Parts<D: Domain> = ($(Val<D, $t>,)*);
-            const SCALAR_BYTES: usize = 0 $(+ $t::SCALAR_BYTES)*;
-            const HAS_INTEGERS: bool = false $(|| $t::HAS_INTEGERS)*;
+            const CENSUS: Census = Census::NONE $(.and($t::CENSUS))*;
 
             fn zip<Z: Zip>(
                 zip: &mut Z,

@@ -4,8 +4,8 @@ use std::alloc::Layout;
 use std::collections::BTreeMap;
 use std::sync::{PoisonError, RwLock};
 
-use super::host::{Entry, Run, ScratchTooLarge};
-use super::lang::{Kernel, ParamInfo};
+use super::host::{Entry, Run, ScratchTooLarge, Single};
+use super::lang::{Element, Kernel, ParamInfo, Uniform};
 use super::{Frame, LaneWidth, ir, record};
 
 /// A kernel with its types erased.
@@ -23,7 +23,8 @@ pub struct Program {
 #[derive(Clone, Copy)]
 pub(super) struct Reduction {
     pub layout: Layout,
-    /// Writes the identity so many times.
+    pub has_padding: bool,
+    /// Writes the identity so many times, leaving the padding as it is.
     pub fill: unsafe fn(*mut u8, usize),
 }
 
@@ -38,7 +39,11 @@ impl Program {
             group: K::GROUP,
             uses_coordinates: K::USES_COORDINATES,
             reduction: match K::REDUCTION {
-                Some(_) => Some(Reduction { layout: Layout::new::<K::Output>(), fill: fill::<K> }),
+                Some(_) => Some(Reduction {
+                    layout: Layout::new::<K::Output>(),
+                    has_padding: K::Output::CENSUS.bytes < size_of::<K::Output>(),
+                    fill: fill::<K>,
+                }),
                 None => None,
             },
             entries: Entry::for_each_target::<K>(),
@@ -94,6 +99,8 @@ impl Program {
 unsafe fn fill<K: Kernel>(first: *mut u8, count: usize) {
     for i in 0..count {
         // SAFETY: as the caller promises.
-        unsafe { first.cast::<K::Output>().add(i).write(K::identity()) };
+        unsafe {
+            Single::write_at(first.cast::<K::Output>().add(i), Single::constant(K::identity()))
+        };
     }
 }

@@ -42,14 +42,14 @@ impl LaneWidth {
         }
     }
 
-    /// How many items run side by side. A build with debug assertions runs one at any width.
+    /// The most items that run side by side. A kernel that would not gain runs fewer.
     pub fn lanes(self) -> usize {
         match self.0 {
             _ if !lanes::COMPILED => 1,
             Target::Scalar => 1,
             Target::Baseline => lanes::Baseline::LANES,
-            Target::Avx2 => lanes::Avx2::<{ lanes::AVX2_REGISTERS }>::LANES,
-            Target::Avx512 => lanes::Avx512::<{ lanes::AVX512_REGISTERS }>::LANES,
+            Target::Avx2 => lanes::Avx2::<4>::LANES,
+            Target::Avx512 => lanes::Avx512::<4>::LANES,
         }
     }
 

@@ -43,8 +43,7 @@ pub fn derive_element(input: TokenStream) -> syn::Result<TokenStream> {
 
             unsafe impl #bounds #lang::Element for #name #arguments #clause {
                 type Parts<__D: #lang::Domain> = __Parts #parts_arguments;
-                const SCALAR_BYTES: usize = 0 #(+ <#types as #lang::Element>::SCALAR_BYTES)*;
-                const HAS_INTEGERS: bool = false #(|| <#types as #lang::Element>::HAS_INTEGERS)*;
+                const CENSUS: #lang::Census = #lang::Census::NONE #(.and(<#types as #lang::Element>::CENSUS))*;
 
                 #[inline(always)]
                 fn zip<__Z: #lang::Zip>(

@@ -68,8 +68,11 @@ fn lowered(function: &Function, passed: &[Passed]) -> syn::Result<TokenStream> {
             Passed::Value(ty, _) => {
                 inputs.push(quote!(#input: __k::Val<#index, #ty>));
                 let value = lowerer.given(Shape::Index, quote!(#input), span);
-                let value =
-                    if is_float(function, ty) { lowerer.widen(value, Shape::Varying) } else { value };
+                let value = if is_float(function, ty) {
+                    lowerer.widen(value, Shape::Varying)
+                } else {
+                    value
+                };
                 lowerer.bind_value(pat, value)?;
             }
             Passed::Lent(ty) => {

@@ -322,7 +322,9 @@ pub fn harmless_operations(stmts: &[Stmt]) -> Option<usize> {
         Stmt::Let { value: Value::Constant(_) | Value::Copy(_) | Value::Read(_), .. } => Some(0),
         Stmt::Let { .. } | Stmt::Break { .. } => Some(1),
         Stmt::Assign { place, .. } if place.indexes().next().is_none() => Some(1),
-        Stmt::If { then, otherwise, .. } => Some(1 + harmless_operations(then)? + harmless_operations(otherwise)?),
+        Stmt::If { then, otherwise, .. } => {
+            Some(1 + harmless_operations(then)? + harmless_operations(otherwise)?)
+        }
         _ => None,
     };
     stmts.iter().map(cost).sum()
@@ -371,6 +373,10 @@ pub fn walk<'a>(stmts: &'a [Stmt], loops: u32, visit: &mut impl FnMut(&'a Stmt, 
 impl Body {
     pub fn shape(&self, var: Var) -> Shape {
         self.vars[var.id].shape
+    }
+
+    pub fn is_memory(&self, var: Var) -> bool {
+        matches!(self.vars[var.id].kind, VarKind::Memory | VarKind::Tile { .. })
     }
 
     pub fn join(&self, vars: impl IntoIterator<Item = Var>) -> Shape {

@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::{Generics, Pat};
 
 use super::analyse::analyse;
-use super::cost::suits_lanes;
+use super::cost::fit;
 use super::generate::{cursor, domain, generate, mask};
 use super::hir::{Place, Shape, Stmt, Var, local};
 use super::lower::{Binding, Lowerer, Position, PositionKind, Writable, is_float, refuse};
@@ -177,11 +177,10 @@ fn run(function: &Function, extents: Option<[TokenStream; 3]>) -> syn::Result<To
     analyse(&mut body, group.is_some());
     let statements = generate(&body, fast_math(function), group.is_some());
     let uses_coordinates = coordinates.into_iter().any(|var| body.reads(var));
-    let (suits_lanes, args) =
-        (suits_lanes(function, &body, &items), local("__args", Span::call_site()));
+    let (fit, args) = (fit(function, &body, &items), local("__args", Span::call_site()));
     Ok(quote! {
         const USES_COORDINATES: bool = #uses_coordinates;
-        const SUITS_LANES: bool = #suits_lanes;
+        const FIT: __k::Fit = #fit;
 
         #[inline(always)]
         unsafe fn run<__E: __k::Exec>(

@@ -6,11 +6,9 @@ use outboard_macros::inline_all;
 
 use super::Single;
 use crate::kernel::Item;
-use crate::kernel::element::Val;
-use crate::kernel::lanes::{
-    self, AVX2_REGISTERS, AVX512_REGISTERS, Avx2, Avx512, Baseline, Vector,
-};
-use crate::kernel::lang::{Cursor, Exec, Kernel, Launch, Mask, Span};
+use crate::kernel::element::{Element, Filled, Val};
+use crate::kernel::lanes::{self, Avx2, Avx512, Baseline, Vector};
+use crate::kernel::lang::{Cursor, Exec, Kernel, Launch, Mask, Order, Span, Uniform, is_any_order};
 
 /// Where a loop stopped: the first item of the failing warp, or the failing group.
 #[derive(Clone, Copy)]
@@ -23,11 +21,37 @@ pub struct Stopped {
 /// A kernel's code for one instruction set.
 #[derive(Clone, Copy)]
 pub struct Entry {
-    /// Runs items or groups, and writes their results, if any, in order.
+    /// Runs items or groups, and writes their results, if any.
     pub run: unsafe fn(&Launch<'_>, Range<usize>, *mut u8) -> Result<(), Stopped>,
     /// For each `i` of the range, writes the fold of the results `4i..4i + 4` to the position `i`.
     pub fold: unsafe fn(*const u8, *mut u8, Range<usize>) -> Result<(), Stopped>,
     pub lanes: usize,
+    pub results: Results,
+}
+
+/// What `Entry::run` leaves of a reduction's results.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Results {
+    Each,
+    /// One for each lane, where the order does not matter.
+    Accumulated,
+    /// Each whole four warps' worth is folded to one, while loads are in flight. The rest are where
+    /// `Each` would put them.
+    Folded,
+}
+
+impl Results {
+    const fn of<K: Kernel, E: Exec>() -> Self {
+        match K::REDUCTION {
+            _ if K::GROUP.is_some() => Self::Each,
+            // One lane would only chain its float operations.
+            Some(_) if E::LANES == 1 && K::Output::CENSUS.floats => Self::Each,
+            _ if is_any_order::<K>() => Self::Accumulated,
+            Some(Order::Sum) if K::FAST_MATH => Self::Accumulated,
+            Some(Order::Sum) => Self::Folded,
+            _ => Self::Each,
+        }
+    }
 }
 
 impl Entry {
@@ -37,7 +61,7 @@ impl Entry {
         if !lanes::COMPILED {
             return [scalar; 4];
         }
-        if !K::SUITS_LANES {
+        if !K::FIT.native {
             // One lane still gains from newer instructions, and the optimiser may vectorise it.
             let modern = Self::of::<K, Avx2<1>, Single>();
             return [scalar, scalar, modern, modern];
@@ -49,16 +73,18 @@ impl Entry {
         };
         let avx2 = match width / Avx2::<1>::LANES {
             0..2 => Self::on_lanes::<K, Avx2<1>>(),
- 2..4 => Self::on_lanes::<K, Avx2<2>>(),
-            _ => Self::on_lanes::<K, Avx2<AVX2_REGISTERS>>(),
+            4.. if !K::FIT.crowded => Self::on_lanes::<K, Avx2<4>>(),
+            _ => Self::on_lanes::<K, Avx2<2>>(),
         };
         let avx512 = match width / Avx512::<1>::LANES {
             0 => avx2,
             1 => Self::on_lanes::<K, Avx512<1>>(),
-            2..AVX512_REGISTERS => Self::on_lanes::<K, Avx512<2>>(),
-            _ => Self::on_lanes::<K, Avx512<AVX512_REGISTERS>>(),
+            2..4 => Self::on_lanes::<K, Avx512<2>>(),
+            _ => Self::on_lanes::<K, Avx512<4>>(),
         };
-        [scalar, Self::on_lanes::<K, Baseline>(), avx2, avx512]
+        // With debug assertions, lanes are there to be tested.
+        let portable = K::FIT.portable || cfg!(debug_assertions);
+        [scalar, if portable { Self::on_lanes::<K, Baseline>() } else { scalar }, avx2, avx512]
     }
 
     const fn on_lanes<K: Kernel, E: Vector + Exec<Uniform = Single>>() -> Self {
@@ -67,7 +93,12 @@ impl Entry {
 
     /// Runs `E` with the instructions of `V`.
     const fn of<K: Kernel, V: Vector, E: Exec<Uniform = Single>>() -> Self {
-        Self { run: run::<K, V, E>, fold: fold::<K, V, E>, lanes: E::LANES }
+        Self {
+            run: run::<K, V, E>,
+            fold: fold::<K, V, E>,
+            lanes: E::LANES,
+            results: Results::of::<K, E>(),
+        }
     }
 }
 
@@ -135,6 +166,8 @@ mod loops {
             let Item { x, y, z, .. } = Item::new(items.start, grid);
             cursor.at = [x, y, z];
         }
+        let identity = E::splat(Single::constant(K::identity()));
+        let (mut total, mut folded) = (identity, 0);
         while cursor.index < items.end {
             // Whole warps up to the end of the row, or else the partial one that is left.
             let mut left = items.end - cursor.index;
@@ -151,10 +184,29 @@ mod loops {
                 let Ok(result) = (unsafe { K::run::<E>(&args, &mut cursor, mask) }) else {
                     return Err(Stopped { at, item: at });
                 };
-                if const { K::REDUCTION.is_some() } {
+                if const { matches!(Results::of::<K, E>(), Results::Accumulated) } {
+                    let mut term = result;
+                    if count != E::LANES {
+                        term = identity;
+                        E::blend(mask, &mut term, result);
+                    }
+                    total = K::combine(mask, total, term).map_err(|_| Stopped { at, item: at })?;
+                } else if const { K::REDUCTION.is_some() } {
                     let span = Span { first: at - items.start, count, fresh: 0 };
-                    // SAFETY: there is room for a result for each item.
-                    unsafe { E::store_own(results, span, result) };
+                    // SAFETY: there is room for a result for each item, and those folded are written.
+                    unsafe {
+                        E::store_own(results, span, result);
+                        if const { matches!(Results::of::<K, E>(), Results::Folded) }
+                            && span.first + count >= 4 * (folded + E::LANES)
+                        {
+                            fold_warp::<K, E>(
+                                results,
+                                results,
+                                Span { first: folded, count: E::LANES, fresh: 0 },
+                            )?;
+                            folded += E::LANES;
+                        }
+                    }
                 }
                 cursor.index += count;
                 cursor.at[0] += count;
@@ -163,6 +215,10 @@ mod loops {
                 let [_, y, z] = cursor.at;
                 cursor.at = if y + 1 < height { [0, y + 1, z] } else { [0, 0, z + 1] };
             }
+        }
+        if const { matches!(Results::of::<K, E>(), Results::Accumulated) } {
+            // SAFETY: there is room for a result for each lane.
+            unsafe { E::store_own(results, Span { first: 0, count: E::LANES, fresh: 0 }, total) };
         }
         Ok(())
     }
@@ -201,15 +257,25 @@ mod loops {
         let mut at = range.start;
         while at < range.end {
             let span = Span { first: at, count: E::LANES.min(range.end - at), fresh: 0 };
-            // SAFETY: the source has four results for each position.
-            let four = unsafe { E::load_own::<[K::Output; 4]>(source, span) };
-            let Ok(folded) = fold_four::<K, E>(E::Mask::first(span.count), four) else {
-                return Err(Stopped { at, item: 0 });
-            };
-            // SAFETY: the target has room. If it is the source too, these positions have been read.
-            unsafe { E::store_own(target, span, folded) };
+            // SAFETY: as the caller promises.
+            unsafe { fold_warp::<K, E>(source, target, span) }?;
             at += E::LANES;
         }
+        Ok(())
+    }
+
+    unsafe fn fold_warp<K: Kernel, E: Exec<Uniform = Single>>(
+        source: *mut u8,
+        target: *mut u8,
+        span: Span,
+    ) -> Result<(), Stopped> {
+        // SAFETY: the source has four results for each position, in scratch whose padding is zeroed.
+        let Val(four) = unsafe { E::load_own::<Filled<[K::Output; 4]>>(source, span) };
+        let Ok(folded) = fold_four::<K, E>(E::Mask::first(span.count), four) else {
+            return Err(Stopped { at: span.first, item: 0 });
+        };
+        // SAFETY: the target has room. If it is the source too, these positions have been read.
+        unsafe { E::store_own(target, span, folded) };
         Ok(())
     }
 

@@ -16,6 +16,9 @@ const IN_PLACE_BYTES: usize = 128;
 /// Enough items to fill a warp and a cache line at any width.
 const ITEMS_PER_UNIT: usize = 64;
 
+/// So few folds are done sooner one by one than by a partial warp.
+const FOLDS_WITHOUT_LANES: usize = 16;
+
 /// With fewer units than this for each thread, threads finish far apart.
 const UNITS_PER_WORKER: usize = 8;
 
@@ -69,10 +72,8 @@ impl Run {
         };
         let mut partials = Scratch::empty();
         if let Some(reduction) = &program.reduction {
-            partials.reserve(
-                reduction.layout,
-                (steps.div_ceil(unit) + 1).next_multiple_of(tree::RADIX),
-            )?;
+            partials
+                .reserve(*reduction, (steps.div_ceil(unit) + 1).next_multiple_of(tree::RADIX))?;
         }
         let tallies = Tallies::new(slots, program.params.iter().map(|param| param.tally), workers)?;
         let unit_shift = unit.trailing_zeros();
@@ -155,6 +156,10 @@ impl Worker<'_> {
         outcome.map_err(|stopped| unsafe { self.diagnose(stopped, steps.end, results) })
     }
 
+    pub fn entry(&self) -> &Entry {
+        self.entry
+    }
+
     /// Finds the lowest failing item from `stopped` on. The outputs are lost anyway (rule 5).
     #[cold]
     unsafe fn diagnose(&self, stopped: Stopped, end: usize, results: *mut u8) -> Fault {
@@ -195,7 +200,8 @@ impl Worker<'_> {
     ) -> Result<(), Fault> {
         // SAFETY: as the caller promises. A warp that fails has written nothing.
         unsafe {
-            (self.entry.fold)(source, target, 0..count)
+            let entry = if count <= FOLDS_WITHOUT_LANES { self.scalar() } else { self.entry };
+            (entry.fold)(source, target, 0..count)
                 .or_else(|stopped| (self.scalar().fold)(source, target, stopped.at..count))
                 .map_err(|_| take_fault(item))
         }

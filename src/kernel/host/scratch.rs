@@ -5,6 +5,8 @@ use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
+use crate::kernel::program::Reduction;
+
 /// The memory for a launch's partial results could not be had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ScratchTooLarge {
@@ -52,12 +54,15 @@ impl<const N: usize> Scratch<N> {
         Self { in_place: UnsafeCell::new(MaybeUninit::uninit()), spilled: None }
     }
 
-    /// Makes room for `count` elements.
+    /// Makes room for `count` results, with any padding in them zeroed.
     #[inline]
-    pub fn reserve(&mut self, element: Layout, count: usize) -> Result<(), ScratchTooLarge> {
-        let bytes = element.size().saturating_mul(count);
-        if bytes > N || element.align() > align_of::<Self>() {
-            self.spilled = Some(Block::new(bytes, element.align())?);
+    pub fn reserve(&mut self, result: Reduction, count: usize) -> Result<(), ScratchTooLarge> {
+        let bytes = result.layout.size().saturating_mul(count);
+        if bytes > N || result.layout.align() > align_of::<Self>() {
+            self.spilled = Some(Block::new(bytes, result.layout.align())?);
+        } else if result.has_padding {
+            // SAFETY: there is room for as many in place.
+            unsafe { self.start().write_bytes(0, bytes) };
         }
         Ok(())
     }

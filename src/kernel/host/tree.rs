@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::entry::{Entry, Results};
 use super::run::Worker;
 use super::scratch::Scratch;
 use crate::kernel::Fault;
@@ -45,10 +46,10 @@ impl Tree<'_> {
         unit: usize,
         partials: *mut u8,
     ) -> Result<(), Fault> {
-        let longest = steps.len().next_multiple_of(RADIX);
+        let longest = steps.len().max(self.worker.entry().lanes).next_multiple_of(RADIX);
         let mut batches = Scratch::<STACK_BYTES>::empty();
         let room = if longest <= BATCH { longest } else { 4 * BATCH };
-        if let Err(failure) = batches.reserve(self.reduction.layout, room) {
+        if let Err(failure) = batches.reserve(self.reduction, room) {
             let message = format!("no memory for {} bytes of partial results", failure.bytes);
             return Err(Fault { message, file: file!(), line: line!(), item: steps.start });
         }
@@ -97,9 +98,21 @@ impl Tree<'_> {
         size: usize,
         batch: *mut u8,
     ) -> Result<usize, Fault> {
-        if size <= BATCH {
+        let Entry { lanes, results, .. } = *self.worker.entry();
+        if size <= BATCH || results == Results::Accumulated {
             // SAFETY: the batch has room for these results.
-            return unsafe { self.worker.run(steps.clone(), batch) }.map(|()| steps.len());
+            unsafe { self.worker.run(steps.clone(), batch) }?;
+            let folded = steps.len() / (RADIX * lanes) * lanes;
+            let (rest, unfolded) = (self.nth(batch, RADIX * folded), steps.len() - RADIX * folded);
+            return match results {
+                Results::Each => Ok(steps.len()),
+                Results::Accumulated => Ok(lanes),
+                Results::Folded if unfolded == 0 => Ok(folded),
+                // SAFETY: as above.
+                Results::Folded => unsafe {
+                    Ok(folded + self.pass(rest, unfolded, self.nth(batch, folded), steps.start)?)
+                },
+            };
         }
         let (lower, part) = (self.nth(batch, BATCH), size / RADIX);
         let mut count = 0;

@@ -197,7 +197,10 @@ impl Isa for Avx2 {
     }
 
     fn unzip_quads([a, b]: Pair<Self>) -> Pair<Self> {
-        [call!(_mm256_shuffle_ps::<0b10_00_10_00>(a, b)), call!(_mm256_shuffle_ps::<0b11_01_11_01>(a, b))]
+        [
+            call!(_mm256_shuffle_ps::<0b10_00_10_00>(a, b)),
+            call!(_mm256_shuffle_ps::<0b11_01_11_01>(a, b)),
+        ]
     }
 
     fn zip_quads([even, odd]: Pair<Self>) -> Pair<Self> {

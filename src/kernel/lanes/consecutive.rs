@@ -125,7 +125,7 @@ impl<I: Isa, const R: usize> Lanes<I, R> {
     pub unsafe fn load_all<T: Element>(source: *const T) -> Val<Self, T> {
         if const { T::IS_SCALAR } {
             Val::build(Load::<I, R, true>(source.cast(), size_of::<T>(), PhantomData))
-        } else if const { Dealing::<I, T>::POSSIBLE } {
+        } else if const { Dealing::<I, T>::CAN_LOAD } {
             let source = each::<_, R>(|r| source.wrapping_add(r * I::LANES));
             // SAFETY: as the caller promises.
             Val::build(Extract(&by_register!(I, |source| unsafe {
@@ -141,7 +141,7 @@ impl<I: Isa, const R: usize> Lanes<I, R> {
     pub unsafe fn store_all<T: Element>(target: *mut T, value: Val<Self, T>) {
         if const { T::IS_SCALAR } {
             value.map(Store::<I, R, true, false>(target.cast(), size_of::<T>(), PhantomData));
-        } else if const { Dealing::<I, T>::POSSIBLE } {
+        } else if const { Dealing::<I, T>::CAN_STORE } {
             let mut planes = each::<_, R>(|_| Dealing::<I, T>::empty());
             value.map(Insert(&mut planes));
             let target = each::<_, R>(|r| target.wrapping_add(r * I::LANES));

@@ -43,7 +43,7 @@ impl<const WORDS: usize> Class for Floats<WORDS> {
     fn unary<I: Isa, const OP: u8, P: Prim>(a: Self::Reg<I>) -> Self::Reg<I> {
         match OP {
             // The optimiser knows this as a negation, and folds it into a fused multiply-add.
- unary::NEG => Self::pairwise::<I, { binary::SUB }, P>(Self::sign_bit::<I, P>(), a),
+            unary::NEG => Self::pairwise::<I, { binary::SUB }, P>(Self::sign_bit::<I, P>(), a),
             unary::ABS => {
                 Self::pairwise::<I, { binary::AND }, u32>(a, Self::magnitude_bits::<I, P>())
             }

@@ -31,7 +31,8 @@ impl<I: Isa, const R: usize> Lanes<I, R> {
         let (base, stride) = at.parts();
         let mut first = memory.address.cast::<T>().cast_const().wrapping_add(base);
         let mut gathered = Spilled::uninit();
-        let in_bounds = const { K::FROZEN } && index.0.is_below(memory.len.0) && at.is_below(memory.extent.0);
+        let in_bounds =
+            const { K::FROZEN } && index.0.is_below(memory.len.0) && at.is_below(memory.extent.0);
         // SAFETY: every lane's element, active or not, lies in memory that nothing writes, or else
         // they have all been gathered.
         unsafe {
@@ -83,11 +84,11 @@ impl<I: Isa, const R: usize> Lanes<I, R> {
     }
 
     const fn gathers_whole<T: Element>() -> bool {
-        I::PERMUTES && Dealing::<I, T>::POSSIBLE && matches!(size_of::<T>(), 4 | 8 | 12 | 16)
+        I::PERMUTES && Dealing::<I, T>::CAN_LOAD && matches!(size_of::<T>(), 4 | 8 | 12 | 16)
     }
 
     const fn gathers_part<T: Element>() -> bool {
-        I::PERMUTES && Dealing::<I, T>::POSSIBLE && size_of::<T>() < 4
+        I::PERMUTES && Dealing::<I, T>::CAN_LOAD && size_of::<T>() < 4
     }
 
     /// # Safety

@@ -57,7 +57,8 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
     }
 
     fn flat(value: P) -> Self {
-        if const { !P::IS_FLOAT } { Self::new(value, P::from_raw(0))
+        if const { !P::IS_FLOAT } {
+            Self::new(value, P::from_raw(0))
         } else {
             Self::opaque(Lanes::splat_scalar(value))
         }
@@ -122,7 +123,8 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
     }
 
     fn distance(from: P, to: P) -> u64 {
-        P::to_raw(to).wrapping_sub(P::to_raw(from)) & const { u64::MAX >> (64 - 8 * size_of::<P>()) }
+        P::to_raw(to).wrapping_sub(P::to_raw(from))
+            & const { u64::MAX >> (64 - 8 * size_of::<P>()) }
     }
 
     /// `None` unless the line is straight and does not wrap around.
@@ -136,9 +138,11 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
     fn precedes<const STRICT: bool>(a: &Self, b: &Self) -> bool {
         let gap = P::cast_u64(STRICT as u64);
         if b.is_flat() {
-            !(STRICT && { b.base } == P::LEAST) && a.is_within(P::LEAST, P::binary::<{ binary::SUB }>(b.base, gap))
+            !(STRICT && { b.base } == P::LEAST)
+                && a.is_within(P::LEAST, P::binary::<{ binary::SUB }>(b.base, gap))
         } else if a.is_flat() {
-            !(STRICT && { a.base } == P::GREATEST) && b.is_within(P::binary::<{ binary::ADD }>(a.base, gap), P::GREATEST)
+            !(STRICT && { a.base } == P::GREATEST)
+                && b.is_within(P::binary::<{ binary::ADD }>(a.base, gap), P::GREATEST)
         } else {
             false
         }
@@ -150,14 +154,24 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
             return None;
         }
         match OP {
-            binary::ADD | binary::SUB => Some((P::binary::<OP>(a.base, b.base), P::binary::<OP>(a.stride, b.stride))),
-            binary::MUL | binary::SHL if b.is_flat() => Some((P::binary::<OP>(a.base, b.base), P::binary::<OP>(a.stride, b.base))),
-            binary::MUL if a.is_flat() => Some((P::binary::<OP>(a.base, b.base), P::binary::<OP>(a.base, b.stride))),
+            binary::ADD | binary::SUB => {
+                Some((P::binary::<OP>(a.base, b.base), P::binary::<OP>(a.stride, b.stride)))
+            }
+            binary::MUL | binary::SHL if b.is_flat() => {
+                Some((P::binary::<OP>(a.base, b.base), P::binary::<OP>(a.stride, b.base)))
+            }
+            binary::MUL if a.is_flat() => {
+                Some((P::binary::<OP>(a.base, b.base), P::binary::<OP>(a.base, b.stride)))
+            }
             _ if a.is_flat() && b.is_flat() => Some((P::binary::<OP>(a.base, b.base), a.stride)),
             // A clamp mostly leaves the line alone.
             binary::MIN | binary::MAX => {
                 let (line, bound) = if a.is_flat() { (b, a) } else { (a, b) };
-                let kept = if OP == binary::MIN { Self::precedes::<false>(line, bound) } else { Self::precedes::<false>(bound, line) };
+                let kept = if OP == binary::MIN {
+                    Self::precedes::<false>(line, bound)
+                } else {
+                    Self::precedes::<false>(bound, line)
+                };
                 if kept { Some((line.base, line.stride)) } else { None }
             }
             binary::DIV | binary::REM if b.is_flat() => {
@@ -184,7 +198,11 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
             compare::LT if Self::precedes::<false>(b, a) => Some(false),
             compare::LE if Self::precedes::<false>(a, b) => Some(true),
             compare::LE if Self::precedes::<true>(b, a) => Some(false),
-            compare::EQ | compare::NE if Self::precedes::<true>(b, a) || Self::precedes::<true>(a, b) => Some(OP == compare::NE),
+            compare::EQ | compare::NE
+                if Self::precedes::<true>(b, a) || Self::precedes::<true>(a, b) =>
+            {
+                Some(OP == compare::NE)
+            }
             _ => None,
         }
     }
@@ -196,8 +214,14 @@ impl<I: Isa, const R: usize, P: Prim> Line<I, R, P> {
         let magnitude = if negative { raw.wrapping_neg() } else { raw };
         if const { !P::IS_SIGNED } && raw.is_power_of_two() {
             return match OP {
-                binary::DIV => Lanes::binary::<{ binary::SHR }, P>(Val(a), Lanes::splat_scalar(P::from_raw(raw.ilog2().into()))),
-                _ => Lanes::binary::<{ binary::AND }, P>(Val(a), Lanes::splat_scalar(P::from_raw(raw - 1))),
+                binary::DIV => Lanes::binary::<{ binary::SHR }, P>(
+                    Val(a),
+                    Lanes::splat_scalar(P::from_raw(raw.ilog2().into())),
+                ),
+                _ => Lanes::binary::<{ binary::AND }, P>(
+                    Val(a),
+                    Lanes::splat_scalar(P::from_raw(raw - 1)),
+                ),
             };
         }
         let prepared = Divisor::new(magnitude as u32);
@@ -326,7 +350,10 @@ impl<I: Isa, const R: usize> Ops for Lines<I, R> {
     fn cast<A: Prim, B: Prim>(Val(a): Val<Self, A>) -> Val<Self, B> {
         if const { A::IS_INTEGER && B::IS_INTEGER } {
             // Truncating commutes with wrapping, and extending does if nothing wraps.
-            if a.straight && (const { size_of::<B>() <= size_of::<A>() } || a.is_within(A::LEAST, A::GREATEST)) {
+            if a.straight
+                && (const { size_of::<B>() <= size_of::<A>() }
+                    || a.is_within(A::LEAST, A::GREATEST))
+            {
                 return Val(Line::new(A::cast_to(a.base), B::cast_i64(a.signed_stride())));
             }
             cold_path();
@@ -349,7 +376,7 @@ impl<I: Isa, const R: usize> Ops for Lines<I, R> {
             return if test { a } else { b };
         }
         let test = test.0.dense();
-        if const { T::HAS_INTEGERS } {
+        if const { T::CENSUS.integers } {
             if !Active::first(Lanes::<I, R>::LANES).without(test.0).any() {
                 return a;
             } else if !Active::new(test.0).any() {

@@ -36,15 +36,11 @@ use warp::Lanes;
 /// time, so a debug build has them only for testing them.
 pub const COMPILED: bool = !cfg!(debug_assertions) || option_env!("OUTBOARD_DEBUG_LANES").is_some();
 
-/// How many registers a warp takes for each value.
-pub const AVX2_REGISTERS: usize = 4;
-pub const AVX512_REGISTERS: usize = 4;
-
 #[cfg(not(debug_assertions))]
 pub type Baseline = Lanes<Portable<4>, 2>;
 /// Shaped as AVX-512 is, so that tests cover that shape on any host.
 #[cfg(debug_assertions)]
-pub type Baseline = Lanes<Portable<16>, AVX512_REGISTERS>;
+pub type Baseline = Lanes<Portable<16>, 4>;
 
 #[cfg(target_arch = "x86_64")]
 pub type Avx2<const R: usize> = Lanes<avx2::Avx2, R>;

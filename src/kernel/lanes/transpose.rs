@@ -47,10 +47,10 @@ impl<I: Isa, T: Element> Dealing<I, T> {
     const BY_HALVING: bool = Self::SIZE.is_power_of_two() && Self::PLANES <= MAX_PLANES;
     /// Whether each quad of a register is loaded from among the elements of its own four lanes.
     const BY_QUADS: bool = !Self::BY_HALVING || I::DEALS_BY_QUADS && Self::PLANES > 1;
-    /// Padding cannot be read into a register.
-    pub const POSSIBLE: bool = cfg!(target_endian = "little")
-        && T::SCALAR_BYTES == Self::SIZE
+    pub const CAN_STORE: bool = cfg!(target_endian = "little")
         && (Self::BY_HALVING || I::PERMUTES && Self::SIZE > 0 && Self::PLANES <= MAX_QUAD_PLANES);
+    /// Padding cannot be read into a register.
+    pub const CAN_LOAD: bool = Self::CAN_STORE && T::CENSUS.bytes == Self::SIZE;
 
     const DEAL: Patterns = patterns(Self::SIZE, true);
     const COLLECT: Patterns = patterns(Self::SIZE, false);

@@ -76,7 +76,8 @@ impl<I: Isa, const R: usize> Mask for Active<I, R> {
     fn first(count: usize) -> Self {
         let (lanes, count) = (each::<_, R>(|r| (r * I::LANES) as u32), count as u32);
         let lanes = by_register!(I, |lanes| {
-            (Word::lane_numbers() + Word::splat(lanes)).test::<{ compare::LT }, i32>(Word::splat(count))
+            (Word::lane_numbers() + Word::splat(lanes))
+                .test::<{ compare::LT }, i32>(Word::splat(count))
         });
         Self { lanes, any: true }
     }

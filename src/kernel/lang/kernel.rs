@@ -18,8 +18,7 @@ pub unsafe trait Kernel {
     const FAST_MATH: bool;
     /// Whether it reads an item's `x`, `y` or `z`. If not, a warp may run on into the next row.
     const USES_COORDINATES: bool;
-    /// Whether SIMD lanes pay, and a warp that fails can be run again to learn why.
-    const SUITS_LANES: bool;
+    const FIT: Fit;
     const REDUCTION: Option<Order>;
 
     /// `()` without a reduction.
@@ -47,6 +46,34 @@ pub unsafe trait Kernel {
         left: Val<E, Self::Output>,
         right: Val<E, Self::Output>,
     ) -> Step<Val<E, Self::Output>>;
+}
+
+/// Where lanes pay. They never do unless a warp that fails can be run again to learn why.
+#[derive(Clone, Copy)]
+pub struct Fit {
+    /// With instructions for gathers and masks.
+    pub native: bool,
+    pub portable: bool,
+    /// Whether registers are likely to run short.
+    pub crowded: bool,
+}
+
+impl Fit {
+    pub const ONE_LANE: Self = Self { native: false, portable: false, crowded: false };
+}
+
+/// Whether it is a 64-bit integer.
+pub const fn is_wide<T: Element>() -> bool {
+    T::IS_SCALAR && T::CENSUS.integers && size_of::<T>() == 8
+}
+
+/// Whether every tree gives the kernel's reduction the same bits.
+pub(crate) const fn is_any_order<K: Kernel>() -> bool {
+    match K::REDUCTION {
+        Some(Order::Any) => true,
+        Some(Order::Sum) => !K::Output::CENSUS.floats,
+        Some(Order::Fixed) | None => false,
+    }
 }
 
 /// Whether a reduction's result depends on its tree.

@@ -28,7 +28,7 @@ pub use ops::*;
 pub use position::*;
 pub use reduce::*;
 
-pub use super::element::{Domain, Element, Val, Zip, layout, zeroed};
+pub use super::element::{Census, Domain, Element, Val, Zip, layout, zeroed};
 pub use super::host::{Single, call_local, launch_local};
 pub use super::ir::{Access, Constant, Role, atomic};
 pub use super::{Group, Item, Program, Slot, math};

@@ -13,7 +13,7 @@ use tape::{Tape, with_tape};
 
 use super::element::{Val, layout};
 use super::ir::{self, Reduction};
-use super::lang::{Cursor, Kernel, Launch, Order};
+use super::lang::{Cursor, Kernel, Launch, is_any_order};
 
 pub fn record<K: Kernel>() -> ir::Kernel {
     let params = K::PARAMS.iter().map(|param| ir::Param {
@@ -30,11 +30,11 @@ pub fn record<K: Kernel>() -> ir::Kernel {
     let item =
         Recorder::values(result.unwrap_or_else(|_| unreachable!("the recorder never stops")));
     let body = with_tape(Tape::take_body);
-    let reduction = K::REDUCTION.map(|order| record_reduction::<K>(order, item));
+    let reduction = K::REDUCTION.map(|_| record_reduction::<K>(item));
     prune::prune(Tape::end(body, reduction))
 }
 
-fn record_reduction<K: Kernel>(order: Order, item: Vec<ir::Value>) -> Reduction {
+fn record_reduction<K: Kernel>(item: Vec<ir::Value>) -> Reduction {
     let layout = layout::<K::Output>();
     let operand = || -> Val<Recorder, K::Output> {
         Recorder::from_fields(|tape, _, field| tape.value(field.ty))
@@ -44,11 +44,7 @@ fn record_reduction<K: Kernel>(order: Order, item: Vec<ir::Value>) -> Reduction 
         .unwrap_or_else(|_| unreachable!("the recorder never stops"));
     let combined = Recorder::values(combined);
     Reduction {
-        any_order: match order {
-            Order::Any => true,
-            Order::Sum => layout.fields.iter().all(|field| !field.ty.is_float()),
-            Order::Fixed => false,
-        },
+        any_order: is_any_order::<K>(),
         layout,
         item,
         identity: executor::constants(K::identity()),

@@ -43,8 +43,12 @@ impl Generator<'_> {
             return quote!(if #takes(#test) { #then } #otherwise #close(););
         }
         let before = self.escapes.len();
-        let branch = if self.body.shape(test) == Shape::Index { quote!(branch_index) } else { quote!(branch) };
- let then = self.arm(then);
+        let branch = if self.body.shape(test) == Shape::Index {
+            quote!(branch_index)
+        } else {
+            quote!(branch)
+        };
+        let then = self.arm(then);
         let otherwise = (!otherwise.is_empty()).then(|| {
             let otherwise = self.arm(otherwise);
             quote!(#turn(); #otherwise)

@@ -99,7 +99,8 @@ impl Generator<'_> {
             tokens.extend(self.stmt(stmt));
             if self.escapes.len() > escapes && self.is_divergent(stmt) {
                 // Asking at the end of a short loop keeps less alive across the branch.
-                unchecked = harmless_operations(&stmts[position + 1..]).is_some_and(|rest| rest <= OPERATIONS_BEFORE_A_CHECK);
+                unchecked = harmless_operations(&stmts[position + 1..])
+                    .is_some_and(|rest| rest <= OPERATIONS_BEFORE_A_CHECK);
                 tokens.extend(self.leave_if_idle(unchecked));
             }
         }

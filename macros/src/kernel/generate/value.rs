@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::{Member, Path, PathArguments, parse_quote};
 
 use super::{Generator, attempt, convert, domain, executor, uniform};
-use crate::kernel::hir::{Argument, Contraction, Effect, Shape, Value, Var, VarKind};
+use crate::kernel::hir::{Argument, Contraction, Effect, Shape, Value, Var};
 
 impl Generator<'_> {
     /// The value, in the domain of the variable that it defines.
@@ -51,10 +51,8 @@ impl Generator<'_> {
             Value::Struct { path, fields, rest } => {
                 self.structure(path, fields, *rest, shape, span)
             }
-            Value::Len(of) => match self.body.vars[of.id].kind {
-                VarKind::Memory | VarKind::Tile { .. } => quote!(#of.len),
-                _ => quote_spanned!(span=> __k::array_len(&#of)),
-            },
+            Value::Len(of) if self.body.is_memory(*of) => quote!(#of.len),
+            Value::Len(of) => quote_spanned!(span=> __k::array_len(&#of)),
             Value::Load { memory, index, inner } => self.load(*memory, *index, *inner, shape, span),
             Value::Effect { effect, memory, index, operands } => {
                 let (executor, mask) = executor(shape);

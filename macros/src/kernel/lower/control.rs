@@ -142,7 +142,8 @@ impl Lowerer<'_> {
         if is_cheap_value(&stmts) {
             self.body.stmts.extend(stmts);
             return Ok(self.op(
-                if is_and { "and" } else { "or" }, Spacing::Keeps,
+                if is_and { "and" } else { "or" },
+                Spacing::Keeps,
                 &[left, right],
                 span,
             ));

@@ -50,7 +50,7 @@ fn operator(op: BinOp) -> Option<(&'static str, Spacing, bool)> {
         _ => return None,
     };
     let compares = matches!(name, "eq" | "ne" | "le" | "ge");
- Some((name, spacing, !compares && text.ends_with('=')))
+    Some((name, spacing, !compares && text.ends_with('=')))
 }
 
 /// An operand of `+` or `-`, whose multiplication may yet be fused with it.

@@ -339,9 +339,9 @@ fn without_reference(ty: &Type) -> Type {
 
 /// Whether the type is plainly a float.
 pub fn is_float(function: &Function, ty: &Type) -> bool {
-    let is_float_bound = |bound: &syn::TypeParamBound| {
-        matches!(bound, syn::TypeParamBound::Trait(bound) if bound.path.segments.last().is_some_and(|name| name.ident == "Float"))
-    };
-    let mut generic = function.generics.type_params().filter(|param| param.bounds.iter().any(is_float_bound));
-    expr::is_one_of(ty, &expr::FLOATS) || generic.any(|param| expr::is_one_of(ty, &[&param.ident.to_string()]))
+    let is_float_bound = |bound: &syn::TypeParamBound| matches!(bound, syn::TypeParamBound::Trait(bound) if bound.path.segments.last().is_some_and(|name| name.ident == "Float"));
+    let mut generic =
+        function.generics.type_params().filter(|param| param.bounds.iter().any(is_float_bound));
+    expr::is_one_of(ty, &expr::FLOATS)
+        || generic.any(|param| expr::is_one_of(ty, &[&param.ident.to_string()]))
 }

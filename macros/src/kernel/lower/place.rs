@@ -43,7 +43,8 @@ fn project(expr: &Expr) -> (&Expr, Vec<Projection<'_>>) {
 impl Lowerer<'_> {
     pub(super) fn read(&mut self, expr: &Expr) -> Result<Var> {
         let (root, projections) = project(expr);
-        if let (Some(Binding::ItemInPhase), [Projection::Field(member)]) = (self.lookup(root), &projections[..])
+        if let (Some(Binding::ItemInPhase), [Projection::Field(member)]) =
+            (self.lookup(root), &projections[..])
             && let Some(extent) = self.grid_extent(member)
         {
             return Ok(extent);
