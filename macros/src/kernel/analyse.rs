@@ -135,17 +135,18 @@ impl Shapes<'_> {
                 Stmt::Declare { var, init, .. } => self.raise(*var, self.body.join(*init)),
                 Stmt::Assign { place, value, blend } => {
                     let mut shape = self.body.join([place.var, *value]);
-                    let waiting = self.regions[self.liveness.depths[place.var.id]..].iter();
-                    let waiting: Vec<_> = waiting
-                        .filter(|region| {
-                            region.divergent
-                                && self.liveness.is_read_after(place.var, region.number)
-                        })
-                        .collect();
-                    if *blend != Blend::First && !waiting.is_empty() {
+                    let around = &self.regions[self.liveness.depths[place.var.id]..];
+                    let mut divergent = around.iter().filter(|region| region.divergent);
+                    // An index stays evenly spaced only if most warps agree on what is done to it.
+                    if shape == Shape::Index && divergent.clone().any(|region| region.repeats) {
+                        shape = Shape::Varying;
+                    }
+                    if *blend != Blend::First
+                        && divergent
+                            .any(|region| self.liveness.is_read_after(place.var, region.number))
+                    {
                         *blend = Blend::Needed;
-                        // Only an index that a branch leaves alone in most warps stays evenly spaced.
-                        if shape == Shape::Uniform || waiting.iter().any(|region| region.repeats) {
+                        if shape == Shape::Uniform {
                             shape = Shape::Varying;
                         }
                     }

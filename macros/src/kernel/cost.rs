@@ -27,7 +27,7 @@ const DIVISION: Cost = cost(20, 5, 15);
 const BRANCH: Cost = cost(20, 2, 5);
 const HELPER_CALL: Cost = cost(200, 30, 100);
 const CONSECUTIVE_LOAD: Cost = cost(7, 1, 2);
-const GATHER: Cost = cost(7, 16, 80);
+const GATHER: Cost = cost(7, 23, 80);
 const ROW_LOAD: Cost = cost(7, 12, 80);
 const SERIAL_WRITE: Cost = cost(12, 35, 60);
 /// Of a local array, at an index that differs between lanes.
@@ -38,7 +38,7 @@ const ROUNDS_OF_A_LOOP: u64 = 8;
 const IDLE_FACTOR: u64 = 2;
 
 /// A loop that costs more than this on lanes has too much alive for four registers to a value.
-const ROOMY_LOOP: u64 = 12;
+const ROOMY_LOOP: u64 = 16;
 /// Up to this many operations, the optimiser's own vectors do as well as lanes.
 const TRIVIAL_OPERATIONS: usize = 4;
 
@@ -113,9 +113,13 @@ impl Estimator<'_> {
             {
                 inner.plus(BRANCH, 1)
             }
-            Stmt::Scope { label, repeats: true, .. } => {
-                let divergent = self.body.divergent[*label];
-                self.crowded |= divergent || inner.native > ROOMY_LOOP;
+            Stmt::Scope { label, repeats: true, body } => {
+                let (divergent, mut is_innermost) = (self.body.divergent[*label], true);
+                walk(body, 0, &mut |stmt, _| {
+                    is_innermost &=
+                        !matches!(stmt, Stmt::Scope { repeats: true, .. } | Stmt::Phase(_))
+                });
+                self.crowded |= divergent || is_innermost && inner.native > ROOMY_LOOP;
                 let idle = cost(0, inner.native, inner.portable);
                 Cost::default().plus(
                     inner.plus(idle, if divergent { IDLE_FACTOR - 1 } else { 0 }),
@@ -130,7 +134,7 @@ impl Estimator<'_> {
         if self.body.join(place.indexes()) == Shape::Uniform { Cost::default() } else { INDEXING }
     }
 
-    fn value(&mut self, shape: Shape, value: &Value) -> Cost {
+    fn value(&self, shape: Shape, value: &Value) -> Cost {
         match value {
             Value::Read(place) => self.place(place),
             Value::Op { .. } | Value::Contract { .. } | Value::Load { .. }
@@ -148,7 +152,6 @@ impl Estimator<'_> {
             Value::Load { .. } => CONSECUTIVE_LOAD,
             Value::Effect { .. } => SERIAL_WRITE,
             Value::Call { args, .. } => {
-                self.crowded = true;
                 let takes_row = |arg: &Argument| {
                     self.body.is_memory(arg.var()) && self.body.shape(arg.var()) == Shape::Index
                 };

@@ -293,7 +293,7 @@ impl Value {
     fn is_harmless(&self) -> bool {
         match self {
             Self::Read(place) => place.indexes().next().is_none(),
-            Self::Op { spacing, .. } => *spacing != Spacing::Divides,
+
             Self::Load { .. } | Self::Effect { .. } | Self::Call { .. } | Self::Repeat { .. } => {
                 false
             }

@@ -179,7 +179,8 @@ mod loops {
             let mask = E::Mask::first(count);
             while cursor.index < end {
                 let at = cursor.index;
-                cursor.span = Span { first: at, count, fresh: width * height * depth };
+                let reads_ahead = const { matches!(Results::of::<K, E>(), Results::Folded) };
+                cursor.span = Span { first: at, count, fresh: width * height * depth, reads_ahead };
                 // SAFETY: these items are this thread's.
                 let Ok(result) = (unsafe { K::run::<E>(&args, &mut cursor, mask) }) else {
                     return Err(Stopped { at, item: at });
@@ -192,18 +193,14 @@ mod loops {
                     }
                     total = K::combine(mask, total, term).map_err(|_| Stopped { at, item: at })?;
                 } else if const { K::REDUCTION.is_some() } {
-                    let span = Span { first: at - items.start, count, fresh: 0 };
+                    let span = Span::new(at - items.start, count);
                     // SAFETY: there is room for a result for each item, and those folded are written.
                     unsafe {
                         E::store_own(results, span, result);
                         if const { matches!(Results::of::<K, E>(), Results::Folded) }
                             && span.first + count >= 4 * (folded + E::LANES)
                         {
-                            fold_warp::<K, E>(
-                                results,
-                                results,
-                                Span { first: folded, count: E::LANES, fresh: 0 },
-                            )?;
+                            fold_warp::<K, E>(results, results, Span::new(folded, E::LANES))?;
                             folded += E::LANES;
                         }
                     }
@@ -218,7 +215,7 @@ mod loops {
         }
         if const { matches!(Results::of::<K, E>(), Results::Accumulated) } {
             // SAFETY: there is room for a result for each lane.
-            unsafe { E::store_own(results, Span { first: 0, count: E::LANES, fresh: 0 }, total) };
+            unsafe { E::store_own(results, Span::new(0, E::LANES), total) };
         }
         Ok(())
     }
@@ -241,7 +238,7 @@ mod loops {
                 return Err(Stopped { at, item });
             };
             if const { K::REDUCTION.is_some() } {
-                let span = Span { first: at - groups.start, count: 1, fresh: 0 };
+                let span = Span::new(at - groups.start, 1);
                 // SAFETY: there is room for a result for each group.
                 unsafe { E::store_own(results, span, result) };
             }
@@ -256,7 +253,7 @@ mod loops {
     ) -> Result<(), Stopped> {
         let mut at = range.start;
         while at < range.end {
-            let span = Span { first: at, count: E::LANES.min(range.end - at), fresh: 0 };
+            let span = Span::new(at, E::LANES.min(range.end - at));
             // SAFETY: as the caller promises.
             unsafe { fold_warp::<K, E>(source, target, span) }?;
             at += E::LANES;

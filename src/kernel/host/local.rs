@@ -35,7 +35,7 @@ fn raise(Fault { message, file, line, .. }: Fault) -> ! {
 #[inline(always)]
 #[track_caller]
 pub unsafe fn call_local<K: Kernel>(item: Option<Item>, slots: &[Slot]) -> K::Output {
-    let mut cursor = Cursor { span: Span { first: 0, count: 1, fresh: 0 }, ..Cursor::default() };
+    let mut cursor = Cursor { span: Span::new(0, 1), ..Cursor::default() };
     if let Some(Item { x, y, z, index, width, height, depth }) = item {
         (cursor.at, cursor.index, cursor.grid) = ([x, y, z], index, [width, height, depth]);
     }

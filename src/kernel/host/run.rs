@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::entry::{Entry, Stopped, count_groups};
 use super::failure::take_fault;
-use super::scratch::{Scratch, ScratchTooLarge};
+use super::scratch::{Block, InPlace, ScratchTooLarge};
 use super::tallies::Tallies;
 use super::tree::{self, Tree};
 use crate::kernel::lang::Launch;
@@ -33,7 +33,8 @@ pub struct Run {
     /// A unit is this power of two of steps.
     unit_shift: u32,
     /// One result for each unit, then room for padding.
-    partials: Scratch<IN_PLACE_BYTES>,
+    partials: InPlace<IN_PLACE_BYTES>,
+    spilled: Option<Block>,
     tallies: Option<Box<Tallies>>,
 }
 
@@ -70,14 +71,14 @@ impl Run {
             (None, None) if steps >= ITEMS_PER_UNIT * wanted => ITEMS_PER_UNIT,
             (None, _) => finest,
         };
-        let mut partials = Scratch::empty();
+        let (mut partials, mut spilled) = (InPlace::uninit(), None);
         if let Some(reduction) = &program.reduction {
-            partials
+            spilled = partials
                 .reserve(*reduction, (steps.div_ceil(unit) + 1).next_multiple_of(tree::RADIX))?;
         }
         let tallies = Tallies::new(slots, program.params.iter().map(|param| param.tally), workers)?;
         let unit_shift = unit.trailing_zeros();
-        Ok(Self { program, entry, grid, slots, steps, unit_shift, partials, tallies })
+        Ok(Self { program, entry, grid, slots, steps, unit_shift, partials, spilled, tallies })
     }
 
     /// How many indivisible units the launch has, in item order.
@@ -105,7 +106,7 @@ impl Run {
                     steps,
                     self.steps,
                     1 << self.unit_shift,
-                    self.partials.start(),
+                    self.partials.start(&self.spilled),
                 ),
             }
         }
@@ -124,7 +125,7 @@ impl Run {
         let Some(reduction) = self.program.reduction else { return Ok(()) };
         let tree = Tree { worker: self.worker(0), reduction };
         // SAFETY: each unit has written its partial result, and `new` left room for the padding.
-        unsafe { tree.finish(self.partials.start(), self.units(), result) }
+        unsafe { tree.finish(self.partials.start(&self.spilled), self.units(), result) }
     }
 
     fn worker(&self, worker: usize) -> Worker<'_> {

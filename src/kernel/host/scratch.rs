@@ -41,33 +41,35 @@ impl Drop for Block {
     }
 }
 
-/// Uninitialised bytes, held in place if there are at most `N`.
-#[repr(C, align(16))]
-pub struct Scratch<const N: usize> {
-    in_place: UnsafeCell<MaybeUninit<[u8; N]>>,
-    spilled: Option<Block>,
-}
+/// `N` uninitialised bytes, for results that need no more.
+#[repr(align(16))]
+pub struct InPlace<const N: usize>(UnsafeCell<MaybeUninit<[u8; N]>>);
 
-impl<const N: usize> Scratch<N> {
+impl<const N: usize> InPlace<N> {
     #[inline]
-    pub fn empty() -> Self {
-        Self { in_place: UnsafeCell::new(MaybeUninit::uninit()), spilled: None }
+    pub fn uninit() -> Self {
+        Self(UnsafeCell::new(MaybeUninit::uninit()))
     }
 
-    /// Makes room for `count` results, with any padding in them zeroed.
+    /// Makes room for `count` results, with any padding in them zeroed: here, or else in the block.
     #[inline]
-    pub fn reserve(&mut self, result: Reduction, count: usize) -> Result<(), ScratchTooLarge> {
+    pub fn reserve(
+        &mut self,
+        result: Reduction,
+        count: usize,
+    ) -> Result<Option<Block>, ScratchTooLarge> {
         let bytes = result.layout.size().saturating_mul(count);
         if bytes > N || result.layout.align() > align_of::<Self>() {
-            self.spilled = Some(Block::new(bytes, result.layout.align())?);
+            return Block::new(bytes, result.layout.align()).map(Some);
         } else if result.has_padding {
-            // SAFETY: there is room for as many in place.
-            unsafe { self.start().write_bytes(0, bytes) };
+            // SAFETY: there is room for as many.
+            unsafe { self.start(&None).write_bytes(0, bytes) };
         }
-        Ok(())
+        Ok(None)
     }
 
-    pub fn start(&self) -> *mut u8 {
-        self.spilled.as_ref().map_or(self.in_place.get().cast(), Block::start)
+    /// Where the room is, given what `reserve` gave.
+    pub fn start(&self, spilled: &Option<Block>) -> *mut u8 {
+        spilled.as_ref().map_or(self.0.get().cast(), Block::start)
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::entry::{Entry, Results};
 use super::run::Worker;
-use super::scratch::Scratch;
+use super::scratch::InPlace;
 use crate::kernel::Fault;
 use crate::kernel::program::Reduction;
 
@@ -47,12 +47,12 @@ impl Tree<'_> {
         partials: *mut u8,
     ) -> Result<(), Fault> {
         let longest = steps.len().max(self.worker.entry().lanes).next_multiple_of(RADIX);
-        let mut batches = Scratch::<STACK_BYTES>::empty();
+        let mut batches = InPlace::<STACK_BYTES>::uninit();
         let room = if longest <= BATCH { longest } else { 4 * BATCH };
-        if let Err(failure) = batches.reserve(self.reduction, room) {
+        let spilled = batches.reserve(self.reduction, room).map_err(|failure| {
             let message = format!("no memory for {} bytes of partial results", failure.bytes);
-            return Err(Fault { message, file: file!(), line: line!(), item: steps.start });
-        }
+            Fault { message, file: file!(), line: line!(), item: steps.start }
+        })?;
         let mut start = steps.start;
         while start < steps.end {
             let fits =
@@ -62,7 +62,7 @@ impl Tree<'_> {
                 size *= RADIX;
             }
             let subtree = start..total.min(start + size);
-            let (batch, first) = (batches.start(), self.nth(partials, start / unit));
+            let (batch, first) = (batches.start(&spilled), self.nth(partials, start / unit));
             // SAFETY: there is a batch for each level, and the subtree's units are this thread's.
             unsafe {
                 let depth = if subtree.len() <= BATCH { BATCH } else { size };

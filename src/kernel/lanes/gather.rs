@@ -40,7 +40,10 @@ impl<I: Isa, const R: usize> Lanes<I, R> {
                 return Ok(Self::splat(Single::read_at(first)));
             } else if const { Self::gathers_whole::<T>() } && in_bounds && stride != 1 {
                 return Ok(Self::gather_whole(first, Lines::<I, R>::steps(stride as u32)));
-            } else if !in_bounds || stride != 1 {
+            } else if in_bounds && stride != 1 {
+                copy_strided(first, stride, gathered.start(), Self::LANES);
+                first = gathered.start();
+            } else if !in_bounds {
                 cold_path();
                 // Only an address leaves this path, so that the other keeps its value in registers.
                 let target = gathered.start();
@@ -163,5 +166,15 @@ impl<I: Isa, const R: usize> Lines<I, R> {
     pub fn steps(stride: u32) -> [Word<I>; R] {
         let first = each::<_, R>(|r| (r * I::LANES) as u32);
         by_register!(I, |first| (Word::lane_numbers() + Word::splat(first)) * Word::splat(stride))
+    }
+}
+
+/// # Safety
+/// There are `count` elements, `stride` apart, and room for them.
+#[inline(never)]
+unsafe fn copy_strided<T: Copy>(first: *const T, stride: isize, target: *mut T, count: usize) {
+    for i in 0..count {
+        // SAFETY: as the caller promises.
+        unsafe { target.add(i).write(*first.offset(i as isize * stride)) };
     }
 }

@@ -75,3 +75,18 @@ pub fn publish_streamed([width, height, depth]: [usize; 3]) {
         }
     }
 }
+
+/// Asks for as many bytes as a warp reads at `start`, from a little further on.
+#[inline(always)]
+fn read_ahead(start: *const u8, bytes: usize) {
+    const DISTANCE: usize = 1536;
+    const CACHE_LINE: usize = 64;
+    for line in 0..bytes.min(DISTANCE).div_ceil(CACHE_LINE) {
+        let _wanted = start.wrapping_add(DISTANCE + line * CACHE_LINE);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_wanted.cast());
+        }
+    }
+}

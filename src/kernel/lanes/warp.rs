@@ -326,8 +326,12 @@ impl<I: Isa, const R: usize> Exec for Lanes<I, R> {
     }
 
     unsafe fn load_own<T: Element>(address: *mut u8, span: Span) -> Val<Self, T> {
+        let first = address.cast::<T>().wrapping_add(span.first);
+        if span.reads_ahead {
+            super::read_ahead(first.cast(), Self::LANES * size_of::<T>());
+        }
         // SAFETY: as the caller promises.
-        unsafe { Self::load_some(address.cast::<T>().wrapping_add(span.first), span.count) }
+        unsafe { Self::load_some(first, span.count) }
     }
 
     unsafe fn store_own<T: Element>(address: *mut u8, span: Span, value: Val<Self, T>) {

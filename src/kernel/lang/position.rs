@@ -17,6 +17,15 @@ pub struct Span {
     pub(crate) count: usize,
     /// How many elements the launch writes without reading, if these are among them.
     pub(crate) fresh: usize,
+    /// Whether to fetch those that follow, because the loop pauses too long for the hardware to.
+    pub(crate) reads_ahead: bool,
+}
+
+#[inline_all]
+impl Span {
+    pub(crate) fn new(first: usize, count: usize) -> Self {
+        Self { first, count, fresh: 0, reads_ahead: false }
+    }
 }
 
 /// Where the first lane of a warp is. A warp never spans rows. The recorder ignores the numbers.
@@ -101,7 +110,7 @@ impl Cursor {
         let ([x, y, z], [width, height, depth]) = (self.item_in_grid(), self.grid);
         let lanes = self.lanes_in_group::<E>();
         let count = if y < height && z < depth { lanes.min(width.saturating_sub(x)) } else { 0 };
-        self.span = Span { first: (z * height + y) * width + x, count, fresh: 0 };
+        self.span = Span::new((z * height + y) * width + x, count);
         E::Mask::first(lanes)
     }
 
@@ -128,7 +137,7 @@ impl Cursor {
     /// The warp's elements of a tile.
     pub fn in_tile<E: Exec>(&self) -> Span {
         let ([x, y, z], [width, height, _]) = (self.at, self.group_extents);
-        Span { first: (z * height + y) * width + x, count: self.lanes_in_group::<E>(), fresh: 0 }
+        Span::new((z * height + y) * width + x, self.lanes_in_group::<E>())
     }
 
     fn lanes_in_group<E: Exec>(&self) -> usize {
