@@ -109,6 +109,9 @@ fn lowered(function: &Function, passed: &[Passed]) -> syn::Result<TokenStream> {
         quote!(#result)
     };
 
+    let separable = passed
+        .iter()
+        .all(|passed| matches!(passed, Passed::Value(ty, _) if is_float(function, ty)));
     let mut generics = function.generics.clone();
     generics.params.extend::<[syn::GenericParam; 2]>([
         parse_quote!(__E: __k::Exec),
@@ -122,8 +125,10 @@ fn lowered(function: &Function, passed: &[Passed]) -> syn::Result<TokenStream> {
             __k::Caller(mut #mask): __k::Caller<__E, __FAST_MATH>,
             #(#inputs),*
         ) -> __k::Step<__k::Val<#index, #output>> #clause {
-            #statements
-            ::core::result::Result::Ok(#result)
+            <__E as __k::Exec>::helper::<#separable, _>(#[cfg_attr(not(debug_assertions), inline(always))] move || {
+                #statements
+                ::core::result::Result::Ok(#result)
+            })
         }
     })
 }

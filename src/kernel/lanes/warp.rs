@@ -57,16 +57,16 @@ pub fn each<T: Copy, const R: usize>(mut register: impl FnMut(usize) -> T) -> [T
     }
 }
 
-/// Applies an operation to each register. It is optimised once, and then inlined for each.
+/// Applies an operation to each register. It is optimised once and then inlined, which compiles far
+/// sooner than inlining each of its layers at each use.
 macro_rules! by_register {
     ($isa:ident, |$($operand:ident),*| $body:expr) => {
-        $crate::kernel::lanes::warp::each(
-            #[cfg_attr(not(debug_assertions), inline(always))]
-            |_register| {
-                $(let $operand = $operand[_register];)*
-                $isa::inlined(#[cfg_attr(not(debug_assertions), inline(always))] || $body)
-            },
-        )
+        $isa::inlined(#[cfg_attr(not(debug_assertions), inline(always))] || {
+            $crate::kernel::lanes::warp::each(#[cfg_attr(not(debug_assertions), inline(always))] |register| {
+                $(let $operand = $operand[register];)*
+                $body
+            })
+        })
     };
 }
 pub(super) use by_register;
@@ -233,6 +233,10 @@ impl<I: Isa, const R: usize> Exec for Lanes<I, R> {
 
     fn consecutive(first: Val<Single, usize>) -> Indexed<Self, usize> {
         Val(Line::consecutive(first.0))
+    }
+
+    fn helper<const SEPARABLE: bool, T>(body: impl FnOnce() -> T) -> T {
+        if const { SEPARABLE } { I::inlined(body) } else { body() }
     }
 
     fn branch(mask: Self::Mask, test: Val<Self, bool>) -> (Self::Mask, Self::Mask) {

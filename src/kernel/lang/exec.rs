@@ -100,6 +100,12 @@ pub trait Exec: Ops {
         Self::Index::splat(first)
     }
 
+    /// Runs the body of a helper. One that is `SEPARABLE` needs to know nothing of its caller's
+    /// indexes, so it may be compiled once and left to the optimiser to inline.
+    fn helper<const SEPARABLE: bool, T>(body: impl FnOnce() -> T) -> T {
+        body()
+    }
+
     /// Opens an `if`, giving the lanes that take each arm.
     fn branch(mask: Self::Mask, test: Val<Self, bool>) -> (Self::Mask, Self::Mask);
 

@@ -222,6 +222,11 @@ impl Exec for Recorder {
         value
     }
 
+    #[inline(never)]
+    fn helper<const SEPARABLE: bool, T>(body: impl FnOnce() -> T) -> T {
+        body()
+    }
+
     fn branch(_: Always, test: Val<Self, bool>) -> (Always, Always) {
         Self::then(test);
         (Always, Always)
