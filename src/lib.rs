@@ -44,6 +44,8 @@ mod function;
 pub mod kernel;
 #[cfg(test)]
 mod models;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub mod native;
 mod offload;
 mod schedule;
 mod stream;

@@ -4,10 +4,16 @@
 //! cancellation and back-pressure are settled above it, once, for every backend.
 
 mod command;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod emu;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub(crate) mod gpu;
 pub(crate) mod host;
 mod info;
 mod open;
+#[cfg(feature = "opencl")]
+mod opencl;
 mod spec;
 
 use std::alloc::Layout;

@@ -10,7 +10,15 @@ pub async fn open(spec: &str) -> Result<Box<dyn Backend>> {
     let spec = Spec::parse(spec)?;
     match spec.kind() {
         "emu" => Ok(Box::new(Emu::open(spec)?)),
-        kind @ ("sim" | "process" | "opencl" | "cuda" | "vortex" | "mpi") => Err(Error::new(
+        #[cfg(feature = "cuda")]
+        "cuda" => super::gpu::open::<super::cuda::Cuda>(spec).await,
+        #[cfg(feature = "opencl")]
+        "opencl" => super::gpu::open::<super::opencl::OpenCl>(spec).await,
+        kind if matches!(kind, "cuda" | "opencl") => Err(Error::new(
+            ErrorKind::Unavailable,
+            format!("this build of Outboard has no `{kind}` device; turn on its `{kind}` feature"),
+        )),
+        kind @ ("sim" | "process" | "vortex" | "mpi") => Err(Error::new(
             ErrorKind::Unavailable,
             format!("this build of Outboard has no `{kind}` device"),
         )),
@@ -19,5 +27,12 @@ pub async fn open(spec: &str) -> Result<Box<dyn Backend>> {
 }
 
 pub(crate) async fn list() -> Vec<DeviceInfo> {
-    vec![Emu::default_info()]
+    let kinds = [
+        vec![Emu::default_info()],
+        #[cfg(feature = "cuda")]
+        super::gpu::list::<super::cuda::Cuda>().await,
+        #[cfg(feature = "opencl")]
+        super::gpu::list::<super::opencl::OpenCl>().await,
+    ];
+    kinds.concat()
 }

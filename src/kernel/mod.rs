@@ -10,6 +10,7 @@
 
 mod abi;
 mod element;
+pub mod emit;
 mod host;
 pub mod ir;
 mod item;

@@ -7,6 +7,7 @@ mod loan;
 mod output;
 mod patience;
 mod signal;
+mod source;
 mod target;
 
 use std::future::poll_fn;

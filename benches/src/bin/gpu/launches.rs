@@ -1,0 +1,74 @@
+//! G1, an awaited launch, and G2, a chain of small kernels.
+
+use anyhow::{Result, ensure};
+use outboard::offload;
+
+use crate::raw::{Raw, Rounding, Shape};
+use crate::{Bench, median};
+
+const ITEMS: usize = 256;
+const LAUNCHES: usize = 1000;
+const ROUNDS: usize = 11;
+
+#[offload(kernel)]
+fn increment(count: &mut u32) {
+    *count += 1;
+}
+
+impl<R: Raw> Bench<R> {
+    pub async fn launches(&self) -> Result<()> {
+        for (row, awaits_each) in [("G1", true), ("G2", false)] {
+            if self.wants(&[row]) {
+                let [ours, raw] = [self.ours(awaits_each).await?, self.theirs(awaits_each).await?]
+                    .map(|seconds| seconds * 1e6 / LAUNCHES as f64);
+                let what = if awaits_each { "awaited launch" } else { "launch in a chain" };
+                println!(
+                    "{row} {what:<18} {ours:7.2} us, raw {raw:7.2} us: {:.2}x the time",
+                    ours / raw
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn ours(&self, awaits_each: bool) -> Result<f64> {
+        let mut counts = self.device.zeros::<u32>(ITEMS).await?;
+        let round = async || {
+            for _ in 1..LAUNCHES {
+                if awaits_each {
+                    increment(&mut counts).await?
+                } else {
+                    drop(increment(&mut counts).signal())
+                }
+            }
+            Ok(increment(&mut counts).await?)
+        };
+        let seconds = median(ROUNDS, round).await?;
+        check(&counts.read().await?).map(|()| seconds)
+    }
+
+    async fn theirs(&self, awaits_each: bool) -> Result<f64> {
+        let (raw, mut counts) = (&self.raw, [0u32; ITEMS]);
+        let buffers = [raw.upload(bytemuck::cast_slice(&counts))?];
+        let function = raw.function("increment", Rounding::Exact)?;
+        let shape = Shape { blocks: [1, 1], threads: [ITEMS, 1] };
+        let round = async || {
+            for _ in 0..LAUNCHES {
+                // SAFETY: the kernel touches `ITEMS` counts.
+                unsafe { raw.launch(&function, shape, ITEMS as u32, &buffers) }?;
+                if awaits_each {
+                    raw.finish()?;
+                }
+            }
+            raw.finish()
+        };
+        let seconds = median(ROUNDS, round).await?;
+        raw.read(&buffers[0], bytemuck::cast_slice_mut(&mut counts))?;
+        check(&counts).map(|()| seconds)
+    }
+}
+
+fn check(counts: &[u32]) -> Result<()> {
+    ensure!(counts == [((ROUNDS + 1) * LAUNCHES) as u32; ITEMS], "launches were lost");
+    Ok(())
+}

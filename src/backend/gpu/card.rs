@@ -1,0 +1,130 @@
+//! What a process keeps for one physical device, however often it is opened.
+
+use std::any::Any;
+use std::sync::{Mutex, OnceLock};
+
+use super::desk::Desk;
+use super::kernels::Kernels;
+use super::{Driver, lock};
+use crate::backend::DeviceInfo;
+use crate::support::{background, describe_bytes};
+use crate::{Error, ErrorKind, Result};
+
+pub(super) struct Card<D: Driver> {
+    pub driver: D,
+    pub info: DeviceInfo,
+    pub kernels: Kernels<D>,
+    pub spare_desks: Mutex<Vec<Desk<D>>>,
+    spare_queues: Mutex<Vec<D::Queue>>,
+    /// Memory that was dropped on a thread which must not wait for the driver (rule 3).
+    garbage: Mutex<Vec<D::Memory>>,
+    /// Held while garbage is freed, so that an allocation finds all of it gone.
+    collecting: Mutex<()>,
+    loss: OnceLock<Error>,
+}
+
+impl<D: Driver> Card<D> {
+    pub fn get(index: usize) -> Result<&'static Self> {
+        static CARDS: Mutex<Vec<(usize, &(dyn Any + Sync + Send))>> = Mutex::new(Vec::new());
+        let mut cards = lock(&CARDS);
+        let mut numbered = cards.iter().filter(|(number, _)| *number == index);
+        let unavailable = |error: Error| {
+            let message = format!("cannot open `{}:{index}`: {}", D::KIND, error.message());
+            Error::new(ErrorKind::Unavailable, message)
+        };
+        if let Some(card) = numbered.find_map(|(_, card)| card.downcast_ref::<Self>()) {
+            return card.loss().map(|()| card).map_err(unavailable);
+        }
+        let card = &*Box::leak(Box::new(Self::connect(index).map_err(unavailable)?));
+        cards.push((index, card));
+        Ok(card)
+    }
+
+    fn connect(index: usize) -> Result<Self> {
+        let devices = D::devices()?;
+        let Some(info) = devices.get(index).cloned() else {
+            let found: Vec<_> =
+                devices.iter().map(|it| format!("`{}` ({})", it.spec, it.name)).collect();
+            let found = if found.is_empty() { "no device".to_owned() } else { found.join(", ") };
+            return Err(Error::new(ErrorKind::Unavailable, format!("the driver has {found}")));
+        };
+        Ok(Self {
+            driver: D::connect(index)?,
+            info,
+            kernels: Kernels::default(),
+            spare_desks: Mutex::default(),
+            spare_queues: Mutex::default(),
+            garbage: Mutex::default(),
+            collecting: Mutex::default(),
+            loss: OnceLock::new(),
+        })
+    }
+
+    /// No driver recovers from this within the process.
+    pub fn lose(&self, cause: &Error) {
+        self.loss.get_or_init(|| Error::new(ErrorKind::DeviceLost, cause.message().to_owned()));
+    }
+
+    pub fn loss(&self) -> Result<()> {
+        self.loss.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// An idle queue.
+    pub fn take_queue(&self) -> Result<D::Queue> {
+        let spare = lock(&self.spare_queues).pop();
+        spare.map_or_else(|| self.driver.queue(), Ok)
+    }
+
+    pub fn return_queue(&self, queue: D::Queue) {
+        lock(&self.spare_queues).push(queue);
+    }
+
+    /// Rounded up, so that the word around any byte is inside the memory.
+    pub fn allocate(&self, bytes: usize) -> Result<D::Memory> {
+        self.collect();
+        self.driver.allocate(bytes.max(1).next_multiple_of(16)).map_err(|error| {
+            let (size, device) = (describe_bytes(bytes as u128), &self.info.spec);
+            Error::new(error.kind(), format!("needs {size} on `{device}`, but {}", error.message()))
+        })
+    }
+
+    pub fn collect(&self) {
+        let _alone = lock(&self.collecting);
+        let garbage = std::mem::take(&mut *lock(&self.garbage));
+        drop(garbage);
+    }
+}
+
+/// A buffer's memory, which its first command allocates.
+pub(super) struct Block<D: Driver> {
+    card: &'static Card<D>,
+    bytes: usize,
+    memory: OnceLock<D::Memory>,
+}
+
+impl<D: Driver> Block<D> {
+    pub fn new(card: &'static Card<D>, bytes: usize) -> Self {
+        Self { card, bytes, memory: OnceLock::new() }
+    }
+
+    pub fn memory(&self) -> Result<&D::Memory> {
+        match self.memory.get() {
+            Some(memory) => Ok(memory),
+            None => self.card.allocate(self.bytes).map(|fresh| self.memory.get_or_init(|| fresh)),
+        }
+    }
+}
+
+impl<D: Driver> Drop for Block<D> {
+    fn drop(&mut self) {
+        let (card, Some(memory)) = (self.card, self.memory.take()) else { return };
+        let mut garbage = lock(&card.garbage);
+        garbage.push(memory);
+        // With no thread to spare, the next allocation collects it.
+        if garbage.len() == 1
+            && let Ok(runtime) = background::runtime()
+        {
+            runtime.spawn(async move { card.collect() });
+        }
+    }
+}

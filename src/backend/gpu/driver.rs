@@ -1,0 +1,191 @@
+//! What a vendor's library must provide. Everything else about a GPU is written once, here.
+
+use std::time::Duration;
+
+use crate::Result;
+use crate::backend::DeviceInfo;
+use crate::kernel::emit::{Dialect, Survey};
+
+/// An address in a device's memory.
+pub(crate) struct At<'a, D: Driver> {
+    pub memory: &'a D::Memory,
+    pub offset: usize,
+}
+
+impl<'a, D: Driver> At<'a, D> {
+    pub fn start(memory: &'a D::Memory) -> Self {
+        Self { memory, offset: 0 }
+    }
+
+    pub fn plus(self, bytes: usize) -> Self {
+        Self { offset: self.offset + bytes, ..self }
+    }
+}
+
+impl<D: Driver> Clone for At<'_, D> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<D: Driver> Copy for At<'_, D> {}
+
+pub(crate) enum Parameter<'a, D: Driver> {
+    Bytes(&'a [u8]),
+    /// For an emitted kernel, which adds the offset itself if its dialect passes offsets.
+    Buffer(At<'a, D>),
+    /// For any other kernel: a pointer to this many bytes.
+    Pointer(At<'a, D>, usize),
+}
+
+impl<D: Driver> Clone for Parameter<'_, D> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<D: Driver> Copy for Parameter<'_, D> {}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Geometry {
+    pub blocks: [usize; 3],
+    pub threads: [usize; 3],
+    /// What the kernel's own arrays do not account for.
+    pub local_bytes: usize,
+}
+
+/// What is compiled, and how.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Language {
+    Emitted { fast_math: bool },
+    CudaC,
+    Ptx,
+    OpenClC,
+}
+
+/// A connection to one device, which lasts as long as the process.
+///
+/// Any method may block, and none is called on an executor. An error is `DeviceLost` if the
+/// device is of no more use.
+///
+/// # Safety
+/// For each unsafe method: the addresses are valid for the sizes given, until the queue has got
+/// past the work, and nothing else uses that memory in a conflicting way meanwhile (rule 2).
+pub(crate) trait Driver: Send + Sync + Sized + 'static {
+    /// The word in a spec.
+    const KIND: &'static str;
+    const DIALECT: Dialect;
+    /// The most blocks of one launch along each axis.
+    const MOST_BLOCKS: [usize; 3];
+
+    /// Freed when dropped, which is only once no queue uses it.
+    type Memory: Send + Sync;
+    /// An in-order queue.
+    type Queue: Send;
+    /// A point in a queue.
+    type Mark: Send + Sync;
+    type Module: Send + Sync;
+    type Function: Send + Sync;
+
+    /// The devices, in the order of their numbers. This leaves them untouched.
+    fn devices() -> Result<Vec<DeviceInfo>>;
+    fn connect(index: usize) -> Result<Self>;
+
+    /// Lets this thread use the device.
+    fn enter(&self) -> Result<()>;
+
+    /// How long a thread should keep asking whether a mark is reached, before it dozes.
+    fn patience(&self) -> Duration;
+
+    /// At least `bytes`, aligned to 16 or more, and usable at once on any queue.
+    fn allocate(&self, bytes: usize) -> Result<Self::Memory>;
+
+    /// Returns to the system what is kept for later allocations.
+    fn trim(&self);
+
+    /// Memory for a kernel's short answers, and where the host finds them after
+    /// [`post`](Self::post). The host's part is never freed.
+    fn mailbox(&self, bytes: usize) -> Result<(Self::Memory, *mut u8)>;
+
+    /// Says why the device cannot run such a kernel as the rules demand.
+    fn admit(&self, survey: &Survey, fast_math: bool) -> Result<()>;
+
+    /// All that a compiled binary depends on, apart from its source.
+    fn toolchain(&self, language: Language) -> Result<String>;
+
+    /// Also gives a binary for [`load`](Self::load), if there is one.
+    fn compile(&self, source: &str, language: Language) -> Result<(Self::Module, Option<Vec<u8>>)>;
+
+    /// # Safety
+    /// `compile` gave this binary, with the same toolchain.
+    unsafe fn load(&self, binary: &[u8], language: Language) -> Result<Self::Module>;
+
+    /// The function keeps the module alive.
+    fn function(&self, module: &Self::Module, name: &str) -> Result<Self::Function>;
+
+    fn queue(&self) -> Result<Self::Queue>;
+
+    /// Marks the end of the queue, and sees that the work before it starts.
+    fn mark(&self, queue: &mut Self::Queue) -> Result<Self::Mark>;
+    fn is_reached(&self, mark: &Self::Mark) -> Result<bool>;
+
+    /// Sleeps until about when the mark is reached, or less. It has been awaited for `waited`.
+    fn doze(&self, mark: &Self::Mark, waited: Duration);
+
+    /// Holds later work on `queue` back until the mark is reached.
+    fn follow(&self, queue: &mut Self::Queue, mark: &Self::Mark) -> Result<()>;
+
+    /// Returns when the bytes have arrived, as does `download`. The queue is idle.
+    unsafe fn upload(
+        &self,
+        queue: &mut Self::Queue,
+        from: *const u8,
+        to: At<Self>,
+        bytes: usize,
+    ) -> Result<()>;
+    unsafe fn download(
+        &self,
+        queue: &mut Self::Queue,
+        from: At<Self>,
+        to: *mut u8,
+        bytes: usize,
+    ) -> Result<()>;
+    unsafe fn copy(
+        &self,
+        queue: &mut Self::Queue,
+        from: At<Self>,
+        to: At<Self>,
+        bytes: usize,
+    ) -> Result<()>;
+
+    /// The pattern has 1, 2 or 4 bytes, and the offset is a multiple of that.
+    unsafe fn fill(
+        &self,
+        queue: &mut Self::Queue,
+        to: At<Self>,
+        bytes: usize,
+        pattern: &[u8],
+    ) -> Result<()>;
+
+    /// The parameters are also those that the function takes.
+    unsafe fn launch(
+        &self,
+        queue: &mut Self::Queue,
+        function: &Self::Function,
+        geometry: Geometry,
+        parameters: &[Parameter<Self>],
+    ) -> Result<()>;
+
+    /// Has the start of a mailbox reach its host part by the time of the next mark.
+    unsafe fn post(
+        &self,
+        queue: &mut Self::Queue,
+        mailbox: &Self::Memory,
+        host: *mut u8,
+        bytes: usize,
+    ) -> Result<()>;
+
+    /// The vendor's own handles: of a queue, and of an address with what must be added to it.
+    fn raw_queue(queue: &mut Self::Queue) -> *mut std::ffi::c_void;
+    fn raw_address(at: At<Self>) -> (u64, usize);
+}

@@ -1,0 +1,121 @@
+//! A GPU, whoever made it: all that CUDA and OpenCL share, above a thin [`Driver`].
+//!
+//! | File | Job |
+//! |---|---|
+//! | `card` | what a process keeps for one physical device: memory, queues and kernels |
+//! | `lanes` | which in-order queue a command joins |
+//! | `worker` | the thread of a lane, which launches commands and ends them |
+//! | `transfer`, `launch`, `native` | what each kind of command asks of the driver |
+//! | `kernels`, `cache` | compiling once in a process, and once on a machine |
+//! | `desk` | how a kernel's fault or result gets to the host |
+
+mod cache;
+mod card;
+mod desk;
+mod driver;
+mod kernels;
+mod lanes;
+mod launch;
+pub(crate) mod native;
+mod transfer;
+mod worker;
+
+use std::alloc::Layout;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+pub(crate) use driver::{At, Driver, Geometry, Language, Parameter};
+
+use super::{Allocation, Backend, Command, DeviceInfo, OwnMemory, Position, Queues, Spec};
+use crate::support::background::thread_refused;
+use crate::{Error, ErrorKind, Result};
+use card::{Block, Card};
+use lanes::Lanes;
+
+/// A small launch comes back in about half this.
+const ROUND_TRIP: Duration = Duration::from_micros(24);
+
+struct Gpu<D: Driver> {
+    info: DeviceInfo,
+    card: &'static Card<D>,
+    lanes: Lanes<D>,
+}
+
+pub(super) async fn open<D: Driver>(mut spec: Spec) -> Result<Box<dyn Backend>> {
+    let (index, memory, queue) = (spec.index(), spec.take_size("memory")?, spec.take_queue()?);
+    spec.finish()?;
+    let card = off_the_executor(move || Card::<D>::get(index)).await?;
+    let memory = memory.map_or(card.info.memory, |limit| limit.min(card.info.memory));
+    let info = DeviceInfo { memory, queue, ..card.info.clone() };
+    Ok(Box::new(Gpu { info, card, lanes: Lanes::new(card)? }))
+}
+
+pub(super) async fn list<D: Driver>() -> Vec<DeviceInfo> {
+    off_the_executor(D::devices).await.unwrap_or_default()
+}
+
+/// A driver takes up to seconds to start.
+async fn off_the_executor<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (send, receive) = futures::channel::oneshot::channel();
+    let thread = std::thread::Builder::new().name("outboard-open".into());
+    thread.spawn(move || drop(send.send(work()))).map_err(thread_refused)?;
+    receive
+        .await
+        .map_err(|_| Error::new(ErrorKind::Unavailable, "the driver's bindings panicked"))?
+}
+
+/// No lock here guards anything that a panic could leave half changed.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[async_trait]
+impl<D: Driver> Backend for Gpu<D> {
+    fn info(&self) -> DeviceInfo {
+        self.info.clone()
+    }
+
+    fn submit(&self, command: Command) {
+        self.enqueue(command, &[]);
+    }
+
+    fn own_memory(&self) -> Option<&dyn OwnMemory> {
+        Some(self)
+    }
+
+    fn queues(&self) -> Option<&dyn Queues> {
+        Some(self)
+    }
+
+    fn round_trip(&self) -> Duration {
+        // A device made of the host's own cores needs them more than a spinning poll does.
+        ROUND_TRIP.min(self.card.driver.patience())
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.lanes.close();
+        Ok(())
+    }
+}
+
+impl<D: Driver> OwnMemory for Gpu<D> {
+    fn allocate(&self, layout: Layout) -> Result<Allocation> {
+        Ok(Box::new(Block::new(self.card, layout.size())))
+    }
+}
+
+// SAFETY: a lane is in order, and follows other lanes for each command, whether it runs or not.
+unsafe impl<D: Driver> Queues for Gpu<D> {
+    fn enqueue(&self, command: Command, after: &[Position]) -> Position {
+        self.lanes.enqueue(command, after)
+    }
+}
+
+impl<D: Driver> Drop for Gpu<D> {
+    fn drop(&mut self) {
+        self.lanes.close();
+    }
+}

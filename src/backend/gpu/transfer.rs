@@ -1,0 +1,146 @@
+//! Copies, fills, and the host memory that a kernel is given.
+
+use smallvec::SmallVec;
+
+use super::card::Block;
+use super::worker::Worker;
+use super::{At, Driver};
+use crate::backend::{Access, Place, Region, Running};
+use crate::{Error, Result};
+
+/// A copy or a fill up to this size takes about as long as launching it.
+const BRIEF_BYTES: usize = 1 << 20;
+
+enum Side<'a, D: Driver> {
+    Host(*mut u8),
+    Device(At<'a, D>),
+}
+
+fn locate<D: Driver>(region: Region<'_>) -> Result<Side<'_, D>> {
+    match region.place {
+        Place::Host(address) => Ok(Side::Host(address)),
+        Place::Device { allocation, offset } => {
+            let foreign = || Error::invalid("has a buffer of another kind of device");
+            let block = allocation.downcast_ref::<Block<D>>().ok_or_else(foreign)?;
+            Ok(Side::Device(At { memory: block.memory()?, offset }))
+        }
+    }
+}
+
+impl<D: Driver> Worker<D> {
+    pub(super) fn copy(&mut self, running: &Running) -> Result<()> {
+        let regions: SmallVec<[_; 2]> = running.regions().collect();
+        let (driver, bytes) = (&self.card.driver, regions[1].bytes);
+        // SAFETY: both regions have `bytes`, and are reserved until the command ends (rule 2).
+        unsafe {
+            match (locate::<D>(regions[0])?, locate::<D>(regions[1])?) {
+                _ if bytes == 0 => Ok(()),
+                (Side::Host(from), Side::Device(to)) => self.upload(from, to, bytes),
+                (Side::Device(from), Side::Host(to)) => self.download(from, to, bytes),
+                (Side::Host(from), Side::Host(to)) => {
+                    self.settle().map(|()| to.copy_from_nonoverlapping(from, bytes))
+                }
+                (Side::Device(from), Side::Device(to)) => {
+                    self.mark_if(bytes > BRIEF_BYTES);
+                    driver.copy(self.queue()?, from, to, bytes)
+                }
+            }
+        }
+    }
+
+    /// Keeps the end of earlier commands from waiting for one that `may_be_long`.
+    pub(super) fn mark_if(&mut self, may_be_long: bool) {
+        if may_be_long {
+            self.mark();
+        }
+    }
+
+    /// # Safety
+    /// As for [`Driver::upload`].
+    unsafe fn upload(&mut self, from: *const u8, to: At<D>, bytes: usize) -> Result<()> {
+        self.settle()?;
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.card.driver.upload(self.idle_queue()?, from, to, bytes) }
+    }
+
+    /// # Safety
+    /// As for [`Driver::download`].
+    unsafe fn download(&mut self, from: At<D>, to: *mut u8, bytes: usize) -> Result<()> {
+        self.settle()?;
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.card.driver.download(self.idle_queue()?, from, to, bytes) }
+    }
+
+    pub(super) fn fill(&mut self, running: &Running, pattern: &[u8]) -> Result<()> {
+        let regions: SmallVec<[_; 1]> = running.regions().collect();
+        self.mark_if(regions[0].bytes > BRIEF_BYTES);
+        // SAFETY: the region is reserved until the command ends (rule 2).
+        self.on_device(&regions, |it, at| unsafe { it.repeat(pattern, at[0], regions[0].bytes) })
+    }
+
+    /// # Safety
+    /// As for [`Driver::fill`], but any pattern will do of which `bytes` holds a whole number.
+    pub(super) unsafe fn repeat(&mut self, pattern: &[u8], to: At<D>, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        let repeats = |period: &usize| {
+            to.offset.is_multiple_of(*period)
+                && pattern.len() >= *period
+                && pattern.chunks(*period).all(|part| part == &pattern[..*period])
+        };
+        let driver = &self.card.driver;
+        // SAFETY: every write ends within `bytes`, and each copy reads what is already filled.
+        unsafe {
+            if let Some(period) = [1, 2, 4].into_iter().find(repeats) {
+                return driver.fill(self.queue()?, to, bytes, &pattern[..period]);
+            }
+            let seed = pattern.repeat(bytes.min(64 << 10).div_ceil(pattern.len()));
+            self.upload(seed.as_ptr(), to, seed.len())?;
+            let mut filled = seed.len();
+            while filled < bytes {
+                let more = filled.min(bytes - filled);
+                driver.copy(self.queue()?, to, to.plus(filled), more)?;
+                filled += more;
+            }
+        }
+        Ok(())
+    }
+
+    /// Calls `work` with an address on the device for each region. One that is in the host's
+    /// memory is taken there and back, as its access demands.
+    pub(super) fn on_device(
+        &mut self,
+        regions: &[Region],
+        work: impl FnOnce(&mut Self, &[At<D>]) -> Result<()>,
+    ) -> Result<()> {
+        let mut staged = Vec::new();
+        for region in regions {
+            if let Place::Host(host) = region.place {
+                let memory = self.card.allocate(region.bytes)?;
+                if region.access != Access::Overwrite && region.bytes > 0 {
+                    // SAFETY: the region is reserved for the command, and the memory is new.
+                    unsafe { self.upload(host, At::start(&memory), region.bytes) }?;
+                }
+                staged.push((memory, host, region));
+            }
+        }
+        let mut copies = staged.iter().map(|(memory, ..)| At::start(memory));
+        let addresses = regions.iter().map(|&region| match locate(region)? {
+            Side::Device(at) => Ok(at),
+            Side::Host(_) => Ok(copies.next().expect("each host region has been staged")),
+        });
+        let outcome = work(self, &addresses.collect::<Result<SmallVec<[_; 8]>>>()?);
+        if staged.is_empty() {
+            return outcome;
+        }
+        // Whatever the outcome, the copies may be in use until now.
+        self.settle().and(outcome)?;
+        let mut written =
+            staged.iter().filter(|(.., it)| it.access != Access::Read && it.bytes > 0);
+        // SAFETY: as for the uploads.
+        written.try_for_each(|(memory, host, it)| unsafe {
+            self.download(At::start(memory), *host, it.bytes)
+        })
+    }
+}

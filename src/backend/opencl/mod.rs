@@ -1,0 +1,398 @@
+//! Any device with an OpenCL 1.2 driver.
+
+mod device;
+
+use std::ffi::c_void;
+use std::ptr::null;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use opencl3::command_queue::{self as queues, CommandQueue};
+use opencl3::context::Context;
+use opencl3::device::Device;
+use opencl3::error_codes::{self as codes, ClError};
+use opencl3::event::{CL_COMPLETE, Event};
+use opencl3::kernel::{Kernel, set_kernel_arg};
+use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
+use opencl3::program::Program;
+use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_event, cl_int};
+
+use super::DeviceInfo;
+use super::gpu::{At, Driver, Geometry, Language, Parameter, lock};
+use crate::kernel::emit::{Dialect, Survey};
+use crate::support::describe_bytes;
+use crate::{Error, ErrorKind, Result};
+use device::Abilities;
+
+/// About what a blocking wait costs to wake from.
+const PATIENCE: Duration = Duration::from_micros(50);
+
+pub(super) struct OpenCl {
+    context: Context,
+    device: Device,
+    abilities: Abilities,
+    largest_allocation: u64,
+    is_cpu: bool,
+    /// The device, its driver and their versions.
+    identity: String,
+}
+
+pub(super) struct Queue {
+    queue: CommandQueue,
+    /// The event of the latest work, which serves as a mark.
+    last: Option<Event>,
+}
+
+impl Queue {
+    fn note(&mut self, doing: &'static str, enqueued: Result<cl_event, cl_int>) -> Result<()> {
+        self.last = Some(Event::new(enqueued.map_err(ClError).map_err(failure(doing))?));
+        Ok(())
+    }
+}
+
+fn failure(doing: &'static str) -> impl Fn(ClError) -> Error {
+    move |error| {
+        let kind = match error.0 {
+            codes::CL_MEM_OBJECT_ALLOCATION_FAILURE | codes::CL_OUT_OF_HOST_MEMORY => {
+                ErrorKind::OutOfMemory
+            }
+            codes::CL_OUT_OF_RESOURCES => ErrorKind::Unsupported,
+            codes::CL_DEVICE_NOT_AVAILABLE
+            | codes::CL_INVALID_COMMAND_QUEUE
+            | codes::CL_INVALID_CONTEXT => ErrorKind::DeviceLost,
+            _ => ErrorKind::InvalidArgument,
+        };
+        Error::new(kind, format!("{doing} failed with {error}"))
+    }
+}
+
+impl OpenCl {
+    fn options(&self, language: Language) -> Result<&'static str> {
+        match language {
+            Language::Emitted { fast_math: true } => Ok("-w -cl-mad-enable"),
+            Language::Emitted { .. } if self.abilities.has_exact_f32 => {
+                Ok("-w -cl-fp32-correctly-rounded-divide-sqrt")
+            }
+            Language::Emitted { .. } => Ok("-w"),
+            Language::OpenClC => Ok(""),
+            Language::CudaC | Language::Ptx => Err(Error::new(
+                ErrorKind::Unsupported,
+                "is CUDA code, which an `opencl` device does not run",
+            )),
+        }
+    }
+}
+
+impl Driver for OpenCl {
+    const KIND: &'static str = "opencl";
+    const DIALECT: Dialect = Dialect::OpenCl;
+    /// The threads along each axis fit in 31 bits.
+    const MOST_BLOCKS: [usize; 3] = [(1 << 21) - 1, 65535, 65535];
+
+    type Memory = Buffer<u8>;
+    type Queue = Queue;
+    type Mark = Event;
+    type Module = Program;
+    /// Arguments are set on the kernel itself, so one thread at a time launches it.
+    type Function = Mutex<Kernel>;
+
+    fn devices() -> Result<Vec<DeviceInfo>> {
+        device::all()?.iter().enumerate().map(|(index, it)| device::describe(index, it)).collect()
+    }
+
+    fn connect(index: usize) -> Result<Self> {
+        let gone = || Error::new(ErrorKind::Unavailable, "the device has gone");
+        let device = device::all()?.get(index).copied().ok_or_else(gone)?;
+        let connect = || {
+            Ok(Self {
+                context: Context::from_device(&device)?,
+                abilities: Abilities::of(&device)?,
+                largest_allocation: device.max_mem_alloc_size()?,
+                is_cpu: device::is_cpu(&device),
+                identity: [device.name()?, device.version()?, device.driver_version()?].join(", "),
+                device,
+            })
+        };
+        connect().map_err(failure("connecting"))
+    }
+
+    fn enter(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn patience(&self) -> Duration {
+        if self.is_cpu { Duration::ZERO } else { PATIENCE }
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Buffer<u8>> {
+        if bytes as u64 > self.largest_allocation {
+            let most = describe_bytes(self.largest_allocation.into());
+            return Err(Error::new(
+                ErrorKind::OutOfMemory,
+                format!("one buffer holds at most {most}"),
+            ));
+        }
+        // SAFETY: no host memory is given.
+        let created = unsafe {
+            Buffer::create(&self.context, CL_MEM_READ_WRITE, bytes, std::ptr::null_mut())
+        };
+        created.map_err(|error| {
+            Error::new(ErrorKind::OutOfMemory, format!("allocating failed with {error}"))
+        })
+    }
+
+    fn trim(&self) {}
+
+    fn mailbox(&self, bytes: usize) -> Result<(Buffer<u8>, *mut u8)> {
+        Ok((self.allocate(bytes)?, vec![0; bytes].leak().as_mut_ptr()))
+    }
+
+    fn admit(&self, survey: &Survey, fast_math: bool) -> Result<()> {
+        self.abilities.admit(survey, fast_math)
+    }
+
+    fn toolchain(&self, language: Language) -> Result<String> {
+        Ok(format!("{}, {}", self.identity, self.options(language)?))
+    }
+
+    fn compile(&self, source: &str, language: Language) -> Result<(Program, Option<Vec<u8>>)> {
+        let mut program = Program::create_from_source(&self.context, source)
+            .map_err(failure("reading the source"))?;
+        if let Err(error) = program.build(&[self.device.id()], self.options(language)?) {
+            let log = program.get_build_log(self.device.id()).unwrap_or_default();
+            return Err(Error::invalid(format!("did not compile ({error}):\n{}", log.trim_end())));
+        }
+        let binary = program.get_binaries().ok().and_then(|mut binaries| binaries.pop());
+        Ok((program, binary.filter(|binary| !binary.is_empty())))
+    }
+
+    unsafe fn load(&self, binary: &[u8], language: Language) -> Result<Program> {
+        Program::create_and_build_from_binary(&self.context, &[binary], self.options(language)?)
+            .map_err(failure("loading"))
+    }
+
+    fn function(&self, module: &Program, name: &str) -> Result<Mutex<Kernel>> {
+        let missing =
+            |error| Error::invalid(format!("looking for the kernel `{name}` failed with {error}"));
+        Kernel::create(module, name).map(Mutex::new).map_err(missing)
+    }
+
+    fn queue(&self) -> Result<Queue> {
+        #[allow(deprecated, reason = "its successor needs OpenCL 2.0")]
+        let queue =
+            CommandQueue::create_default(&self.context, 0).map_err(failure("making a queue"))?;
+        Ok(Queue { queue, last: None })
+    }
+
+    fn mark(&self, queue: &mut Queue) -> Result<Event> {
+        // SAFETY: the list of events is empty.
+        let marker = || unsafe { queue.queue.enqueue_marker_with_wait_list(&[]) };
+        let event = queue.last.take().map_or_else(marker, Ok);
+        event.and_then(|event| queue.queue.flush().map(|()| event)).map_err(failure("flushing"))
+    }
+
+    fn is_reached(&self, mark: &Event) -> Result<bool> {
+        let status = mark.command_execution_status().map_or_else(|ClError(code)| code, |it| it.0);
+        let lost = || {
+            Error::new(
+                ErrorKind::DeviceLost,
+                format!("the device's work failed with {}", ClError(status)),
+            )
+        };
+        if status < CL_COMPLETE { Err(lost()) } else { Ok(status == CL_COMPLETE) }
+    }
+
+    /// A failure is then found by `is_reached`.
+    fn doze(&self, mark: &Event, _: Duration) {
+        let _ = mark.wait();
+    }
+
+    fn follow(&self, queue: &mut Queue, mark: &Event) -> Result<()> {
+        // SAFETY: the event is of this context, and its queue has been flushed.
+        let barrier = unsafe { queue.queue.enqueue_barrier_with_wait_list(&[mark.get()]) };
+        barrier.map(|event| queue.last = Some(event)).map_err(failure("waiting"))
+    }
+
+    /// A blocking write may return before the bytes have arrived, so its event is awaited.
+    unsafe fn upload(
+        &self,
+        queue: &mut Queue,
+        from: *const u8,
+        to: At<Self>,
+        bytes: usize,
+    ) -> Result<()> {
+        let (raw, memory) = (queue.queue.get(), to.memory.get());
+        // SAFETY: the caller's promise is the same.
+        let event = unsafe {
+            queues::enqueue_write_buffer(
+                raw,
+                memory,
+                CL_BLOCKING,
+                to.offset,
+                bytes,
+                from.cast(),
+                0,
+                null(),
+            )
+        };
+        event
+            .map_err(ClError)
+            .and_then(|event| Event::new(event).wait())
+            .map_err(failure("writing"))
+    }
+
+    unsafe fn download(
+        &self,
+        queue: &mut Queue,
+        from: At<Self>,
+        to: *mut u8,
+        bytes: usize,
+    ) -> Result<()> {
+        let (raw, memory) = (queue.queue.get(), from.memory.get());
+        // SAFETY: the caller's promise is the same.
+        queue.note("reading", unsafe {
+            queues::enqueue_read_buffer(
+                raw,
+                memory,
+                CL_BLOCKING,
+                from.offset,
+                bytes,
+                to.cast(),
+                0,
+                null(),
+            )
+        })
+    }
+
+    unsafe fn copy(
+        &self,
+        queue: &mut Queue,
+        from: At<Self>,
+        to: At<Self>,
+        bytes: usize,
+    ) -> Result<()> {
+        let (raw, source, target) = (queue.queue.get(), from.memory.get(), to.memory.get());
+        // SAFETY: the caller's promise is the same.
+        queue.note("copying", unsafe {
+            queues::enqueue_copy_buffer(
+                raw,
+                source,
+                target,
+                from.offset,
+                to.offset,
+                bytes,
+                0,
+                null(),
+            )
+        })
+    }
+
+    unsafe fn fill(
+        &self,
+        queue: &mut Queue,
+        to: At<Self>,
+        bytes: usize,
+        pattern: &[u8],
+    ) -> Result<()> {
+        let (raw, memory, size) = (queue.queue.get(), to.memory.get(), pattern.len());
+        // SAFETY: the caller's promise is the same, and the driver copies the pattern.
+        queue.note("filling", unsafe {
+            queues::enqueue_fill_buffer(
+                raw,
+                memory,
+                pattern.as_ptr().cast(),
+                size,
+                to.offset,
+                bytes,
+                0,
+                null(),
+            )
+        })
+    }
+
+    unsafe fn launch(
+        &self,
+        queue: &mut Queue,
+        function: &Mutex<Kernel>,
+        geometry: Geometry,
+        parameters: &[Parameter<Self>],
+    ) -> Result<()> {
+        let Geometry { blocks, threads, local_bytes } = geometry;
+        let all = [0, 1, 2].map(|axis| blocks[axis].saturating_mul(threads[axis]));
+        let kernel = lock(function);
+        // The launch retains them.
+        let mut parts = Vec::new();
+        // SAFETY: the caller's promise is the same, and the driver copies each argument.
+        unsafe {
+            for (index, parameter) in (0..).zip(parameters) {
+                let set = match *parameter {
+                    Parameter::Bytes(bytes) => {
+                        set_kernel_arg(kernel.get(), index, bytes.len(), bytes.as_ptr().cast())
+                            .map_err(ClError)
+                    }
+                    Parameter::Pointer(at, bytes) if at.offset > 0 && bytes > 0 => {
+                        let part = at.memory.create_sub_buffer(CL_MEM_READ_WRITE, at.offset, bytes);
+                        let part = parts.push_mut(part.map_err(failure("passing a view"))?);
+                        kernel.set_arg(index, &part.get())
+                    }
+                    Parameter::Buffer(at) | Parameter::Pointer(at, _) => {
+                        kernel.set_arg(index, &at.memory.get())
+                    }
+                };
+                set.map_err(failure("passing an argument"))?;
+            }
+            if local_bytes > 0 {
+                kernel
+                    .set_arg_local_buffer(parameters.len() as u32, local_bytes)
+                    .map_err(failure("passing local memory"))?;
+            }
+            let raw = queue.queue.get();
+            queue.note(
+                "launching",
+                queues::enqueue_nd_range_kernel(
+                    raw,
+                    kernel.get(),
+                    3,
+                    null(),
+                    all.as_ptr(),
+                    threads.as_ptr(),
+                    0,
+                    null(),
+                ),
+            )
+        }
+    }
+
+    unsafe fn post(
+        &self,
+        queue: &mut Queue,
+        mailbox: &Buffer<u8>,
+        host: *mut u8,
+        bytes: usize,
+    ) -> Result<()> {
+        let raw = queue.queue.get();
+        // SAFETY: the caller's promise is the same.
+        queue.note("reading", unsafe {
+            queues::enqueue_read_buffer(
+                raw,
+                mailbox.get(),
+                CL_NON_BLOCKING,
+                0,
+                bytes,
+                host.cast(),
+                0,
+                null(),
+            )
+        })
+    }
+
+    /// Others are about to put work on the queue, so its latest event will not be its last.
+    fn raw_queue(queue: &mut Queue) -> *mut c_void {
+        queue.last = None;
+        queue.queue.get()
+    }
+
+    fn raw_address(at: At<Self>) -> (u64, usize) {
+        (at.memory.get() as u64, at.offset)
+    }
+}

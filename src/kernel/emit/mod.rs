@@ -1,0 +1,68 @@
+//! A recorded kernel as C, for a GPU's own compiler.
+//!
+//! One emitter serves every [`Dialect`]: a short prelude spells the few words in which they
+//! differ, and the rest of the source is the same.
+//!
+//! | File | Writes |
+//! |---|---|
+//! | `shape`, `interface` | nothing: they decide how items meet threads, and what the host passes |
+//! | `prove`, `range` | nothing: they find the checks that a launch can do without |
+//! | `scalar`, `body`, `effects` | expressions, statements, and what items share |
+//! | `items`, `groups`, `fold` | the entry points around a body |
+
+#![cfg_attr(
+    not(any(feature = "cuda", feature = "opencl")),
+    allow(dead_code, unused_imports, reason = "only a GPU backend launches what is emitted")
+)]
+
+mod body;
+mod dialect;
+mod effects;
+mod fold;
+mod groups;
+mod interface;
+mod items;
+mod prove;
+mod range;
+mod scalar;
+mod shape;
+mod survey;
+mod writer;
+
+pub use dialect::Dialect;
+pub(crate) use interface::{Argument, Buffer, Interface, Launch, MOST_ITEMS, Report};
+pub(crate) use prove::{Facts, prove};
+pub(crate) use shape::{Mapping, Shape};
+pub(crate) use survey::Survey;
+
+use super::ir::Kernel;
+use writer::Writer;
+
+/// The source that a GPU compiles for `kernel`, with every check in place.
+pub fn source(kernel: &Kernel, dialect: Dialect) -> String {
+    emit(kernel, dialect, &[]).code
+}
+
+/// A kernel's source, and what the host must know to launch it.
+pub(crate) struct Emitted {
+    pub code: String,
+    pub interface: Interface,
+    pub shape: Shape,
+    pub survey: Survey,
+}
+
+/// Leaves out the checks of each site that `proved` marks.
+pub(crate) fn emit(kernel: &Kernel, dialect: Dialect, proved: &[bool]) -> Emitted {
+    let survey = Survey::of(kernel, proved);
+    let shape = Shape::choose(kernel, &survey, dialect);
+    let interface = Interface::of(kernel, &survey, dialect);
+    let mut writer = Writer::new(kernel, dialect, proved, &survey, &shape, &interface);
+    writer.tables();
+    writer.combine();
+    match shape.mapping {
+        Mapping::Groups(extents) => writer.group_kernel(extents),
+        _ => writer.item_kernel(),
+    }
+    writer.fold_kernel();
+    Emitted { code: writer.finish(), interface, shape, survey }
+}

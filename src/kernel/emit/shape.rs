@@ -1,0 +1,112 @@
+//! How a kernel's items are dealt to the threads of a GPU.
+
+use super::{Dialect, Survey};
+use crate::kernel::ir::{Kernel, Role};
+
+const THREADS: usize = 256;
+
+/// The widest load. With less than this in flight for each thread, memory is not kept busy.
+pub(super) const LOAD_BYTES: usize = 16;
+
+/// Bounds on a thread's run of items: on the code that is unrolled, and on the registers.
+const MOST_UNROLLED: usize = 640;
+const MOST_RUN_BYTES: usize = 128;
+
+/// The local memory that a block gives to its tallies, and to folding its results.
+pub(super) const TALLY_BYTES: usize = 16 << 10;
+const FOLD_BYTES: usize = 8 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mapping {
+    /// A thread takes neighbours, which it loads together and folds in order.
+    Consecutive,
+    /// Neighbouring threads take neighbouring items, so that their gathers coalesce.
+    Interleaved,
+    /// The same along each row, with blocks in the grid's three dimensions.
+    Rows,
+    /// A block is a group of these extents.
+    Groups([usize; 3]),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Shape {
+    pub mapping: Mapping,
+    /// The threads of a block.
+    pub threads: usize,
+    /// The items of a thread.
+    pub run: usize,
+    /// Whether a few blocks go round all the items, so that they merge their tallies rarely.
+    pub is_persistent: bool,
+    /// The threads of a block of the fold kernel, and the partial results of each.
+    pub fold: (usize, usize),
+    /// The bytes of `local_pool`.
+    pub pooled_local: usize,
+}
+
+impl Shape {
+    pub(super) fn choose(kernel: &Kernel, survey: &Survey, dialect: Dialect) -> Self {
+        let traits = dialect.traits();
+        let result = kernel.reduction.as_ref().map_or(0, |reduction| reduction.layout.size);
+        let threads = floor_power(FOLD_BYTES / result.max(1)).saturating_mul(traits.warp);
+        let threads = threads.min(THREADS);
+        let fold = (threads, floor_power(MOST_RUN_BYTES / result.max(1)).clamp(2, 16));
+        if let Some(extents) = kernel.group {
+            let threads: usize = extents.iter().product();
+            let bytes = kernel.locals.iter().map(|it| (it.size * threads).next_multiple_of(8));
+            let bytes: usize = bytes.sum();
+            let pooled_local = if bytes > traits.static_local_bytes { bytes } else { 0 };
+            let mapping = Mapping::Groups(extents);
+            return Self { mapping, threads, run: 1, is_persistent: false, fold, pooled_local };
+        }
+        let is_persistent = kernel.params.iter().any(|param| param.role == Role::Tally);
+        let mapping = match (survey.uses_coordinates, survey.gathers) {
+            _ if kernel.reduction.is_some() => Mapping::Consecutive,
+            (true, _) if !is_persistent => Mapping::Rows,
+            (_, true) => Mapping::Interleaved,
+            (_, false) => Mapping::Consecutive,
+        };
+        let run = run_length(kernel, survey, mapping, result);
+        Self { mapping, threads, run, is_persistent, fold, pooled_local: 0 }
+    }
+
+    /// The blocks of a launch along each axis, and the threads of one. A reduction counts one
+    /// item more, which is the identity that its tree always has.
+    pub fn cover(&self, grid: [usize; 3], reduces: bool) -> ([usize; 3], [usize; 3]) {
+        let blocks = |per_block: [usize; 3]| [0, 1, 2].map(|at| grid[at].div_ceil(per_block[at]));
+        match self.mapping {
+            Mapping::Groups(extents) => (blocks(extents), [self.threads, 1, 1]),
+            Mapping::Rows => {
+                let fit = |extent: usize, most: usize| extent.clamp(1, most).next_power_of_two();
+                let x = fit(grid[0].div_ceil(self.run), self.threads);
+                let y = fit(grid[1], self.threads / x);
+                let z = fit(grid[2], (self.threads / x / y).min(64));
+                (blocks([x * self.run, y, z]), [x, y, z])
+            }
+            Mapping::Consecutive | Mapping::Interleaved => {
+                let items = super::Launch::items(grid) + usize::from(reduces);
+                ([items.div_ceil(self.threads * self.run), 1, 1], [self.threads, 1, 1])
+            }
+        }
+    }
+}
+
+/// An item with a loop or a long body keeps its thread busy alone.
+fn run_length(kernel: &Kernel, survey: &Survey, mapping: Mapping, result: usize) -> usize {
+    if survey.has_loops {
+        return 1;
+    }
+    let elements = kernel.params.iter().filter(|param| matches!(param.role, Role::Element(_)));
+    let sizes = elements.map(|param| param.layout.size).filter(|size| *size > 0);
+    let wanted = match mapping {
+        Mapping::Consecutive => LOAD_BYTES.div_ceil(sizes.clone().min().unwrap_or(4)),
+        _ => 4,
+    };
+    let wanted = wanted.next_power_of_two() << usize::from(kernel.reduction.is_some());
+    let by_registers = MOST_RUN_BYTES / (sizes.sum::<usize>() + result).max(1);
+    floor_power(wanted.min(by_registers).min(MOST_UNROLLED / survey.size.max(1)))
+}
+
+/// The greatest power of two that is no more than `n`, or else one.
+fn floor_power(n: usize) -> usize {
+    1 << n.max(1).ilog2()
+}

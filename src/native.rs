@@ -1,0 +1,162 @@
+//! The `unsafe` way in: CUDA C, PTX and OpenCL C that you already have, and vendor libraries.
+//!
+//! Such work is an [`Offload`] like any other. It is ordered, cancelled and poisoned by what its
+//! [`Arguments`] say that it reads and writes.
+//!
+//! ```no_run
+//! use outboard::native::{Arguments, Kernel};
+//! # futures::executor::block_on(async {
+//! # let device = outboard::Device::open("cuda").await?;
+//! let scale = Kernel::cuda(
+//!     "scale",
+//!     r#"extern "C" __global__ void scale(float by, float* x) {
+//!         x[blockIdx.x * blockDim.x + threadIdx.x] *= by;
+//!     }"#,
+//! );
+//! let mut x = device.upload(vec![1.0f32; 1024]).await?;
+//! let arguments = Arguments::new().value(2.0f32).update(&mut x);
+//! // SAFETY: the kernel takes these two, and its 4 × 256 threads stay within `x`.
+//! unsafe { arguments.launch(&scale, [4], [256]) }.await?;
+//! # outboard::Result::Ok(()) }).unwrap();
+//! ```
+
+use bytemuck::Pod;
+
+use crate::argument::{Grid, Input, Output};
+use crate::backend::gpu::native::{Action, NativeCall, Source};
+pub use crate::backend::gpu::native::{Handles, RawBuffer};
+use crate::backend::gpu::{Geometry, Language};
+use crate::backend::{Access, WorkKind};
+use crate::buffer::Data;
+use crate::function::Descriptor;
+use crate::offload::{Call, Extent};
+use crate::{Offload, Result};
+
+/// A kernel in a GPU's own language. Each device compiles it once, at its first launch.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    source: Source,
+    local_bytes: usize,
+}
+
+impl Kernel {
+    /// The `extern "C" __global__` function `entry` of some CUDA C.
+    pub fn cuda(entry: &str, source: &str) -> Self {
+        Self::new(Language::CudaC, entry, source)
+    }
+
+    /// The `.entry` of that name in some PTX.
+    pub fn ptx(entry: &str, source: &str) -> Self {
+        Self::new(Language::Ptx, entry, source)
+    }
+
+    /// The `kernel` function `entry` of some OpenCL C.
+    pub fn opencl(entry: &str, source: &str) -> Self {
+        Self::new(Language::OpenClC, entry, source)
+    }
+
+    fn new(language: Language, entry: &str, source: &str) -> Self {
+        Self {
+            source: Source { language, text: source.into(), entry: entry.into() },
+            local_bytes: 0,
+        }
+    }
+
+    /// Gives each block this much local memory: CUDA's `extern __shared__` array, or an OpenCL
+    /// kernel's last parameter, a `local` pointer.
+    #[must_use]
+    pub fn local_memory(self, bytes: usize) -> Self {
+        Self { local_bytes: bytes, ..self }
+    }
+}
+
+/// What native code is given, in the order of its parameters.
+#[must_use]
+pub struct Arguments<'a> {
+    call: Call<'a>,
+    values: Vec<Option<Vec<u8>>>,
+}
+
+impl Default for Arguments<'_> {
+    #[track_caller]
+    fn default() -> Self {
+        static NATIVE: Descriptor = Descriptor::new("native", &[]);
+        Self { call: Call::new(&NATIVE), values: Vec::new() }
+    }
+}
+
+impl<'a> Arguments<'a> {
+    /// None yet.
+    #[track_caller]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a parameter by value.
+    pub fn value(mut self, value: impl Pod) -> Self {
+        self.values.push(Some(bytemuck::bytes_of(&value).to_vec()));
+        self
+    }
+
+    /// Adds a pointer to what is only read.
+    pub fn read<T: Pod + Send + Sync>(self, input: impl Input<'a, Element = T>) -> Self {
+        self.pointer(input.into_data(), Access::Read)
+    }
+
+    /// Adds a pointer to what is read and written.
+    pub fn update<T: Pod + Send + Sync>(
+        self,
+        output: &'a mut (impl Output<Element = T> + ?Sized),
+    ) -> Self {
+        self.pointer(output.data_mut(), Access::Update)
+    }
+
+    /// Adds a pointer to what is written whole, and not read before that.
+    pub fn overwrite<T: Pod + Send + Sync>(
+        self,
+        output: &'a mut (impl Output<Element = T> + ?Sized),
+    ) -> Self {
+        self.pointer(output.data_mut(), Access::Overwrite)
+    }
+
+    fn pointer<T: Pod + Send + Sync>(mut self, data: Data<'a, T>, access: Access) -> Self {
+        // SAFETY: the callers that write took `data` from a `&mut`.
+        unsafe { self.call.bind::<T, T>("a pointer", data, Extent::Whole, access) };
+        self.values.push(None);
+        self
+    }
+
+    /// Launches `blocks` blocks of `threads` threads, each of one to three extents.
+    ///
+    /// # Safety
+    /// These are the kernel's parameters. It stays within them, uses each as it was added, and
+    /// has no data race.
+    pub unsafe fn launch(
+        self,
+        kernel: &Kernel,
+        blocks: impl Grid,
+        threads: impl Grid,
+    ) -> Offload<'a, ()> {
+        let (blocks, threads) = (blocks.extents(), threads.extents());
+        let geometry = Geometry { blocks, threads, local_bytes: kernel.local_bytes };
+        let action = Action::Launch(kernel.source.clone(), geometry, self.values);
+        // SAFETY: the caller vouches for the kernel, and a native call's result is `()`.
+        unsafe { self.call.finish(WorkKind::Native, NativeCall::new(action)) }
+    }
+
+    /// Calls `enqueue` on one of the device's threads, to put a library's work on the queue that
+    /// it is given. The offload is done when that work is.
+    ///
+    /// # Safety
+    /// The buffers are used only as they were added, and only by work on that queue. No handle
+    /// is used after `enqueue` has returned.
+    pub unsafe fn call(
+        self,
+        enqueue: impl FnOnce(&Handles) -> Result<()> + Send + 'static,
+    ) -> Offload<'a, ()> {
+        // SAFETY: as in `launch`.
+        unsafe {
+            self.call.finish(WorkKind::Native, NativeCall::new(Action::Call(Box::new(enqueue))))
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Opening, refusing, running out of memory, and keeping independent work apart.
+
+use std::sync::mpsc;
+
+use outboard::native::Arguments;
+use outboard::{Device, ErrorKind, Result, offload};
+
+use crate::gpus;
+
+#[offload(kernel)]
+fn add(amount: u32, word: &mut u32) {
+    *word += amount;
+}
+
+#[offload(kernel)]
+fn gather(a: &u32, b: &u32, #[out] sum: &mut u32) {
+    *sum = a + b;
+}
+
+#[tokio::test]
+async fn a_missing_gpu_is_unavailable_and_the_list_still_works() -> Result<()> {
+    for spec in ["cuda:99", "opencl:99"] {
+        assert_eq!(Device::open(spec).await.unwrap_err().kind(), ErrorKind::Unavailable);
+    }
+    let listed = Device::list().await;
+    assert_eq!(listed[0].spec, "emu");
+    for gpu in gpus().await? {
+        assert!(listed.iter().any(|info| info.spec == gpu.info().spec && !info.runs_rust));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_driver_running_out_of_memory_is_recoverable() -> Result<()> {
+    for gpu in gpus().await? {
+        // It is within the limit, but no driver can give all of it at once.
+        let error = gpu.zeros::<u8>(gpu.info().memory).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::OutOfMemory, "{error}");
+        assert!(error.message().contains(&gpu.info().memory.to_string()), "{error}");
+        gpu.synchronize().await?;
+        assert_eq!(gpu.zeros::<u8>(3).await?.read().await?, [0; 3]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn work_passes_a_held_command_and_all_that_waits_for_it() -> Result<()> {
+    for gpu in gpus().await? {
+        let (mut held, mut free) = (gpu.zeros::<u32>(9).await?, gpu.zeros::<u32>(9).await?);
+        let mut readers =
+            futures::future::try_join_all((0..20).map(|_| gpu.zeros::<u32>(9))).await?;
+        add(1, &mut held).await?;
+        let (open, gate) = mpsc::channel::<()>();
+        let wait = move |_: &_| gate.recv().or(Ok(()));
+        // SAFETY: the closure uses no handle.
+        let holding = unsafe { Arguments::new().update(&mut held).call(wait) }.signal();
+        readers.iter_mut().for_each(|reader| drop(gather(&held, &held, reader).signal()));
+
+        add(5, &mut free).await?;
+        assert_eq!(free.read().await?, [5; 9]);
+        assert!(!holding.is_done());
+        drop(open);
+        for reader in readers {
+            assert_eq!(reader.read().await?, [2; 9]);
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn chains_that_keep_joining_stay_in_order() -> Result<()> {
+    crate::agree(async |device| {
+        let mut rows =
+            futures::future::try_join_all((0..12).map(|at| device.upload(vec![at; 64]))).await?;
+        for step in 0..1500 {
+            let picks =
+                [step % 12, (step + 1 + step / 12 % 5) % 12, (step + 6 + step / 7 % 6) % 12];
+            let [out, a, b] = rows.get_disjoint_mut(picks).unwrap();
+            drop(if step % 3 == 0 {
+                gather(a, b, out).signal()
+            } else {
+                add(step as u32, out).signal()
+            });
+        }
+        futures::future::try_join_all(rows.iter().map(|row| row.read())).await
+    })
+    .await
+}

@@ -1,0 +1,180 @@
+//! The unsafe way in.
+
+use outboard::native::{Arguments, Handles, Kernel};
+use outboard::{Device, Error, ErrorKind, Result, offload};
+
+use crate::{gpus, skip};
+
+const CUDA: &str = r#"extern "C" __global__ void flip(unsigned by, const unsigned* x, unsigned* y) {
+    extern __shared__ unsigned tile[];
+    tile[threadIdx.x] = x[threadIdx.x] * by;
+    __syncthreads();
+    y[threadIdx.x] = tile[blockDim.x - 1 - threadIdx.x];
+}"#;
+
+const OPENCL: &str =
+    "kernel void flip(uint by, global const uint* x, global uint* y, local uint* tile) {
+    size_t i = get_local_id(0);
+    tile[i] = x[i] * by;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    y[i] = tile[get_local_size(0) - 1 - i];
+}";
+
+const PTX: &str = ".version 7.0
+.target sm_50
+.address_size 64
+.visible .entry seven(.param .u64 out) {
+    .reg .b64 address;
+    ld.param.u64 address, [out];
+    st.u32 [address], 7;
+    ret;
+}
+.visible .entry stop() { trap; }";
+
+#[offload(kernel)]
+fn increment(word: &mut u32) {
+    *word += 1;
+}
+
+fn is_cuda(device: &Device) -> bool {
+    device.info().spec.starts_with("cuda")
+}
+
+/// In the device's own language, and in the other.
+fn kernels(device: &Device, entry: &str, [cuda, opencl]: [&str; 2]) -> [Kernel; 2] {
+    let [cuda, opencl] = [Kernel::cuda(entry, cuda), Kernel::opencl(entry, opencl)];
+    if is_cuda(device) { [cuda, opencl] } else { [opencl, cuda] }
+}
+
+#[tokio::test]
+async fn a_native_kernel_takes_its_place_among_the_others() -> Result<()> {
+    for gpu in gpus().await? {
+        let [flip, _] = kernels(&gpu, "flip", [CUDA, OPENCL]).map(|it| it.local_memory(12));
+        let (mut x, mut y) = (gpu.upload(vec![0u32, 1, 2]).await?, gpu.zeros::<u32>(1027).await?);
+        drop(increment(&mut x).signal());
+        let mut end = y.slice_mut(1024..);
+        // SAFETY: these are its parameters, and each has an element for each thread.
+        drop(
+            unsafe {
+                Arguments::new().value(10u32).read(&x).overwrite(&mut end).launch(&flip, [1], [3])
+            }
+            .signal(),
+        );
+        increment(&mut y).await?;
+        assert_eq!(y.slice(1023..).read().await?, [1, 31, 21, 11]);
+
+        let mut host = [0u32; 3];
+        // SAFETY: as above.
+        unsafe {
+            Arguments::new().value(2u32).read(&x).overwrite(&mut host).launch(&flip, [1], [3])
+        }
+        .await?;
+        assert_eq!(host, [6, 4, 2]);
+        if is_cuda(&gpu) {
+            // SAFETY: it writes the first word.
+            unsafe { Arguments::new().update(&mut x).launch(&Kernel::ptx("seven", PTX), [1], [1]) }
+                .await?;
+            assert_eq!(x.read().await?, [7, 2, 3]);
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn code_that_cannot_run_is_an_error_that_says_why() -> Result<()> {
+    for gpu in gpus().await? {
+        let [misnamed, foreign] = kernels(&gpu, "flop", [CUDA, OPENCL]);
+        let [broken, _] = kernels(&gpu, "flip", ["nonsense_word x;"; 2]);
+        for (kernel, device, kind, words) in [
+            (&misnamed, &gpu, ErrorKind::InvalidArgument, "`flop`"),
+            (&broken, &gpu, ErrorKind::InvalidArgument, "nonsense_word"),
+            (&foreign, &gpu, ErrorKind::Unsupported, "does not run"),
+            (&misnamed, &Device::open("emu").await?, ErrorKind::Unsupported, "GPU"),
+        ] {
+            // SAFETY: none of them runs.
+            let error =
+                unsafe { Arguments::new().launch(kernel, [1], [1]) }.on(device).await.unwrap_err();
+            assert!(error.kind() == kind && error.message().contains(words), "{error:?}");
+        }
+    }
+    Ok(())
+}
+
+/// Sets every byte of the first buffer, as a vendor's library would.
+fn set_bytes(handles: &Handles) -> Result<()> {
+    let (buffer, queue) = (handles.buffers[0], handles.queue);
+    // SAFETY: the handles are lent to this call, and the fill stays within the buffer.
+    let is_enqueued = unsafe {
+        match handles.dialect {
+            #[cfg(feature = "cuda")]
+            outboard::kernel::emit::Dialect::Cuda => {
+                cudarc::driver::sys::cuMemsetD8Async(buffer.address, 1, buffer.bytes, queue.cast())
+                    .result()
+                    .is_ok()
+            }
+            #[cfg(feature = "opencl")]
+            outboard::kernel::emit::Dialect::OpenCl => {
+                let (memory, one, none) =
+                    (buffer.address as _, [1u8].as_ptr().cast(), std::ptr::null());
+                opencl3::command_queue::enqueue_fill_buffer(
+                    queue,
+                    memory,
+                    one,
+                    1,
+                    buffer.offset,
+                    buffer.bytes,
+                    0,
+                    none,
+                )
+                .map(opencl3::event::Event::new)
+                .is_ok()
+            }
+            _ => false,
+        }
+    };
+    if is_enqueued { Ok(()) } else { Err(Error::new(ErrorKind::Failed, "the fill was refused")) }
+}
+
+#[tokio::test]
+async fn a_library_gets_the_queue_and_the_pointers() -> Result<()> {
+    for gpu in gpus().await? {
+        let mut words = gpu.zeros::<u32>(3).await?;
+        let mut middle = words.slice_mut(1..2);
+        // SAFETY: the one buffer is written whole, on the queue.
+        drop(unsafe { Arguments::new().overwrite(&mut middle).call(set_bytes) }.signal());
+        increment(&mut words).await?;
+        assert_eq!(words.read().await?, [1, 0x0101_0102, 1]);
+
+        // SAFETY: the closure uses no handle.
+        let panicked =
+            unsafe { Arguments::new().update(&mut words).call(|_| panic!("on purpose")) }.await;
+        assert_eq!(panicked.unwrap_err().kind(), ErrorKind::Panicked);
+        assert_eq!(words.read().await.unwrap_err().kind(), ErrorKind::Poisoned);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "ends CUDA for the whole process, so it must run alone"]
+async fn a_trap_fails_everything_pending() -> Result<()> {
+    let Some(gpu) = gpus().await?.into_iter().find(is_cuda) else {
+        skip("it needs a `cuda` device");
+        return Ok(());
+    };
+    let mut words = gpu.zeros::<u32>(64).await?;
+    increment(&mut words).await?;
+    let (trigger, gate) = outboard::Event::manual();
+    // SAFETY: it has no parameters, and touches nothing.
+    let trap = unsafe { Arguments::new().launch(&Kernel::ptx("stop", PTX), [1], [1]) }
+        .on(&gpu)
+        .after(gate)
+        .signal();
+    let pending: Vec<_> = (0..100).map(|_| increment(&mut words).after(&trap).signal()).collect();
+    trigger.fire();
+    for signal in pending.into_iter().chain([trap]) {
+        assert_eq!(signal.await.unwrap_err().first_cause().kind(), ErrorKind::DeviceLost);
+    }
+    assert_eq!(words.read().await.unwrap_err().kind(), ErrorKind::DeviceLost);
+    assert_eq!(Device::open(&gpu.info().spec).await.unwrap_err().kind(), ErrorKind::Unavailable);
+    Ok(())
+}
