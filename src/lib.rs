@@ -35,6 +35,8 @@
 extern crate self as outboard;
 
 pub mod backend;
+#[cfg(doctest)]
+mod book;
 mod buffer;
 mod device;
 mod error;

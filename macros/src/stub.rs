@@ -6,8 +6,8 @@ use syn::{Error, FnArg, ItemFn};
 
 use crate::param::is_supplied_by_device;
 
-/// The error takes the place of a type. The compiler then stays silent about everything that
-/// has that type: each call's result, and `name::local`.
+/// The error becomes part of a type. The compiler then stays silent about everything that has
+/// that type: each call's result, and `name::local`.
 pub fn expand(item: TokenStream, error: Error) -> TokenStream {
     let is_method = |function: &ItemFn| function.sig.receiver().is_some();
     let Some(ItemFn { vis, sig, .. }) = syn::parse2(item.clone()).ok().filter(|f| !is_method(f))
@@ -23,7 +23,7 @@ pub fn expand(item: TokenStream, error: Error) -> TokenStream {
     let params = sig.inputs.iter().filter(is_passed).map(|_| quote!(_: impl ::core::marker::Sized));
     quote! {
         #[allow(non_camel_case_types)]
-        #vis type #name = #first;
+        #vis type #name = [(); #first];
         #vis fn #name(#(#params),*) -> #name { loop {} }
         #(#errors)*
     }

@@ -59,6 +59,7 @@ pub unsafe trait Output {
     fn data_mut(&mut self) -> Data<'_, Self::Element>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<'a, S: Source + ?Sized> Input<'a> for &'a S {
     type Element = S::Element;
 
@@ -91,6 +92,7 @@ macro_rules! implement {
         }
     )*};
     (Source: $([$($generics:tt)*] $ty:ty => $element:ty, |$it:ident| $data:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
         impl<$($generics)*> Source for $ty {
             type Element = $element;
 
@@ -103,6 +105,7 @@ macro_rules! implement {
     )*};
     (Output: $([$($generics:tt)*] $ty:ty => $element:ty, |$it:ident| $data:expr;)*) => {$(
         // SAFETY: the elements are reached through the `&mut`.
+        #[diagnostic::do_not_recommend]
         unsafe impl<$($generics)*> Output for $ty {
             type Element = $element;
 

@@ -61,3 +61,11 @@ pub(super) fn log_if_unseen(op: &Node) {
             .for_each(|error| tracing::error!(%error, "an offload failed and nobody awaited it"));
     }
 }
+
+/// Reports the failure, and returns the flags that decide it. In that order, `synchronize`
+/// cannot overtake the report.
+pub(super) fn report_failure(op: &Op, links: &Links) -> u32 {
+    report(op, op.state(), links);
+    let is_lost = links.error.as_ref().is_some_and(|error| error.kind() == ErrorKind::DeviceLost);
+    State::DECIDED | State::FAILED | if is_lost { State::STRANDED } else { 0 }
+}

@@ -9,26 +9,32 @@
 //! a stream's tail or a buffer's hazards; an operation's links; a buffer's poison or a device's
 //! failures.
 
+mod abort;
+mod command;
 mod failures;
-mod flow;
+mod finish;
 mod hazards;
 mod ledger;
+mod link;
 mod op;
 mod plan;
 mod range_map;
+mod ready;
 mod recycle;
 mod scheduler;
 mod shutdown;
 mod stall;
+mod state;
 mod storage;
 mod submit;
 mod wait;
 
-pub(crate) use flow::{Needs, join};
-pub(crate) use op::{Node, Op, State};
+pub(crate) use link::{Needs, join};
+pub(crate) use op::{Node, Op};
 pub(crate) use plan::{Operand, Plan, Step, Use};
 pub(crate) use recycle::NewOp;
 pub(crate) use scheduler::{Claim, Scheduler, StreamState};
+pub(crate) use state::State;
 pub(crate) use storage::{Held, Lease, Memory, Storage};
 pub(crate) use submit::{Mode, Submission, Undo};
 pub(crate) use wait::{Owner, Watch};

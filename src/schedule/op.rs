@@ -10,7 +10,6 @@
 //! Every flag but `STARTED`, `OBSERVED` and those set at submission is changed under the `links` lock.
 
 use std::mem::MaybeUninit;
-use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::Waker;
 use std::time::Duration;
@@ -18,89 +17,13 @@ use std::time::Duration;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::flow::{self, Ready};
-use super::{Claim, Plan, Scheduler, Step};
-use crate::backend::{Operation, Place, Position, Region, Slots, WorkKind};
-use crate::function::{Body, Cancellation, Descriptor};
-use crate::kernel::Slot;
-use crate::support::cache::prefetch_shared;
+use super::{Claim, Plan, Scheduler, State};
+use crate::backend::Position;
+use crate::function::Descriptor;
 use crate::support::sync::{AcqRel, Acquire, AtomicU32, Mutex, Relaxed};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub(crate) type Op = Arc<Node>;
-
-/// A set of the flags below. Apart from `QUEUED`, a flag is never cleared.
-#[derive(Clone, Copy)]
-pub(crate) struct State(pub(super) u32);
-
-impl State {
-    /// The backend has begun it. Never set after `ABORTED`.
-    pub(super) const STARTED: u32 = 1;
-    /// It will fail, with `links.error`, whatever else happens.
-    pub(super) const ABORTED: u32 = 1 << 1;
-    /// It was aborted before it started and left its buffers' order, so it poisons nothing.
-    pub(super) const WITHDRAWN: u32 = 1 << 2;
-    /// Its outcome is known to those who await it. A failure may be known before `DONE`.
-    pub(super) const DECIDED: u32 = 1 << 3;
-    /// It has let go of its buffers and its successors. Implies `DECIDED`.
-    pub(super) const DONE: u32 = 1 << 4;
-    /// `links.error` is its outcome. Set with `DECIDED`.
-    pub(super) const FAILED: u32 = 1 << 5;
-    /// It is waiting for room in the queue, which counts as one of its blockers.
-    pub(super) const QUEUED: u32 = 1 << 6;
-    /// It has been given room in the queue.
-    pub(super) const ADMITTED: u32 = 1 << 7;
-    /// No poll is bound to follow, so the device keeps its failure for `synchronize`.
-    pub(super) const DETACHED: u32 = 1 << 8;
-    /// Its owner is gone.
-    pub(super) const ABANDONED: u32 = 1 << 9;
-    /// Somebody has been given its failure.
-    pub(super) const OBSERVED: u32 = 1 << 10;
-    /// It has given its room back.
-    pub(super) const LEFT_QUEUE: u32 = 1 << 12;
-    /// It has failed and may never be done, behind a lost device or a closed one's neighbour.
-    pub(super) const STRANDED: u32 = 1 << 11;
-
-    #[inline]
-    pub(super) fn has(self, flags: u32) -> bool {
-        self.0 & flags != 0
-    }
-
-    #[inline]
-    pub fn is_decided(self) -> bool {
-        self.has(Self::DECIDED)
-    }
-
-    #[inline]
-    pub fn is_done(self) -> bool {
-        self.has(Self::DONE)
-    }
-
-    /// Whether it has stopped waiting for room, one way or the other.
-    #[inline]
-    pub fn is_past_the_queue(self) -> bool {
-        self.has(Self::ADMITTED | Self::DECIDED)
-    }
-
-    /// Whether it failed without ever getting room in the queue.
-    pub fn was_refused(self) -> bool {
-        self.has(Self::FAILED) && !self.has(Self::ADMITTED)
-    }
-
-    pub(super) fn is_stranded(self) -> bool {
-        self.has(Self::STRANDED)
-    }
-
-    /// Whether it is bound to poison its outputs, and has yet to.
-    pub(super) fn will_poison(self) -> bool {
-        self.has(Self::ABORTED) && !self.has(Self::WITHDRAWN | Self::DONE)
-    }
-
-    /// Whether no backend is running it or ever will.
-    pub(super) fn is_off_the_device(self) -> bool {
-        self.is_done() || (self.has(Self::ABORTED) && !self.has(Self::STARTED))
-    }
-}
 
 /// How a successor waits for its predecessor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -199,7 +122,7 @@ pub(crate) struct Node {
     pub(super) blockers: AtomicU32,
     /// On a device with queues: its own run, and each predecessor's, that has yet to end.
     pub(super) unended: AtomicU32,
-    progress: std::sync::atomic::AtomicU32,
+    pub(super) progress: std::sync::atomic::AtomicU32,
     /// The address of an operation submitted a little later, as a hint for prefetching.
     pub(super) upcoming: std::sync::atomic::AtomicUsize,
     pub(super) home: Residence,
@@ -302,123 +225,5 @@ impl Node {
             }
         }
         Ok(())
-    }
-}
-
-impl Cancellation for Node {
-    #[inline]
-    fn is_cancelled(&self) -> bool {
-        self.state.load(Relaxed) & State::ABORTED != 0
-    }
-}
-
-impl Operation for Node {
-    fn descriptor(&self) -> &'static Descriptor {
-        self.plan.descriptor
-    }
-
-    fn label(&self) -> Option<&str> {
-        self.plan.label.as_deref()
-    }
-
-    fn kind(&self) -> WorkKind {
-        match self.plan.step {
-            Step::Call(kind) => kind,
-            Step::Fill(_) => WorkKind::Fill,
-            Step::Copy | Step::Wait => WorkKind::Copy,
-        }
-    }
-
-    fn cores(&self) -> Option<usize> {
-        self.home.get().map(|home| home.cores as usize).filter(|cores| *cores > 0)
-    }
-
-    fn grid(&self) -> [usize; 3] {
-        self.plan.grid
-    }
-
-    fn pattern(&self) -> &[u8] {
-        if let Step::Fill(pattern) = &self.plan.step { pattern } else { &[] }
-    }
-
-    fn regions(&self) -> usize {
-        self.plan.operands.len() - usize::from(self.stores())
-    }
-
-    fn stores(&self) -> bool {
-        self.plan.store.is_some()
-    }
-
-    fn has_followers(&self) -> bool {
-        self.upcoming.load(Relaxed) != 0
-    }
-
-    fn prefetch(&self) {
-        prefetch_shared::<Self>(std::ptr::from_ref(self).addr());
-    }
-
-    unsafe fn add_slots(&self, slots: &mut Slots) -> bool {
-        (0..self.regions()).all(|index| {
-            // SAFETY: the caller's promise is the same.
-            let Region { place: Place::Host(ptr), len, .. } = (unsafe { self.region(index) })
-            else {
-                return false;
-            };
-            slots.push(Slot { ptr, len });
-            true
-        })
-    }
-
-    #[inline]
-    unsafe fn region(&self, index: usize) -> Region<'_> {
-        let operand = &self.plan.operands[index];
-        // SAFETY: a started operation is in its buffers' order.
-        let place = match unsafe { operand.buffer() } {
-            Some((storage, range)) => storage.place(range.start),
-            None => Place::Host(operand.host_address()),
-        };
-        Region { place, bytes: operand.bytes, len: operand.len, access: operand.usage.access() }
-    }
-
-    fn body(&self) -> Option<NonNull<dyn Body>> {
-        // SAFETY: only a started command asks (payload rule 1).
-        self.plan
-            .payload
-            .with_mut(|payload| unsafe { &mut *payload }.body.as_deref_mut().map(NonNull::from))
-    }
-
-    unsafe fn store_output(&self, target: *mut u8) {
-        if let (Some(store), Some(mut body)) = (self.plan.store, self.body()) {
-            // SAFETY: the body is not borrowed, and `store` was made for its result and `target`.
-            unsafe { store(body.as_mut().output(), target) }
-        }
-    }
-
-    fn start(&self) -> Result<()> {
-        prefetch_shared::<Self>(self.upcoming.load(Relaxed));
-        if !self.try_start() {
-            return Err(Error::new(ErrorKind::Cancelled, "was stopped"));
-        }
-        // Until its predecessors have ended the poison is not yet its own; its end checks again.
-        if self.unended.load(Acquire) > 1 {
-            return Ok(());
-        }
-        // SAFETY: it has just started.
-        unsafe { self.check_inputs() }
-    }
-
-    fn report_progress(&self, fraction: f32) {
-        // The bits of floats that are not negative sort as the floats do.
-        self.progress.fetch_max(fraction.max(0.0).abs().to_bits(), Relaxed);
-    }
-
-    fn lose_device(&self, error: Error) {
-        self.scheduler().into_iter().for_each(|scheduler| scheduler.lose(&error));
-    }
-
-    fn end(self: Arc<Self>, outcome: Result<()>) {
-        let mut ready = Ready::default();
-        flow::end(self, outcome, &mut ready);
-        ready.run();
     }
 }

@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicU32;
 use crossbeam_utils::CachePadded;
 
 use super::failures::Failures;
-use super::flow::Ready;
 use super::ledger::Ledger;
+use super::ready::{Next, Ready};
 use super::wait::yield_now;
 use super::{Op, State, Watch};
 use crate::backend::{Backend, DeviceInfo};
@@ -126,7 +126,7 @@ impl Scheduler {
             if op.state().has(State::QUEUED) {
                 op.state.fetch_xor(State::QUEUED | State::ADMITTED, AcqRel);
                 ledger.admitted = ledger.admitted.wrapping_add(1);
-                ready.admitted(op.clone());
+                ready.push(op.clone(), Next::Admit);
             }
         }
         self.has_waiters.store(!ledger.waiting.is_empty(), Relaxed);

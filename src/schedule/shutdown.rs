@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use super::flow::{Ready, abort, abort_locked, wake};
+use super::abort::{abort, abort_locked};
 use super::op::{Node, Wait};
+use super::ready::Ready;
+use super::wait::wake;
 use super::{Op, Scheduler, State};
 use crate::support::sync::Relaxed;
 use crate::{Error, ErrorKind, Result};

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::flow::{self, Ready, link};
+use super::abort::{abort, abort_locked, lost_dependency};
 use super::hazards::Replaced;
+use super::link::{follow_events, link};
 use super::op::{Home, Node, Residence, Wait};
+use super::ready::Ready;
 use super::{NewOp, Op, Scheduler, State, Storage, StreamState, Use};
 use crate::function::Descriptor;
 use crate::{Error, ErrorKind, Result};
@@ -176,13 +178,13 @@ impl Scheduler {
             if !event.scheduler().is_some_and(|other| Arc::ptr_eq(self, other)) {
                 outside.push(event);
             } else if let Some(cause) = link(event, op, self.wait_for(event), true, ready) {
-                return flow::abort(op, flow::lost_dependency(&cause), ready);
+                return abort(op, lost_dependency(&cause), ready);
             }
         }
         if !outside.is_empty() {
-            flow::follow_events(op, &outside, outside.len(), ready);
+            follow_events(op, &outside, outside.len(), ready);
             // A `close` that came between `enter` and here has not seen that it waits for events.
-            self.refusal().into_iter().for_each(|refusal| flow::abort(op, refusal, ready));
+            self.refusal().into_iter().for_each(|refusal| abort(op, refusal, ready));
         }
     }
 
@@ -207,7 +209,7 @@ impl Scheduler {
                     .write(range, op, None, |earlier| self.follow(earlier, op, ready));
             }
         }
-        flow::abort(op, refusal, ready);
+        abort(op, refusal, ready);
     }
 
     /// Drops `value` once all of `users` are done.
@@ -230,7 +232,7 @@ impl Node {
     pub fn refuse_homeless(self: &Op, refusal: Error) {
         let mut ready = Ready::default();
         self.set(State::WITHDRAWN);
-        flow::abort(self, refusal, &mut ready);
+        abort(self, refusal, &mut ready);
         ready.unblock(self.clone());
         ready.run();
     }
@@ -256,7 +258,7 @@ impl Node {
         if is_untouched {
             self.set(State::WITHDRAWN);
         }
-        flow::abort_locked(self, links, error, &mut ready);
+        abort_locked(self, links, error, &mut ready);
         if is_untouched {
             let mut replaced = undo.0.into_iter().peekable();
             for (output, (storage, range, _)) in outputs().enumerate() {

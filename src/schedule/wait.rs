@@ -2,9 +2,11 @@
 
 use std::any::Any;
 use std::future::poll_fn;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
-use super::{Mode, Op, State, Undo, failures, flow, stall};
+use super::op::Links;
+use super::{Mode, Op, State, Undo, failures, finish, stall};
+use crate::support::sync::MutexGuard;
 
 /// The one holder of an operation who may take its result. Dropping it lets the work finish.
 pub(crate) struct Owner {
@@ -84,7 +86,7 @@ impl Drop for Owner {
         if !self.has_taken_output && (self.op.is_done() || self.op.set(State::ABANDONED).is_done())
         {
             // SAFETY: the finisher did not see `ABANDONED` when it set `DONE` (payload rule 3).
-            unsafe { flow::discard_output(&self.op) };
+            unsafe { finish::discard_output(&self.op) };
         }
     }
 }
@@ -133,6 +135,22 @@ impl Drop for Watch {
     fn drop(&mut self) {
         // The waker is dropped after the lock is released.
         let _waker = self.key.map(|key| self.op.links.lock().rare().watchers.remove(key));
+    }
+}
+
+/// Unlocks, and then wakes everybody who waits for a change of state.
+#[inline]
+pub(super) fn wake(mut links: MutexGuard<'_, Links>) {
+    let owner = links.owner.take();
+    if let Some(rare) = &links.rare {
+        let watchers: Vec<Waker> = rare.watchers.iter().map(|(_, waker)| waker.clone()).collect();
+        drop(links);
+        watchers.into_iter().for_each(Waker::wake);
+    } else {
+        drop(links);
+    }
+    if let Some(owner) = owner {
+        owner.wake();
     }
 }
 

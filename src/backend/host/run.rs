@@ -26,6 +26,7 @@ pub struct HostRun {
     grid: [usize; 3],
 }
 
+#[allow(clippy::large_enum_variant, reason = "a box would cost every launch an allocation")]
 enum Job {
     Task(NonNull<dyn Task>),
     Parallel(NonNull<dyn Parallel>, Option<Box<Tallies>>),

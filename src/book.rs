@@ -1,0 +1,13 @@
+//! Makes every Rust sample in the README and the book a documentation test.
+
+macro_rules! pages {
+    ($($page:ident)*) => {$(
+        #[doc = include_str!(concat!("../book/src/", stringify!($page), ".md"))]
+        mod $page {}
+    )*};
+}
+
+#[doc = include_str!("../README.md")]
+mod readme {}
+
+pages!(introduction functions devices buffers ordering errors backends);

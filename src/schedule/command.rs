@@ -1,0 +1,131 @@
+//! An operation as its backend sees it.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::ready::Ready;
+use super::{Node, State, Step, finish};
+use crate::backend::{Operation, Place, Region, Slots, WorkKind};
+use crate::function::{Body, Cancellation, Descriptor};
+use crate::kernel::Slot;
+use crate::support::cache::prefetch_shared;
+use crate::support::sync::{Acquire, Relaxed};
+use crate::{Error, ErrorKind, Result};
+
+impl Cancellation for Node {
+    #[inline]
+    fn is_cancelled(&self) -> bool {
+        self.state.load(Relaxed) & State::ABORTED != 0
+    }
+}
+
+impl Operation for Node {
+    fn descriptor(&self) -> &'static Descriptor {
+        self.plan.descriptor
+    }
+
+    fn label(&self) -> Option<&str> {
+        self.plan.label.as_deref()
+    }
+
+    fn kind(&self) -> WorkKind {
+        match self.plan.step {
+            Step::Call(kind) => kind,
+            Step::Fill(_) => WorkKind::Fill,
+            Step::Copy | Step::Wait => WorkKind::Copy,
+        }
+    }
+
+    fn cores(&self) -> Option<usize> {
+        self.home.get().map(|home| home.cores as usize).filter(|cores| *cores > 0)
+    }
+
+    fn grid(&self) -> [usize; 3] {
+        self.plan.grid
+    }
+
+    fn pattern(&self) -> &[u8] {
+        if let Step::Fill(pattern) = &self.plan.step { pattern } else { &[] }
+    }
+
+    fn regions(&self) -> usize {
+        self.plan.operands.len() - usize::from(self.stores())
+    }
+
+    fn stores(&self) -> bool {
+        self.plan.store.is_some()
+    }
+
+    fn has_followers(&self) -> bool {
+        self.upcoming.load(Relaxed) != 0
+    }
+
+    fn prefetch(&self) {
+        prefetch_shared::<Self>(std::ptr::from_ref(self).addr());
+    }
+
+    unsafe fn add_slots(&self, slots: &mut Slots) -> bool {
+        (0..self.regions()).all(|index| {
+            // SAFETY: the caller's promise is the same.
+            let Region { place: Place::Host(ptr), len, .. } = (unsafe { self.region(index) })
+            else {
+                return false;
+            };
+            slots.push(Slot { ptr, len });
+            true
+        })
+    }
+
+    #[inline]
+    unsafe fn region(&self, index: usize) -> Region<'_> {
+        let operand = &self.plan.operands[index];
+        // SAFETY: a started operation is in its buffers' order.
+        let place = match unsafe { operand.buffer() } {
+            Some((storage, range)) => storage.place(range.start),
+            None => Place::Host(operand.host_address()),
+        };
+        Region { place, bytes: operand.bytes, len: operand.len, access: operand.usage.access() }
+    }
+
+    fn body(&self) -> Option<NonNull<dyn Body>> {
+        // SAFETY: only a started command asks (payload rule 1).
+        self.plan
+            .payload
+            .with_mut(|payload| unsafe { &mut *payload }.body.as_deref_mut().map(NonNull::from))
+    }
+
+    unsafe fn store_output(&self, target: *mut u8) {
+        if let (Some(store), Some(mut body)) = (self.plan.store, self.body()) {
+            // SAFETY: the body is not borrowed, and `store` was made for its result and `target`.
+            unsafe { store(body.as_mut().output(), target) }
+        }
+    }
+
+    fn start(&self) -> Result<()> {
+        prefetch_shared::<Self>(self.upcoming.load(Relaxed));
+        if !self.try_start() {
+            return Err(Error::new(ErrorKind::Cancelled, "was stopped"));
+        }
+        // Until its predecessors have ended the poison is not yet its own; its end checks again.
+        if self.unended.load(Acquire) > 1 {
+            return Ok(());
+        }
+        // SAFETY: it has just started.
+        unsafe { self.check_inputs() }
+    }
+
+    fn report_progress(&self, fraction: f32) {
+        // The bits of floats that are not negative sort as the floats do.
+        self.progress.fetch_max(fraction.max(0.0).abs().to_bits(), Relaxed);
+    }
+
+    fn lose_device(&self, error: Error) {
+        self.scheduler().into_iter().for_each(|scheduler| scheduler.lose(&error));
+    }
+
+    fn end(self: Arc<Self>, outcome: Result<()>) {
+        let mut ready = Ready::default();
+        finish::end(self, outcome, &mut ready);
+        ready.run();
+    }
+}

@@ -1,0 +1,165 @@
+//! An unblocked operation's way out: handed over, ended by its device, and finished.
+
+use std::mem;
+use std::panic::{self, AssertUnwindSafe};
+
+use smallvec::SmallVec;
+
+use super::abort::share_failure;
+use super::failures::{log_if_unseen, report_failure};
+use super::op::{Edge, Node, Wait};
+use super::ready::Ready;
+use super::wait::wake;
+use super::{Op, State, Step, Use};
+use crate::backend::{Command, Position};
+use crate::{Error, ErrorKind, Result};
+
+/// Moves on an operation that nothing blocks any more.
+#[inline]
+pub(super) fn hand_over(op: Op, ready: &mut Ready) {
+    let scheduler = op.scheduler().filter(|_| !matches!(op.plan.step, Step::Wait));
+    let Some(scheduler) = scheduler.filter(|_| !op.state().has(State::ABORTED)) else {
+        // Nothing runs, but starting is what stops it being withdrawn under the finisher.
+        op.try_start();
+        return ready.one_more_ended(op);
+    };
+    let command = Command::new(op.clone());
+    if !scheduler.has_queues {
+        return scheduler.backend.submit(command);
+    }
+    let after = op.links.lock().rare.as_mut().map(|rare| mem::take(&mut rare.after));
+    let queues = scheduler.backend.queues().expect("a backend's abilities do not change");
+    release_enqueued(&op, queues.enqueue(command, &after.unwrap_or_default()), ready);
+}
+
+fn release_enqueued(op: &Op, position: Position, ready: &mut Ready) {
+    let mut links = op.links.lock();
+    links.rare().position = Some(position);
+    let waiting = links.successors.iter_mut().filter(|edge| edge.wait == Wait::Enqueued);
+    let released: SmallVec<[Op; 4]> = waiting
+        .map(|edge| {
+            edge.wait = Wait::Ended;
+            edge.successor.clone()
+        })
+        .collect();
+    drop(links);
+    for successor in released {
+        successor.links.lock().rare().after.push(position);
+        ready.unblock(successor);
+    }
+}
+
+/// The backend has let go of the operation.
+#[inline]
+pub(super) fn end(op: Op, outcome: Result<()>, ready: &mut Ready) {
+    if !op.scheduler().is_some_and(|scheduler| scheduler.has_queues) {
+        return finish(op, outcome, ready);
+    }
+    if let Err(error) = outcome {
+        op.links.lock().rare().ended = Some(error);
+    }
+    ready.one_more_ended(op);
+}
+
+/// Finishes an operation whose inputs have not been checked with all its predecessors done.
+pub(super) fn finish_deferred(op: Op, ready: &mut Ready) {
+    let ended = op.links.lock().rare.as_mut().and_then(|rare| rare.ended.take());
+    // SAFETY: it has started, and this thread is the one to finish it.
+    let inputs = if op.state().has(State::STARTED) { unsafe { op.check_inputs() } } else { Ok(()) };
+    // Poison comes first: a fault on poisoned input says nothing about the body.
+    finish(op, inputs.and(ended.map_or(Ok(()), Err)), ready);
+}
+
+#[inline]
+fn finish(op: Op, outcome: Result<()>, ready: &mut Ready) {
+    // Before `DONE`, so that whoever awaits it finds the arguments dropped and the room free.
+    // SAFETY: this thread is the finisher (payload rule 2).
+    let outcome = outcome.and(unsafe { release_arguments(&op) });
+    free_room(&op, ready);
+
+    let mut links = op.links.lock();
+    if let Err(error) = outcome {
+        links.error.get_or_insert_with(|| error.during(&op.plan.origin()));
+    }
+    let error = links.error.clone();
+    if !op.state().has(State::WITHDRAWN) {
+        // SAFETY: it is in its outputs' order, and not done.
+        for (storage, range, usage) in unsafe { op.plan.outputs() } {
+            match &error {
+                Some(error) => storage.poison(range, error),
+                None if usage == Use::Overwrite => storage.heal(range),
+                None => {}
+            }
+        }
+    }
+    let is_news = error.is_some() && !op.state().is_decided();
+    let failure = if is_news { report_failure(&op, &links) } else { 0 };
+    if let Some(rare) = &mut links.rare {
+        rare.claims.clear();
+    }
+    let successors = mem::take(&mut links.successors);
+    let before = op.set(State::DECIDED | State::DONE | failure);
+    wake(links);
+
+    if before.has(State::ABANDONED) {
+        // SAFETY: the owner left before `DONE` (payload rule 3).
+        unsafe { discard_output(&op) };
+    }
+    for Edge { successor, wait, shares_failure } in successors {
+        if let Some(cause) = error.as_ref().filter(|_| shares_failure) {
+            share_failure(&successor, wait, cause, ready);
+        }
+        match wait {
+            Wait::Done => ready.unblock(successor),
+            Wait::Event => ready.event_happened(successor),
+            Wait::Ended => ready.one_more_ended(successor),
+            Wait::Foreign => {
+                successor.links.lock().rare().foreign_done += 1;
+                ready.unblock(successor);
+            }
+            Wait::Enqueued => {
+                ready.one_more_ended(successor.clone());
+                ready.unblock(successor);
+            }
+        }
+    }
+}
+
+#[inline]
+pub(super) fn free_room(op: &Op, ready: &mut Ready) {
+    if let Some(scheduler) = op.scheduler()
+        && op.state().has(State::ADMITTED)
+        && !op.set(State::LEFT_QUEUE).has(State::LEFT_QUEUE)
+    {
+        scheduler.free_room(ready);
+    }
+}
+
+/// # Safety
+/// The caller may touch the payload.
+#[inline]
+unsafe fn release_arguments(op: &Node) -> Result<()> {
+    // SAFETY: the caller's promise is the same.
+    let payload = op.plan.payload.with_mut(|payload| unsafe { &mut *payload });
+    let released = panic::catch_unwind(AssertUnwindSafe(|| {
+        payload.body.iter_mut().for_each(|body| body.release());
+        if payload.kept.capacity() > 0 {
+            payload.kept = Vec::new();
+        }
+    }));
+    released.map_err(|_| Error::new(ErrorKind::Panicked, "an argument panicked when dropped"))
+}
+
+/// Drops the result that nobody will take, or logs the failure.
+///
+/// # Safety
+/// The caller may touch the payload.
+#[inline]
+pub(super) unsafe fn discard_output(op: &Node) {
+    // SAFETY: the caller's promise is the same.
+    let payload = op.plan.payload.with_mut(|payload| unsafe { &mut *payload });
+    // The hook has printed a panic here, and nobody is left to be told.
+    let discard = || payload.body.iter_mut().for_each(|body| body.discard_output());
+    let _ = panic::catch_unwind(AssertUnwindSafe(discard));
+    log_if_unseen(op);
+}

@@ -1,0 +1,74 @@
+//! The flags of an operation's life.
+
+/// A set of the flags below. Apart from `QUEUED`, a flag is never cleared.
+#[derive(Clone, Copy)]
+pub(crate) struct State(pub(super) u32);
+
+impl State {
+    /// The backend has begun it. Never set after `ABORTED`.
+    pub(super) const STARTED: u32 = 1;
+    /// It will fail, with `links.error`, whatever else happens.
+    pub(super) const ABORTED: u32 = 1 << 1;
+    /// It was aborted before it started and left its buffers' order, so it poisons nothing.
+    pub(super) const WITHDRAWN: u32 = 1 << 2;
+    /// Its outcome is known to those who await it. A failure may be known before `DONE`.
+    pub(super) const DECIDED: u32 = 1 << 3;
+    /// It has let go of its buffers and its successors. Implies `DECIDED`.
+    pub(super) const DONE: u32 = 1 << 4;
+    /// `links.error` is its outcome. Set with `DECIDED`.
+    pub(super) const FAILED: u32 = 1 << 5;
+    /// It is waiting for room in the queue, which counts as one of its blockers.
+    pub(super) const QUEUED: u32 = 1 << 6;
+    /// It has been given room in the queue.
+    pub(super) const ADMITTED: u32 = 1 << 7;
+    /// No poll is bound to follow, so the device keeps its failure for `synchronize`.
+    pub(super) const DETACHED: u32 = 1 << 8;
+    /// Its owner is gone.
+    pub(super) const ABANDONED: u32 = 1 << 9;
+    /// Somebody has been given its failure.
+    pub(super) const OBSERVED: u32 = 1 << 10;
+    /// It has given its room back.
+    pub(super) const LEFT_QUEUE: u32 = 1 << 12;
+    /// It has failed and may never be done, behind a lost device or a closed one's neighbour.
+    pub(super) const STRANDED: u32 = 1 << 11;
+
+    #[inline]
+    pub(super) fn has(self, flags: u32) -> bool {
+        self.0 & flags != 0
+    }
+
+    #[inline]
+    pub fn is_decided(self) -> bool {
+        self.has(Self::DECIDED)
+    }
+
+    #[inline]
+    pub fn is_done(self) -> bool {
+        self.has(Self::DONE)
+    }
+
+    /// Whether it has stopped waiting for room, one way or the other.
+    #[inline]
+    pub fn is_past_the_queue(self) -> bool {
+        self.has(Self::ADMITTED | Self::DECIDED)
+    }
+
+    /// Whether it failed without ever getting room in the queue.
+    pub fn was_refused(self) -> bool {
+        self.has(Self::FAILED) && !self.has(Self::ADMITTED)
+    }
+
+    pub(super) fn is_stranded(self) -> bool {
+        self.has(Self::STRANDED)
+    }
+
+    /// Whether it is bound to poison its outputs, and has yet to.
+    pub(super) fn will_poison(self) -> bool {
+        self.has(Self::ABORTED) && !self.has(Self::WITHDRAWN | Self::DONE)
+    }
+
+    /// Whether no backend is running it or ever will.
+    pub(super) fn is_off_the_device(self) -> bool {
+        self.is_done() || (self.has(Self::ABORTED) && !self.has(Self::STARTED))
+    }
+}
