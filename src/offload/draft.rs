@@ -61,11 +61,12 @@ impl Draft {
         }
     }
 
-    /// A draft with the name and the device of `op`, and nothing to do.
+    /// A draft with the name, device and outputs of `op`, and nothing to do. It is to be refused.
     pub(super) fn standing_in_for(op: &Op) -> Self {
         let mut draft = Self::new(op.plan.descriptor);
         (draft.plan.call_site, draft.plan.label) = (op.plan.call_site, op.plan.label.clone());
         draft.rare.get_or_insert_default().home = op.scheduler().cloned();
+        draft.plan.inherit_outputs(&op.plan);
         draft.is_prepared = true;
         draft
     }

@@ -56,6 +56,7 @@ impl Use {
 /// It holds no count on the buffer, which would bounce between cores at every launch. The
 /// buffer lives until submission because the offload borrows or holds it, and from then until
 /// the operation is done because [`Held`](super::Held) is released behind every user (rule 1).
+#[derive(Clone)]
 pub(crate) struct Operand {
     storage: Option<NonNull<Storage>>,
     /// An offset in the buffer, or an address in the host's memory.
@@ -171,6 +172,12 @@ impl Plan {
         let mut read =
             self.operands.iter().filter(|it| it.usage.reads()).filter_map(|it| it.storage);
         read.any(|storage| written().any(|output| output == storage))
+    }
+
+    /// Takes on the parts of buffers that `other` was to write.
+    pub fn inherit_outputs(&mut self, other: &Self) {
+        let outputs = other.operands.iter().filter(|it| it.usage.writes() && it.storage.is_some());
+        self.operands.extend(outputs.cloned());
     }
 
     pub fn origin(&self) -> Origin {

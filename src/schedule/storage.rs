@@ -12,7 +12,7 @@ use super::scheduler::Claim;
 use super::{Op, Scheduler};
 use crate::backend::host::{Foreign, HostBlock};
 use crate::backend::{Allocation, Place};
-use crate::support::sync::{Acquire, AtomicBool, AtomicUsize, Mutex, Release};
+use crate::support::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) enum Memory {
@@ -30,6 +30,8 @@ pub(crate) struct Storage {
     pub bytes: usize,
     pub scheduler: Arc<Scheduler>,
     lease_count: AtomicUsize,
+    /// How many [`Held`]s there are.
+    holders: AtomicUsize,
     /// Submitters write this, so it stays off the line that devices read.
     pub(super) hazards: CachePadded<Mutex<Hazards>>,
     poison: Mutex<RangeMap<Error>>,
@@ -143,9 +145,15 @@ impl Storage {
     }
 }
 
-/// A count on a storage. Dropping it waits, without blocking, for the work that uses the storage.
-#[derive(Clone)]
+/// A count on a storage. The last one queues its release behind the work that uses it.
 pub(crate) struct Held(Arc<Storage>);
+
+impl Clone for Held {
+    fn clone(&self) -> Self {
+        self.holders.fetch_add(1, Relaxed);
+        Self(self.0.clone())
+    }
+}
 
 impl Held {
     /// `claim` is the memory's share of the device's limit.
@@ -169,6 +177,7 @@ impl Held {
             bytes,
             scheduler: scheduler.clone(),
             lease_count: AtomicUsize::new(0),
+            holders: AtomicUsize::new(1),
             hazards: CachePadded::default(),
             poison: Mutex::default(),
             leases: Mutex::default(),
@@ -204,13 +213,15 @@ impl Deref for Held {
 
 impl Drop for Held {
     fn drop(&mut self) {
+        if self.holders.fetch_sub(1, AcqRel) > 1 {
+            return;
+        }
         let users: Vec<Op> = self.hazards.lock().pending().cloned().collect();
         if users.is_empty() {
             return;
         }
         // Whoever awaits the last user may allocate at once, before the memory itself is freed.
-        let is_last_holder = Arc::strong_count(&self.0) == 1;
-        if let Some(claim) = is_last_holder.then(|| self.take_claim()).flatten().map(Arc::new) {
+        if let Some(claim) = self.take_claim().map(Arc::new) {
             for user in &users {
                 let mut links = user.links.lock();
                 if !user.is_done() {

@@ -16,7 +16,6 @@ cases! {
     buffers_of_another_device,
     exhausted_memory,
     memory_is_free_once_its_last_user_has_been_awaited,
-    #[ignore = "a known fault"]
     memory_that_was_mapped_is_free_once_its_last_user_has_been_awaited,
 }
 

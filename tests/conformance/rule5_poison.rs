@@ -16,7 +16,6 @@ cases! {
     a_lost_dependency_fails_and_poisons,
     a_long_chain_fails_with_one_cause,
     a_refusal_poisons_only_if_it_was_signalled,
-    #[ignore = "a known fault"]
     a_signal_that_is_refused_after_a_poll_poisons_too,
     dropping_a_mapping_heals_nothing,
     each_write_only_operation_heals_what_it_wrote,

@@ -28,7 +28,8 @@ pub(super) struct Post(usize);
 impl Standby {
     #[inline]
     pub fn ask(&self) -> Option<Pass> {
-        let begin = |count: usize| (count != VACANT && count.is_multiple_of(2)).then_some(count + 1);
+        let begin =
+            |count: usize| (count != VACANT && count.is_multiple_of(2)).then_some(count + 1);
         self.0.fetch_update(SeqCst, Relaxed, begin).ok().map(|count| Pass(count + 1))
     }
 

@@ -35,17 +35,16 @@ macro_rules! cases {
     (once: $($case:ident),+ $(,)?) => {
         cases!(@module once: $($case => watched("", super::$case)),+);
     };
-    (@module $module:ident: $($(#[$attribute:meta])* $case:ident => $runner:ident($($argument:expr),+)),+) => {
+    (@module $module:ident: $($case:ident => $runner:ident($($argument:expr),+)),+) => {
         mod $module {
             $(#[test]
-            $(#[$attribute])*
             fn $case() {
                 crate::harness::$runner($($argument),+);
             })+
         }
     };
-    ($($(#[$attribute:meta])* $case:ident),+ $(,)?) => {
-        cases!(@module on_every_device: $($(#[$attribute])* $case => on_each_device(false, super::$case)),+);
+    ($($case:ident),+ $(,)?) => {
+        cases!(@module on_every_device: $($case => on_each_device(false, super::$case)),+);
     };
 }
 
