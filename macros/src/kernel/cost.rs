@@ -1,184 +1,186 @@
-//! Estimates whether a kernel is faster on SIMD lanes than one item at a time.
+//! Writes a body's `lang::Cost`, from which a kernel learns whether to run on SIMD lanes.
 
-use proc_macro2::TokenStream;
-use quote::quote;
+use std::collections::BTreeMap;
 
-use super::hir::{Argument, Body, Effect, Place, Shape, Spacing, Stmt, Test, Value, walk};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+
+use super::hir::{Argument, Body, Effect, Place, Shape, Spacing, Stmt, Test, Value, local, walk};
 use crate::function::Function;
 use crate::param::{Access, Role};
 
-/// Tenths of a cycle for each item, roughly as measured on Zen 3.
-#[derive(Clone, Copy, Default)]
-struct Cost {
-    alone: u64,
-    /// On lanes with instructions for gathers and masks.
-    native: u64,
-    portable: u64,
-}
-
-const fn cost(alone: u64, native: u64, portable: u64) -> Cost {
-    Cost { alone, native, portable }
-}
-
-const SHARED_OPERATION: Cost = cost(4, 0, 1);
-const OPERATION: Cost = cost(4, 1, 2);
-const DIVISION: Cost = cost(20, 5, 15);
-/// One item pays for the mispredictions.
-const BRANCH: Cost = cost(20, 2, 5);
-const HELPER_CALL: Cost = cost(200, 30, 100);
-const CONSECUTIVE_LOAD: Cost = cost(7, 1, 2);
-const GATHER: Cost = cost(7, 23, 80);
-const ROW_LOAD: Cost = cost(7, 12, 80);
-const SERIAL_WRITE: Cost = cost(12, 35, 60);
-/// Of a local array, at an index that differs between lanes.
-const INDEXING: Cost = cost(5, 40, 60);
-
-const ROUNDS_OF_A_LOOP: u64 = 8;
-/// In a loop that lanes leave one by one, about half of them idle.
-const IDLE_FACTOR: u64 = 2;
-
-/// A loop that costs more than this on lanes has too much alive for four registers to a value.
-const ROOMY_LOOP: u64 = 16;
-/// Up to this many operations, the optimiser's own vectors do as well as lanes.
-const TRIVIAL_OPERATIONS: usize = 4;
-
-/// A warp holds up to 64 of each array on its thread's stack.
-const MAX_ARRAY_LEN: usize = 512;
-const MAX_ELEMENT_BYTES: usize = 2048;
-
 /// A constant expression of the type `lang::Fit`.
 pub fn fit(function: &Function, body: &Body, items: &[syn::Item]) -> TokenStream {
-    let elements: Vec<_> = function
-        .params
-        .iter()
-        .filter_map(|param| match &param.role {
-            Role::Element(ty, _) => Some(ty),
-            _ => None,
-        })
-        .collect();
-    let mut estimator = Estimator { body, crowded: false };
-    let total = estimator.block(&body.stmts).plus(CONSECUTIVE_LOAD, elements.len() as u64);
-    if !can_be_rerun(function, body) || total.native > total.alone {
+    if !can_be_rerun(function, body) {
         return quote!(__k::Fit::ONE_LANE);
     }
-    let operations = straight_operations(body);
-    let (portable, crowded) =
-        (total.portable < total.alone && operations.is_none(), estimator.crowded);
-    let trivial =
-        operations.is_some_and(|count| count <= TRIVIAL_OPERATIONS) && function.output.is_none();
-    let (output, lengths) = (function.output.iter(), array_lengths(body));
-    let (most_bytes, longest) = (MAX_ELEMENT_BYTES, MAX_ARRAY_LEN);
+    let elements = function.params.iter().filter_map(|param| match &param.role {
+        Role::Element(ty, _) => Some(ty),
+        _ => None,
+    });
+    let estimate = Estimator { body, in_helper: false }.whole(function, items);
+    let (output, straight) = (function.output.iter(), is_straight(body));
     quote!({
-        #(#items)*
-        let fits = true #(&& ::core::mem::size_of::<#elements>() <= #most_bytes)*
-            #(&& ::core::mem::size_of::<#output>() <= #most_bytes / 4)*
-            #(&& #lengths <= #longest)*;
-        // Splitting a 64-bit integer into halves costs more than a few operations on it.
-        let native = fits #(&& !(#trivial && __k::is_wide::<#elements>()))*;
-        __k::Fit { native, portable: fits && #portable, crowded: #crowded }
+        let __body = #estimate;
+        __body #(.with_element::<#elements>(__body))* #(.with_element::<(#output,)>(__body))*.fit(#straight)
     })
 }
 
-impl Cost {
-    fn plus(self, other: Self, times: u64) -> Self {
-        let add = |a: u64, b: u64| a.saturating_add(b.saturating_mul(times));
-        cost(
-            add(self.alone, other.alone),
-            add(self.native, other.native),
-            add(self.portable, other.portable),
-        )
+/// The function `__cost` of a helper. Its argument has a bit for each parameter that is scattered
+/// across lanes, and `indexes` has one for each that may be an index or a row.
+pub fn helper_cost(
+    function: &Function,
+    body: &Body,
+    items: &[syn::Item],
+    indexes: u64,
+) -> TokenStream {
+    let (estimate, scattered) =
+        (Estimator { body, in_helper: true }.whole(function, items), scattered());
+    quote! {
+        #[doc(hidden)]
+        pub const fn __cost(__arguments: u64) -> __k::Cost {
+            let #scattered = __arguments & #indexes != 0;
+            #estimate
+        }
     }
+}
+
+fn scattered() -> Ident {
+    local("__scattered", Span::call_site())
 }
 
 struct Estimator<'a> {
     body: &'a Body,
-    crowded: bool,
+    in_helper: bool,
+}
+
+enum Term {
+    Free,
+    /// A constant of `Cost`, so many times.
+    Named(&'static str, u64),
+    Computed(TokenStream),
 }
 
 impl Estimator<'_> {
-    fn block(&mut self, stmts: &[Stmt]) -> Cost {
-        stmts.iter().fold(Cost::default(), |total, stmt| total.plus(self.stmt(stmt), 1))
+    fn whole(&self, function: &Function, items: &[syn::Item]) -> TokenStream {
+        // A helper's cost is the same for all its generic arguments, so it cannot name them.
+        let is_generic = self.in_helper && !function.generics.params.is_empty();
+        let (steps, lengths) = (
+            self.block(&self.body.stmts),
+            if is_generic { Vec::new() } else { array_lengths(self.body) },
+        );
+        let items = if is_generic { &[] } else { items };
+        quote!({ #(#items)* #steps #(.plus(__k::Cost::of_array(#lengths), 1))* })
     }
 
-    fn stmt(&mut self, stmt: &Stmt) -> Cost {
-        let inner = stmt
-            .blocks()
-            .into_iter()
-            .fold(Cost::default(), |total, block| total.plus(self.block(block), 1));
+    fn block(&self, stmts: &[Stmt]) -> TokenStream {
+        let (mut counts, mut computed) = (BTreeMap::<_, u64>::new(), Vec::new());
+        for stmt in stmts {
+            let blocks = stmt
+                .blocks()
+                .into_iter()
+                .filter(|block| !block.is_empty())
+                .map(|block| self.block(block));
+            computed.extend(blocks.map(|block| match stmt {
+                Stmt::Scope { label, repeats: true, .. } => {
+                    let divergent = self.body.divergent[*label];
+                    quote!(#block.repeated(#divergent))
+                }
+                _ => block,
+            }));
+            match self.stmt(stmt) {
+                Term::Free => {}
+                Term::Named(name, times) => *counts.entry(name).or_default() += times,
+                Term::Computed(term) => computed.push(term),
+            }
+        }
+        let (names, times) =
+            (counts.keys().map(|name| Ident::new(name, Span::call_site())), counts.values());
+        quote!(__k::Cost::NONE #(.plus(__k::Cost::#names, #times))* #(.plus(#computed, 1))*)
+    }
+
+    fn stmt(&self, stmt: &Stmt) -> Term {
         match stmt {
             Stmt::Let { var, value, .. } => self.value(self.body.shape(*var), value),
             Stmt::Assign { place, .. } => self.place(place),
-            Stmt::If { test: Test::Value(test), .. }
+            Stmt::If { test: Test::Value(test), then, .. }
                 if self.body.shape(*test) == Shape::Varying =>
             {
-                inner.plus(BRANCH, 1)
-            }
-            Stmt::Scope { label, repeats: true, body } => {
-                let (divergent, mut is_innermost) = (self.body.divergent[*label], true);
-                walk(body, 0, &mut |stmt, _| {
-                    is_innermost &=
-                        !matches!(stmt, Stmt::Scope { repeats: true, .. } | Stmt::Phase(_))
-                });
-                self.crowded |= divergent || is_innermost && inner.native > ROOMY_LOOP;
-                let idle = cost(0, inner.native, inner.portable);
-                Cost::default().plus(
-                    inner.plus(idle, if divergent { IDLE_FACTOR - 1 } else { 0 }),
-                    ROUNDS_OF_A_LOOP,
+                Term::Named(
+                    if matches!(then.last(), Some(Stmt::Break { .. })) { "EXIT" } else { "BRANCH" },
+                    1,
                 )
             }
-            _ => inner,
+            _ => Term::Free,
         }
     }
 
-    fn place(&self, place: &Place) -> Cost {
-        if self.body.join(place.indexes()) == Shape::Uniform { Cost::default() } else { INDEXING }
+    fn place(&self, place: &Place) -> Term {
+        match (self.body.join(place.indexes()), self.body.shape(place.var)) {
+            (Shape::Uniform, _) => Term::Free,
+            (_, Shape::Uniform) => Term::Named("GATHER", 1),
+            _ => Term::Named("INDEXING", 1),
+        }
     }
 
-    fn value(&self, shape: Shape, value: &Value) -> Cost {
-        match value {
-            Value::Read(place) => self.place(place),
+    fn value(&self, shape: Shape, value: &Value) -> Term {
+        let scattered = scattered();
+        let name = match value {
+            Value::Read(place) => return self.place(place),
             Value::Op { .. } | Value::Contract { .. } | Value::Load { .. }
                 if shape == Shape::Uniform =>
             {
-                SHARED_OPERATION
+                "SHARED_OPERATION"
             }
-            _ if shape == Shape::Uniform => Cost::default(),
-            Value::Op { spacing: Spacing::Divides, .. } => DIVISION,
-            Value::Op { .. } => OPERATION,
-            Value::Contract { .. } => OPERATION.plus(OPERATION, 1),
-            Value::Select { .. } => BRANCH,
-            Value::Load { index, .. } if self.body.shape(*index) == Shape::Varying => GATHER,
-            Value::Load { memory, .. } if self.body.shape(*memory) == Shape::Index => ROW_LOAD,
-            Value::Load { .. } => CONSECUTIVE_LOAD,
-            Value::Effect { .. } => SERIAL_WRITE,
-            Value::Call { args, .. } => {
-                let takes_row = |arg: &Argument| {
-                    self.body.is_memory(arg.var()) && self.body.shape(arg.var()) == Shape::Index
-                };
-                HELPER_CALL.plus(
-                    ROW_LOAD,
-                    ROUNDS_OF_A_LOOP * args.iter().filter(|arg| takes_row(arg)).count() as u64,
-                )
+            _ if shape == Shape::Uniform => return Term::Free,
+            Value::Op { spacing: Spacing::Divides, .. } => "DIVISION",
+            Value::Op { .. } => "OPERATION",
+            Value::Contract { .. } => return Term::Named("OPERATION", 2),
+            Value::Select { .. } => "BRANCH",
+            Value::Load { index, .. } if self.body.shape(*index) == Shape::Varying => "GATHER",
+            Value::Load { memory, .. } if self.body.shape(*memory) == Shape::Uniform => {
+                "CONSECUTIVE_LOAD"
             }
-            _ => Cost::default(),
-        }
+            Value::Load { .. } if self.in_helper => {
+                return Term::Computed(quote!(__k::Cost::of_load(#scattered)));
+            }
+            Value::Load { .. } => "ROW_LOAD",
+            Value::Effect { .. } => "SERIAL_WRITE",
+            Value::Call { helper, args } => return Term::Computed(self.call(helper, args)),
+            _ => return Term::Free,
+        };
+        Term::Named(name, 1)
+    }
+
+    fn call(&self, helper: &syn::Path, args: &[Argument]) -> TokenStream {
+        let bits = |wanted: &dyn Fn(Shape, bool) -> bool| {
+            let numbered = args.iter().map(|arg| arg.var()).take(u64::BITS as usize).enumerate();
+            numbered
+                .map(|(i, var)| {
+                    u64::from(wanted(self.body.shape(var), self.body.is_memory(var))) << i
+                })
+                .sum::<u64>()
+        };
+        let always = bits(&|shape, is_memory| {
+            shape == Shape::Varying || shape == Shape::Index && is_memory && !self.in_helper
+        });
+        let (inherited, scattered) = (bits(&|shape, _| shape == Shape::Index), scattered());
+        let inherited = self.in_helper.then(|| quote!(| #inherited * #scattered as u64));
+        let mut helper = helper.clone();
+        helper.segments.iter_mut().for_each(|segment| segment.arguments = syn::PathArguments::None);
+        quote_spanned!(helper.span()=> #helper::__cost(#always #inherited))
     }
 }
 
-/// How many operations the body has, if it has nothing else.
-fn straight_operations(body: &Body) -> Option<usize> {
-    let count = |stmt: &Stmt| match stmt {
-        Stmt::If { .. } | Stmt::Scope { .. } | Stmt::Phase(_) | Stmt::Check { .. } => None,
-        Stmt::Let {
-            value: Value::Load { .. } | Value::Call { .. } | Value::Effect { .. }, ..
-        } => None,
-        Stmt::Let {
-            value: Value::Op { .. } | Value::Contract { .. } | Value::Select { .. },
-            ..
-        } => Some(1),
-        _ => Some(0),
-    };
-    body.stmts.iter().map(count).sum()
+/// Whether the body only computes, with no branch, load or call.
+fn is_straight(body: &Body) -> bool {
+    body.stmts.iter().all(|stmt| match stmt {
+        Stmt::Let { value, .. } => {
+            !matches!(value, Value::Load { .. } | Value::Call { .. } | Value::Effect { .. })
+        }
+        _ => stmt.blocks().is_empty() && !matches!(stmt, Stmt::Check { .. }),
+    })
 }
 
 /// A warp that fails is run again item by item, which shows the same fault only if the first run

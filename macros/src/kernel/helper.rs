@@ -6,6 +6,7 @@ use syn::spanned::Spanned;
 use syn::{Type, parse_quote};
 
 use super::analyse::analyse;
+use super::cost::helper_cost;
 use super::generate::{domain, generate, mask};
 use super::hir::{Place, Shape, Stmt, local};
 use super::lower::{Binding, Lowerer, MemoryKind, Writable, is_float};
@@ -100,7 +101,7 @@ fn lowered(function: &Function, passed: &[Passed]) -> syn::Result<TokenStream> {
         let value = lowerer.read_place(Place::whole(var));
         lowerer.push(Stmt::Verbatim(quote!(<__E as __k::Ops>::assign(#input, #value);)));
     }
-    let (mut body, _) = lowerer.finish();
+    let (mut body, items) = lowerer.finish();
     analyse(&mut body, false);
     let statements = generate(&body, fast_math(function), false);
     let result = if body.shape(result) == Shape::Varying {
@@ -109,9 +110,14 @@ fn lowered(function: &Function, passed: &[Passed]) -> syn::Result<TokenStream> {
         quote!(#result)
     };
 
-    let separable = passed
+    let may_index =
+        |passed: &Passed| !matches!(passed, Passed::Value(ty, _) if is_float(function, ty));
+    let indexes = passed
         .iter()
-        .all(|passed| matches!(passed, Passed::Value(ty, _) if is_float(function, ty)));
+        .take(u64::BITS as usize)
+        .rev()
+        .fold(0, |bits, passed| bits << 1 | u64::from(may_index(passed)));
+    let (cost, separable) = (helper_cost(function, &body, &items, indexes), indexes == 0);
     let mut generics = function.generics.clone();
     generics.params.extend::<[syn::GenericParam; 2]>([
         parse_quote!(__E: __k::Exec),
@@ -119,6 +125,8 @@ fn lowered(function: &Function, passed: &[Passed]) -> syn::Result<TokenStream> {
     ]);
     let ((bounds, _, clause), output, mask) = (generics.split_for_impl(), output(function), mask());
     Ok(quote! {
+        #cost
+
         #[doc(hidden)]
         #[cfg_attr(not(debug_assertions), inline(always))]
         pub fn __lowered #bounds(

@@ -1,6 +1,6 @@
 //! What the macro says about a kernel.
 
-use super::{Cursor, Exec, Step, Uniform};
+use super::{Cursor, Exec, Fit, Step, Uniform};
 use crate::kernel::element::{Element, Val, layout};
 use crate::kernel::ir::{Layout, Role};
 use crate::kernel::number::Number;
@@ -46,25 +46,6 @@ pub unsafe trait Kernel {
         left: Val<E, Self::Output>,
         right: Val<E, Self::Output>,
     ) -> Step<Val<E, Self::Output>>;
-}
-
-/// Where lanes pay. They never do unless a warp that fails can be run again to learn why.
-#[derive(Clone, Copy)]
-pub struct Fit {
-    /// With instructions for gathers and masks.
-    pub native: bool,
-    pub portable: bool,
-    /// Whether registers are likely to run short.
-    pub crowded: bool,
-}
-
-impl Fit {
-    pub const ONE_LANE: Self = Self { native: false, portable: false, crowded: false };
-}
-
-/// Whether it is a 64-bit integer.
-pub const fn is_wide<T: Element>() -> bool {
-    T::IS_SCALAR && T::CENSUS.integers && size_of::<T>() == 8
 }
 
 /// Whether every tree gives the kernel's reduction the same bits.

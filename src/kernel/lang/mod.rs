@@ -14,6 +14,7 @@
 
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
+mod cost;
 mod exec;
 mod kernel;
 mod memory;
@@ -21,6 +22,7 @@ mod ops;
 mod position;
 mod reduce;
 
+pub use cost::*;
 pub use exec::*;
 pub use kernel::*;
 pub use memory::*;

@@ -61,6 +61,11 @@ impl Lowerer<'_> {
             return self.expr(&expr);
         }
         let (bare_text, lead) = match text.as_str() {
+            "fast_math" => {
+                return Ok(Outcome::Value(
+                    self.constant(crate::kernel::signature::fast_math(self.function), span),
+                ));
+            }
             "cfg" => return Ok(Outcome::Value(self.constant(call, span))),
             "assert" | "assert_eq" | "assert_ne" => {
                 return self.assertion(&text, call, span);
