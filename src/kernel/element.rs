@@ -125,7 +125,7 @@ impl<D: Domain, T: Element> Val<D, T> {
     /// A value whose parts are all about to be overwritten.
     pub(crate) fn blank() -> Self {
         // SAFETY: it consists of leaves, and `Domain` makes zero valid for each.
-        unsafe { MaybeUninit::zeroed().assume_init() }
+        const { unsafe { MaybeUninit::zeroed().assume_init() } }
     }
 
     pub(crate) fn map<Z: Zip<A = D, B = Nothing>>(&self, mut zip: Z) -> Val<Z::Out, T> {
@@ -180,7 +180,7 @@ pub fn layout<T: Element>() -> Layout {
 #[inline(always)]
 pub fn zeroed<T: Element>() -> T {
     // SAFETY: zero is valid for every scalar, and so for an `Element`.
-    unsafe { MaybeUninit::zeroed().assume_init() }
+    const { unsafe { MaybeUninit::zeroed().assume_init() } }
 }
 
 #[inline_all]

@@ -33,13 +33,31 @@ pub trait Prim: Copy + PartialOrd + Send + Sync + 'static {
     fn cast_f32(value: f32) -> Self;
     fn cast_f64(value: f64) -> Self;
 
-    fn unary<const OP: u8>(a: Self) -> Self;
+    /// Indexed by an operation's code. A function that a constant picks from a table costs an
+    /// unoptimised build far less than a `match` does.
+    const UNARY: [fn(Self) -> Self; unary::COUNT];
     /// Total: an integer divided by zero gives zero, for the sake of inactive lanes.
-    fn binary<const OP: u8>(a: Self, b: Self) -> Self;
+    const BINARY: [fn(Self, Self) -> Self; binary::COUNT];
+    const COMPARE: [fn(Self, Self) -> bool; compare::COUNT];
+
+    #[inline(always)]
+    fn unary<const OP: u8>(a: Self) -> Self {
+        (const { Self::UNARY[OP as usize] })(a)
+    }
+
+    #[inline(always)]
+    fn binary<const OP: u8>(a: Self, b: Self) -> Self {
+        (const { Self::BINARY[OP as usize] })(a, b)
+    }
+
+    #[inline(always)]
+    fn compare<const OP: u8>(a: Self, b: Self) -> bool {
+        (const { Self::COMPARE[OP as usize] })(a, b)
+    }
+
     fn fused(_a: Self, _b: Self, _c: Self) -> Self {
         unreachable!("only floats are fused")
     }
-    fn compare<const OP: u8>(a: Self, b: Self) -> bool;
 
     #[inline(always)]
     fn to_constant(value: Self) -> Constant {
@@ -110,17 +128,34 @@ pub trait Float: Signed {
     const MIN_POSITIVE: Self;
 }
 
-macro_rules! comparisons {
-    () => {
-        #[inline(always)]
-        fn compare<const OP: u8>(a: Self, b: Self) -> bool {
-            match OP {
-                compare::EQ => a == b,
-                compare::NE => a != b,
-                compare::LT => a < b,
-                _ => a <= b,
-            }
+/// A table of the functions that a type has, out of those of a module of codes.
+macro_rules! table {
+    ($codes:ident, fn $params:tt -> $out:ty { $($code:ident => $body:expr,)* }) => {{
+        #[allow(unused_variables)]
+        fn unset $params -> $out {
+            unreachable!("the type has no such operation")
         }
+        let mut table = [unset as _; $codes::COUNT];
+        $(table[$codes::$code as usize] = {
+            #[inline(always)]
+            fn operation $params -> $out {
+                $body
+            }
+            operation as _
+        };)*
+        table
+    }};
+}
+
+macro_rules! comparisons {
+    ($t:ty) => {
+        #[allow(clippy::bool_comparison)]
+        const COMPARE: [fn($t, $t) -> bool; compare::COUNT] = table!(compare, fn(a: $t, b: $t) -> bool {
+            EQ => a == b,
+            NE => a != b,
+            LT => a < b,
+            LE => a <= b,
+        });
     };
 }
 
@@ -162,39 +197,33 @@ macro_rules! integers {
             }
 
             casts!(from_raw(u64), cast_u64(u64), cast_i64(i64), cast_f32(f32), cast_f64(f64));
-            comparisons!();
+            comparisons!($t);
 
-            fn unary<const OP: u8>(a: Self) -> Self {
-                match OP {
-                    unary::NEG => a.wrapping_neg(),
-                    unary::NOT => !a,
-                    unary::ABS => a.max(a.wrapping_neg()),
-                    unary::COUNT_ONES => a.count_ones() as Self,
-                    unary::LEADING_ZEROS => a.leading_zeros() as Self,
-                    unary::TRAILING_ZEROS => a.trailing_zeros() as Self,
-                    unary::REVERSE_BITS => a.reverse_bits(),
-                    unary::SWAP_BYTES => a.swap_bytes(),
-                    _ => unreachable!("not an operation on integers"),
-                }
-            }
+            const UNARY: [fn($t) -> $t; unary::COUNT] = table!(unary, fn(a: $t) -> $t {
+                NEG => a.wrapping_neg(),
+                NOT => !a,
+                ABS => a.max(a.wrapping_neg()),
+                COUNT_ONES => a.count_ones() as $t,
+                LEADING_ZEROS => a.leading_zeros() as $t,
+                TRAILING_ZEROS => a.trailing_zeros() as $t,
+                REVERSE_BITS => a.reverse_bits(),
+                SWAP_BYTES => a.swap_bytes(),
+            });
 
-            fn binary<const OP: u8>(a: Self, b: Self) -> Self {
-                match OP {
-                    binary::ADD => a.wrapping_add(b),
-                    binary::SUB => a.wrapping_sub(b),
-                    binary::MUL => a.wrapping_mul(b),
-                    binary::DIV => if b == 0 { 0 } else { a.wrapping_div(b) },
-                    binary::REM => if b == 0 { 0 } else { a.wrapping_rem(b) },
-                    binary::AND => a & b,
-                    binary::OR => a | b,
-                    binary::XOR => a ^ b,
-                    binary::SHL => a.wrapping_shl(b as u32),
-                    binary::SHR => a.wrapping_shr(b as u32),
-                    binary::MIN => if a < b { a } else { b },
-                    binary::MAX => if a > b { a } else { b },
-                    _ => unreachable!("not an operation on integers"),
-                }
-            }
+            const BINARY: [fn($t, $t) -> $t; binary::COUNT] = table!(binary, fn(a: $t, b: $t) -> $t {
+                ADD => a.wrapping_add(b),
+                SUB => a.wrapping_sub(b),
+                MUL => a.wrapping_mul(b),
+                DIV => if b == 0 { 0 } else { a.wrapping_div(b) },
+                REM => if b == 0 { 0 } else { a.wrapping_rem(b) },
+                AND => a & b,
+                OR => a | b,
+                XOR => a ^ b,
+                SHL => a.wrapping_shl(b as u32),
+                SHR => a.wrapping_shr(b as u32),
+                MIN => if a < b { a } else { b },
+                MAX => if a > b { a } else { b },
+            });
         }
 
         number!($t);
@@ -248,37 +277,35 @@ macro_rules! floats {
             }
 
             casts!(cast_u64(u64), cast_i64(i64), cast_f32(f32), cast_f64(f64));
-            comparisons!();
+            comparisons!($t);
 
-            fn unary<const OP: u8>(a: Self) -> Self {
-                match OP {
-                    unary::NEG => -a,
-                    unary::ABS => a.abs(),
-                    unary::SQRT => a.sqrt(),
-                    unary::FLOOR => a.floor(),
-                    unary::CEIL => a.ceil(),
-                    unary::TRUNC => a.trunc(),
-                    unary::ROUND_EVEN => a.round_ties_even(),
-                    _ => unreachable!("not an operation on floats"),
-                }
-            }
+            const UNARY: [fn($t) -> $t; unary::COUNT] = table!(unary, fn(a: $t) -> $t {
+                NEG => -a,
+                ABS => a.abs(),
+                SQRT => a.sqrt(),
+                FLOOR => a.floor(),
+                CEIL => a.ceil(),
+                TRUNC => a.trunc(),
+                ROUND_EVEN => a.round_ties_even(),
+            });
 
-            fn binary<const OP: u8>(a: Self, b: Self) -> Self {
-                match OP {
-                    binary::ADD => a + b,
-                    binary::SUB => a - b,
-                    binary::MUL => a * b,
-                    binary::DIV => a / b,
-                    binary::REM => a % b,
-                    // Equal floats differ only in the sign of zero.
-                    binary::MIN if a == b => Self::from_bits(a.to_bits() | b.to_bits()),
-                    binary::MAX if a == b => Self::from_bits(a.to_bits() & b.to_bits()),
-                    binary::MIN => if (a < b) | b.is_nan() { a } else { b },
-                    binary::MAX => if (a > b) | b.is_nan() { a } else { b },
-                    binary::COPY_SIGN => a.copysign(b),
-                    _ => unreachable!("not an operation on floats"),
-                }
-            }
+            const BINARY: [fn($t, $t) -> $t; binary::COUNT] = table!(binary, fn(a: $t, b: $t) -> $t {
+                ADD => a + b,
+                SUB => a - b,
+                MUL => a * b,
+                DIV => a / b,
+                REM => a % b,
+                // Equal floats differ only in the sign of zero.
+                MIN => match a == b {
+                    true => $t::from_bits(a.to_bits() | b.to_bits()),
+                    false => if (a < b) | b.is_nan() { a } else { b },
+                },
+                MAX => match a == b {
+                    true => $t::from_bits(a.to_bits() & b.to_bits()),
+                    false => if (a > b) | b.is_nan() { a } else { b },
+                },
+                COPY_SIGN => a.copysign(b),
+            });
 
             fn fused(a: Self, b: Self, c: Self) -> Self {
                 a.mul_add(b, c)
@@ -338,22 +365,17 @@ impl Prim for bool {
         value != 0.0
     }
 
-    fn unary<const OP: u8>(a: Self) -> Self {
-        !a
-    }
+    comparisons!(bool);
 
-    fn binary<const OP: u8>(a: Self, b: Self) -> Self {
-        match OP {
-            binary::AND => a & b,
-            binary::OR => a | b,
-            binary::XOR => a ^ b,
-            _ => unreachable!("not an operation on `bool`"),
-        }
-    }
+    const UNARY: [fn(bool) -> bool; unary::COUNT] = table!(unary, fn(a: bool) -> bool {
+        NOT => !a,
+    });
 
-    fn compare<const OP: u8>(a: Self, b: Self) -> bool {
-        <u8 as Prim>::compare::<OP>(a as u8, b as u8)
-    }
+    const BINARY: [fn(bool, bool) -> bool; binary::COUNT] = table!(binary, fn(a: bool, b: bool) -> bool {
+        AND => a & b,
+        OR => a | b,
+        XOR => a ^ b,
+    });
 }
 
 impl Bits for bool {}

@@ -15,4 +15,5 @@ mod groups;
 mod indexing;
 mod operations;
 mod outputs;
+mod random;
 mod reductions;

@@ -176,7 +176,7 @@ fn plain(function: &Function, passed: &[Passed]) -> TokenStream {
             use #krate::kernel::lang as __k;
             #(#before)*
             let __result = __k::Single::expect(#name::__lowered::<#(#generic_arguments,)* __k::Single, false>(
-                __k::Caller(true),
+                __k::Caller(__k::Alone),
                 #(#args),*
             ));
             #(#after)*

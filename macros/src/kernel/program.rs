@@ -9,7 +9,9 @@ use super::analyse::analyse;
 use super::cost::fit;
 use super::generate::{cursor, domain, generate, mask};
 use super::hir::{Place, Shape, Stmt, Var, local};
-use super::lower::{Binding, Lowerer, Position, PositionKind, Writable, is_float, refuse};
+use super::lower::{
+    Binding, Lowerer, POSITION_FIELDS, Position, PositionKind, Writable, is_float, refuse,
+};
 use super::signature::{
     MemoryType, bound_name, fast_math, generic_arguments, lints, memory_type, output, param_name,
 };
@@ -158,10 +160,9 @@ fn describe(
 fn run(function: &Function, extents: Option<[TokenStream; 3]>) -> syn::Result<TokenStream> {
     let mut lowerer = Lowerer::new(function);
     let group = extents.map(|extents| lowerer.begin_groups(extents)).transpose()?;
-    let mut binder =
-        Binder { lowerer, group, slot: 0, coordinates: Vec::new(), outputs: Vec::new() };
+    let mut binder = Binder { lowerer, group, slot: 0, item: Vec::new(), outputs: Vec::new() };
     function.params.iter().try_for_each(|param| binder.bind(param))?;
-    let Binder { mut lowerer, group, coordinates, outputs, .. } = binder;
+    let Binder { mut lowerer, group, item, outputs, .. } = binder;
     let (result, cursor, mask) = (lowerer.function_body(Shape::Varying)?, cursor(), mask());
     for Output { memory, kept_in, access } in outputs {
         if group.is_some() {
@@ -174,9 +175,14 @@ fn run(function: &Function, extents: Option<[TokenStream; 3]>) -> syn::Result<To
         }
     }
     let (mut body, items) = lowerer.finish();
+    let unread: Vec<_> = item.iter().filter(|var| !body.reads(**var)).map(|var| var.id).collect();
+    let uses_coordinates = item
+        .chunks(POSITION_FIELDS.len())
+        .any(|fields| fields[..3].iter().any(|var| !unread.contains(&var.id)));
+    body.stmts.retain(|stmt| !matches!(stmt, Stmt::Let { var, .. } if unread.contains(&var.id)));
     analyse(&mut body, group.is_some());
     let statements = generate(&body, fast_math(function), group.is_some());
-    let uses_coordinates = coordinates.into_iter().any(|var| body.reads(var));
+
     let (fit, args) = (fit(function, &body, &items), local("__args", Span::call_site()));
     Ok(quote! {
         const USES_COORDINATES: bool = #uses_coordinates;
@@ -199,7 +205,8 @@ struct Binder<'a> {
     lowerer: Lowerer<'a>,
     group: Option<Position>,
     slot: usize,
-    coordinates: Vec<Var>,
+    /// The fields of each `Item` parameter.
+    item: Vec<Var>,
     outputs: Vec<Output>,
 }
 
@@ -258,15 +265,21 @@ impl Binder<'_> {
 
     fn item(&mut self, span: Span) -> Position {
         let (cursor, uniform) = (cursor(), domain(Shape::Uniform));
-        let mut ask = |method, axis: TokenStream| {
-            self.lowerer.given(Shape::Uniform, quote!(#cursor.#method::<#uniform>(#axis)), span)
-        };
-        let [x, y, z] = [0usize, 1, 2].map(|axis| ask(quote!(coordinate), quote!(#axis)));
-        let [width, height, depth] = [0usize, 1, 2].map(|axis| ask(quote!(extent), quote!(#axis)));
-        let index = ask(quote!(index), quote!());
-        let (x, index) = (self.lowerer.consecutive(x), self.lowerer.consecutive(index));
-        self.coordinates.extend([x, y, z]);
-        Position { kind: PositionKind::InGrid, fields: vec![x, y, z, index, width, height, depth] }
+        let ask = |method, axis: Option<usize>| quote!(#cursor.#method::<#uniform>(#axis));
+        let across = |first| (Shape::Index, quote!(<__E as __k::Exec>::consecutive(#first)));
+        let shared = |method, axis| (Shape::Uniform, ask(method, Some(axis)));
+        let fields = [
+            across(ask(quote!(coordinate), Some(0))),
+            shared(quote!(coordinate), 1),
+            shared(quote!(coordinate), 2),
+            across(ask(quote!(index), None)),
+            shared(quote!(extent), 0),
+            shared(quote!(extent), 1),
+            shared(quote!(extent), 2),
+        ];
+        let fields = fields.map(|(shape, tokens)| self.lowerer.given(shape, tokens, span)).to_vec();
+        self.item.extend(&fields);
+        Position { kind: PositionKind::InGrid, fields }
     }
 
     fn element(&mut self, param: &Param, memory: Var, access: Access) -> syn::Result<()> {

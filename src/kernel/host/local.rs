@@ -4,7 +4,7 @@ use super::Single;
 use super::failure::take_fault;
 use crate::kernel::element::{Element, Val, zeroed};
 use crate::kernel::ir::Role;
-use crate::kernel::lang::{Cursor, Kernel, Launch, Span, Step};
+use crate::kernel::lang::{Alone, Cursor, Kernel, Launch, Span, Step};
 use crate::kernel::{Fault, Frame, Item, LaneWidth, Program, Slot};
 
 impl Single {
@@ -43,7 +43,7 @@ pub unsafe fn call_local<K: Kernel>(item: Option<Item>, slots: &[Slot]) -> K::Ou
     let _ = K::PARAMS;
     // SAFETY: as the caller promises.
     Single::expect(unsafe {
-        K::run::<Single>(&K::bind(&Launch { grid: cursor.grid, slots }), &mut cursor, true)
+        K::run::<Single>(&K::bind(&Launch { grid: cursor.grid, slots }), &mut cursor, Alone)
     })
 }
 

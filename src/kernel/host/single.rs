@@ -7,7 +7,8 @@ use crate::kernel::Slot;
 use crate::kernel::element::{Domain, Element, Nothing, Val, zeroed, zip};
 use crate::kernel::ir::{Constant, Position};
 use crate::kernel::lang::{
-    Effect, Exec, Launch, Mask, Memory, Message, Ops, Readable, Span, Step, Uniform, out_of_bounds,
+    Alone, Effect, Exec, Launch, Memory, Message, Ops, Readable, Span, Step, Stop, Uniform,
+    out_of_bounds,
 };
 use crate::kernel::number::Prim;
 
@@ -41,7 +42,7 @@ impl Single {
     pub(crate) unsafe fn read_at<T: Element>(source: *const T) -> Val<Self, T> {
         if const { T::IS_SCALAR } {
             // SAFETY: the parts of a scalar are that scalar.
-            unsafe { *source.cast() }
+            unsafe { *(source as *const Val<Self, T>) }
         } else {
             Val::build(Read(source.cast()))
         }
@@ -52,7 +53,7 @@ impl Single {
     pub(crate) unsafe fn write_at<T: Element>(target: *mut T, value: Val<Self, T>) {
         if const { T::IS_SCALAR } {
             // SAFETY: the parts of a scalar are that scalar.
-            unsafe { *target.cast() = value };
+            unsafe { *(target as *mut Val<Self, T>) = value };
         } else {
             value.map(Write(target.cast()));
         }
@@ -84,15 +85,15 @@ impl Ops for Single {
     }
 
     fn unary<const OP: u8, P: Prim>(a: Val<Self, P>) -> Val<Self, P> {
-        Val(P::unary::<OP>(a.0))
+        Val(const { P::UNARY[OP as usize] }(a.0))
     }
 
     fn binary<const OP: u8, P: Prim>(a: Val<Self, P>, b: Val<Self, P>) -> Val<Self, P> {
-        Val(P::binary::<OP>(a.0, b.0))
+        Val(const { P::BINARY[OP as usize] }(a.0, b.0))
     }
 
     fn compare<const OP: u8, P: Prim>(a: Val<Self, P>, b: Val<Self, P>) -> Val<Self, bool> {
-        Val(P::compare::<OP>(a.0, b.0))
+        Val(const { P::COMPARE[OP as usize] }(a.0, b.0))
     }
 
     fn fused<P: Prim>(a: Val<Self, P>, b: Val<Self, P>, c: Val<Self, P>) -> Val<Self, P> {
@@ -113,28 +114,9 @@ impl Ops for Single {
 }
 
 #[inline_all]
-impl Mask for bool {
-    fn first(_count: usize) -> Self {
-        true
-    }
-
-    fn none() -> Self {
-        false
-    }
-
-    fn or(self, other: Self) -> Self {
-        self | other
-    }
-
-    fn any(self) -> bool {
-        self
-    }
-}
-
-#[inline_all]
 impl Exec for Single {
     type Index = Self;
-    type Mask = bool;
+    type Mask = Alone;
     type Operand = Constant;
 
     fn dense<T: Element>(value: Val<Self, T>) -> Val<Self, T> {
@@ -145,12 +127,12 @@ impl Exec for Single {
         value
     }
 
-    fn branch(_: bool, test: Val<Self, bool>) -> (bool, bool) {
-        (test.0, !test.0)
+    fn takes(test: Val<Self, bool>) -> bool {
+        test.0
     }
 
-    fn agreeing(_: &mut bool, index: Val<Self, usize>) -> (bool, Val<Self, usize>) {
-        (true, index)
+    fn agreeing(_: &mut Alone, index: Val<Self, usize>) -> (Alone, Val<Self, usize>) {
+        (Alone, index)
     }
 
     fn operand<P: Prim>(value: Val<Self, P>) -> Constant {
@@ -158,7 +140,7 @@ impl Exec for Single {
     }
 
     fn check<const N: usize>(
-        _: bool,
+        _: Alone,
         ok: Val<Self, bool>,
         message: Message,
         operands: [Constant; N],
@@ -167,31 +149,35 @@ impl Exec for Single {
     }
 
     fn locate<T: Element, K>(
-        _: bool,
+        _: Alone,
         memory: Memory<'_, Self, T, K>,
         index: Val<Self, usize>,
     ) -> Step<Val<Self, usize>> {
         if index.0 < memory.len.0 {
             Ok(Val(memory.start.0.wrapping_add(index.0)))
         } else {
-            Err(stop(out_of_bounds, [Self::operand(index), Self::operand(memory.len)]))
+            Err(out_of_range(index, memory.len))
         }
     }
 
     fn load<const LIKELY_LINE: bool, T: Element, K: Readable>(
-        mask: bool,
+        _: Alone,
         memory: Memory<'_, Self, T, K>,
         index: Val<Self, usize>,
     ) -> Step<Val<Self, T>> {
-        match Self::locate(mask, memory, index) {
-            // SAFETY: `locate` has checked the bounds.
-            Ok(at) => Ok(unsafe { Self::read_at(memory.address.cast::<T>().add(at.0)) }),
-            Err(stop) => Err(stop),
+        if index.0 >= memory.len.0 {
+            return Err(out_of_range(index, memory.len));
         }
+        // SAFETY: it is in bounds.
+        Ok(unsafe {
+            Self::read_at(
+                (memory.address as *const T).wrapping_add(memory.start.0.wrapping_add(index.0)),
+            )
+        })
     }
 
     unsafe fn apply<F: Effect>(
-        _: bool,
+        _: Alone,
         address: *mut u8,
         index: Val<Self, usize>,
         input: Val<Self, F::In>,
@@ -207,13 +193,13 @@ impl Exec for Single {
             return Val::blank();
         }
         // SAFETY: as the caller promises.
-        unsafe { Self::read_at(address.cast::<T>().add(span.first)) }
+        unsafe { Self::read_at((address as *mut T).wrapping_add(span.first)) }
     }
 
     unsafe fn store_own<T: Element>(address: *mut u8, span: Span, value: Val<Self, T>) {
         if span.count != 0 {
             // SAFETY: as the caller promises.
-            unsafe { Self::write_at(address.cast::<T>().add(span.first), value) }
+            unsafe { Self::write_at((address as *mut T).wrapping_add(span.first), value) }
         }
     }
 }
@@ -229,10 +215,6 @@ impl Uniform for Single {
         } else {
             Val::build(Read((&raw const value).cast()))
         }
-    }
-
-    fn holds(test: Val<Self, bool>) -> bool {
-        test.0
     }
 
     fn position_of(index: Val<Self, usize>) -> usize {
@@ -265,6 +247,12 @@ impl Uniform for Single {
         // SAFETY: as the caller promises; the rows of a span follow one another.
         unsafe { address.cast::<T>().add(span.first * len.0).write_bytes(0, span.count * len.0) }
     }
+}
+
+#[inline(always)]
+#[track_caller]
+fn out_of_range(index: Val<Single, usize>, len: Val<Single, usize>) -> Stop {
+    stop(out_of_bounds, [Single::operand(index), Single::operand(len)])
 }
 
 union Either<T: Element> {

@@ -18,6 +18,7 @@ macro_rules! operations {
         #[doc(hidden)]
         pub mod $codes {
             $(pub const $code: u8 = super::$name::$op as u8;)*
+            pub const COUNT: usize = [$($code),*].len();
         }
     };
 }

@@ -254,10 +254,6 @@ impl<I: Isa, const R: usize> Exec for Lanes<I, R> {
         }
     }
 
-    fn speculate(_: Self::Mask) -> bool {
-        true
-    }
-
     fn blend<T: Element>(mask: Self::Mask, place: &mut Val<Self, T>, value: Val<Self, T>) {
         *place = Self::select(Val(mask.lanes), value, *place);
     }

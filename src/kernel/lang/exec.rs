@@ -43,7 +43,7 @@ pub trait Ops: Domain {
         a: Val<Self, T>,
         b: Val<Self, T>,
     ) -> Val<Self, T> {
-        if Self::Uniform::holds(test) { a } else { b }
+        if Self::Uniform::takes(test) { a } else { b }
     }
 
     /// Makes a variable, to be used only through `read`, `assign` and `at`.
@@ -84,6 +84,29 @@ pub trait Mask: Copy {
     fn any(self) -> bool;
 }
 
+/// The mask of an executor of one item.
+#[derive(Clone, Copy)]
+pub struct Alone;
+
+#[inline_all]
+impl Mask for Alone {
+    fn first(_count: usize) -> Self {
+        Self
+    }
+
+    fn none() -> Self {
+        Self
+    }
+
+    fn or(self, _other: Self) -> Self {
+        Self
+    }
+
+    fn any(self) -> bool {
+        true
+    }
+}
+
 /// Runs a warp of items. As a domain, it holds the values that differ from item to item.
 #[inline_all]
 pub trait Exec: Ops {
@@ -92,6 +115,8 @@ pub trait Exec: Ops {
     /// A scalar of any type, kept for a fault's message.
     type Operand: Copy;
     const LANES: usize = 1;
+    /// If not, the body leaves its mask alone, and branches and jumps as plain Rust does.
+    const MASKS: bool = Self::LANES > 1;
 
     fn dense<T: Element>(value: Indexed<Self, T>) -> Val<Self, T>;
     fn opaque<T: Element>(value: Val<Self, T>) -> Indexed<Self, T>;
@@ -106,16 +131,18 @@ pub trait Exec: Ops {
         body()
     }
 
-    /// Opens an `if`, giving the lanes that take each arm.
-    fn branch(mask: Self::Mask, test: Val<Self, bool>) -> (Self::Mask, Self::Mask);
-
-    fn branch_index(mask: Self::Mask, test: Indexed<Self, bool>) -> (Self::Mask, Self::Mask) {
-        Self::branch(mask, Self::dense(test))
+    /// With one lane: opens an `if`, and says whether to run its first arm.
+    fn takes(_test: Val<Self, bool>) -> bool {
+        unreachable!("a warp branches")
     }
 
-    /// Whether to run an arm that is harmless and cheaper than asking if any lane takes it.
-    fn speculate(mask: Self::Mask) -> bool {
-        mask.any()
+    /// With more: gives the lanes that take each arm.
+    fn branch(mask: Self::Mask, _test: Val<Self, bool>) -> (Self::Mask, Self::Mask) {
+        (mask, mask)
+    }
+
+    fn branch_index(mask: Self::Mask, _test: Indexed<Self, bool>) -> (Self::Mask, Self::Mask) {
+        (mask, mask)
     }
 
     /// Overwrites the active lanes.
@@ -207,14 +234,13 @@ pub enum Opening {
 
 /// An executor of one item at a time, and so the domain of what a whole warp shares.
 #[inline_all]
-pub trait Uniform: Exec<Uniform = Self, Index = Self> {
+pub trait Uniform: Exec<Uniform = Self, Index = Self, Mask = Alone> {
     type Address: Copy;
     /// Whether it writes the body down, passing once through every arm and loop.
     const RECORDS: bool = false;
 
     fn constant<T: Element>(value: T) -> Val<Self, T>;
-    /// What the defaults of [`Ops`] need. The recorder overrides those instead.
-    fn holds(test: Val<Self, bool>) -> bool;
+    /// For the defaults of [`Ops`], which the recorder overrides.
     fn position_of(index: Val<Self, usize>) -> usize;
 
     /// `on_host` is the answer for an executor that runs.
@@ -234,25 +260,13 @@ pub trait Uniform: Exec<Uniform = Self, Index = Self> {
     /// The rows are in bounds, and no other thread touches them.
     unsafe fn clear_rows<T: Element>(address: Self::Address, len: Val<Self, usize>, span: Span);
 
-    /// Opens an `if`, and says whether to run its first arm.
-    fn then(test: Val<Self, bool>) -> bool {
-        Self::holds(test)
-    }
-
     /// Ends the first arm of an `if`.
     fn otherwise() {}
-
-    fn skips(test: Val<Self, bool>) -> bool {
-        !Self::holds(test)
-    }
 
     fn open(_construct: Opening) {}
     fn close() {}
 
-    /// Says whether to really jump.
-    fn jump(_label: u32) -> bool {
-        true
-    }
+    fn jump(_label: u32) {}
 }
 
 /// Passes on a failure, at less cost than `?` in an unoptimised build.

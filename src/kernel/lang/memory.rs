@@ -7,7 +7,7 @@ use outboard_macros::inline_all;
 
 use super::exec::attempt;
 use super::ops::{lt, mul};
-use super::{Address, Exec, Indexed, Ops, Same, Step, Uniform};
+use super::{Address, Alone, Exec, Indexed, Ops, Same, Step, Uniform};
 use crate::kernel::element::{Element, Val};
 use crate::kernel::ir::{AtomicOp, Constant};
 use crate::kernel::number::Number;
@@ -185,8 +185,8 @@ mod access {
     ) -> Step<Val<E, T>> {
         if const { E::LANES > 1 && size_of::<[T; N]>() <= 32 } {
             let whole = attempt!(E::load::<true, [T; N], K>(mask, memory, outer));
-            let alone = super::super::alone::<E::Uniform>();
-            attempt!(check_index::<E::Uniform>(alone, inner, E::Uniform::constant(N)));
+
+            attempt!(check_index::<E::Uniform>(Alone, inner, E::Uniform::constant(N)));
             Ok(*E::at(&whole, inner))
         } else {
             load_inner::<E, T, N, K>(mask, memory, outer, E::Index::splat(inner))

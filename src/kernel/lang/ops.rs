@@ -3,7 +3,7 @@
 use outboard_macros::inline_all;
 
 use super::exec::attempt;
-use super::{Exec, Indexed, Mask, Message, Ops, Same, Step, Uniform};
+use super::{Exec, Indexed, Message, Ops, Same, Step, Uniform};
 use crate::kernel::element::{Domain, Element, Val};
 use crate::kernel::ir::{binary, compare, unary};
 use crate::kernel::number::{Bits, Float, Integer, Number, Prim, Signed};
@@ -315,11 +315,6 @@ mod composite {
     /// Lets the compiler check a pattern or a struct literal, in code that never runs.
     pub fn plain<D: Domain, T: Element>(_: &Val<D, T>) -> T {
         crate::kernel::element::zeroed()
-    }
-
-    /// The mask of an executor of one item.
-    pub fn alone<U: Uniform>() -> U::Mask {
-        U::Mask::first(1)
     }
 
     pub fn lift<E: Exec, T: Element>(value: Same<E, T>) -> Indexed<E, T> {

@@ -11,7 +11,7 @@ use crate::kernel::ir::{
     self, BinaryOp, CompareOp, Constant, Field, Op, Position, Site, Table, UnaryOp, Value,
 };
 use crate::kernel::lang::{
-    Effect, Exec, Launch, Mask, Memory, Message, Opening, Ops, Readable, Span, Step, Uniform,
+    Alone, Effect, Exec, Launch, Memory, Message, Opening, Ops, Readable, Span, Step, Uniform,
 };
 use crate::kernel::number::Prim;
 
@@ -20,28 +20,6 @@ pub struct Recorder;
 
 impl Domain for Recorder {
     type Leaf<P: Prim> = Handle;
-}
-
-/// The recorder passes through everything once.
-#[derive(Clone, Copy)]
-pub struct Always;
-
-impl Mask for Always {
-    fn first(_count: usize) -> Self {
-        Self
-    }
-
-    fn none() -> Self {
-        Self
-    }
-
-    fn or(self, _other: Self) -> Self {
-        Self
-    }
-
-    fn any(self) -> bool {
-        true
-    }
 }
 
 struct List<'a>(&'a mut Vec<Handle>);
@@ -211,7 +189,7 @@ impl Ops for Recorder {
 
 impl Exec for Recorder {
     type Index = Self;
-    type Mask = Always;
+    type Mask = Alone;
     type Operand = Handle;
 
     fn dense<T: Element>(value: Val<Self, T>) -> Val<Self, T> {
@@ -227,13 +205,14 @@ impl Exec for Recorder {
         body()
     }
 
-    fn branch(_: Always, test: Val<Self, bool>) -> (Always, Always) {
-        Self::then(test);
-        (Always, Always)
+    fn takes(test: Val<Self, bool>) -> bool {
+        let condition = get(test.0);
+        with_tape(|tape| tape.then(condition));
+        true
     }
 
-    fn agreeing(_: &mut Always, index: Val<Self, usize>) -> (Always, Val<Self, usize>) {
-        (Always, index)
+    fn agreeing(_: &mut Alone, index: Val<Self, usize>) -> (Alone, Val<Self, usize>) {
+        (Alone, index)
     }
 
     fn operand<P: Prim>(value: Val<Self, P>) -> Handle {
@@ -241,7 +220,7 @@ impl Exec for Recorder {
     }
 
     fn check<const N: usize>(
-        _: Always,
+        _: Alone,
         ok: Val<Self, bool>,
         message: Message,
         operands: [Handle; N],
@@ -253,17 +232,17 @@ impl Exec for Recorder {
 
     #[inline(never)]
     fn load<const LIKELY_LINE: bool, T: Element, K: Readable>(
-        _: Always,
+        _: Alone,
         memory: Memory<'_, Self, T, K>,
         index: Val<Self, usize>,
     ) -> Step<Val<Self, T>> {
-        let index = get(Self::locate(Always, memory, index)?.0);
+        let index = get(Self::locate(Alone, memory, index)?.0);
         Ok(Self::from_handles(load(memory.address, index, layout::<T>())))
     }
 
     #[inline(never)]
     unsafe fn apply<F: Effect>(
-        _: Always,
+        _: Alone,
         storage: Storage,
         index: Val<Self, usize>,
         input: Val<Self, F::In>,
@@ -296,10 +275,6 @@ impl Uniform for Recorder {
     fn constant<T: Element>(value: T) -> Val<Self, T> {
         let constants = constants(value);
         Self::from_fields(|tape, i, _| tape.constant(constants[i]))
-    }
-
-    fn holds(_: Val<Self, bool>) -> bool {
-        unreachable!("the recorder knows no values")
     }
 
     fn position_of(_: Val<Self, usize>) -> usize {
@@ -337,18 +312,8 @@ impl Uniform for Recorder {
         clear_row(storage, get(len.0), layout::<T>());
     }
 
-    fn then(test: Val<Self, bool>) -> bool {
-        let condition = get(test.0);
-        with_tape(|tape| tape.then(condition));
-        true
-    }
-
     fn otherwise() {
         with_tape(Tape::otherwise);
-    }
-
-    fn skips(_: Val<Self, bool>) -> bool {
-        true
     }
 
     fn open(construct: Opening) {
@@ -359,8 +324,7 @@ impl Uniform for Recorder {
         with_tape(Tape::close);
     }
 
-    fn jump(label: u32) -> bool {
+    fn jump(label: u32) {
         with_tape(|tape| tape.jump(label));
-        false
     }
 }

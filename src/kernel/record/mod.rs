@@ -8,12 +8,12 @@ mod steps;
 mod tape;
 mod variables;
 
-use executor::{Always, Recorder};
+use executor::Recorder;
 use tape::{Tape, with_tape};
 
 use super::element::{Val, layout};
 use super::ir::{self, Reduction};
-use super::lang::{Cursor, Kernel, Launch, is_any_order};
+use super::lang::{Alone, Cursor, Kernel, Launch, is_any_order};
 
 pub fn record<K: Kernel>() -> ir::Kernel {
     let params = K::PARAMS.iter().map(|param| ir::Param {
@@ -25,7 +25,7 @@ pub fn record<K: Kernel>() -> ir::Kernel {
     // SAFETY: the recorder touches no memory.
     let result = unsafe {
         let args = K::bind::<Recorder>(&Launch { grid: [0; 3], slots: &[] });
-        K::run::<Recorder>(&args, &mut Cursor::default(), Always)
+        K::run::<Recorder>(&args, &mut Cursor::default(), Alone)
     };
     let item =
         Recorder::values(result.unwrap_or_else(|_| unreachable!("the recorder never stops")));
@@ -40,8 +40,8 @@ fn record_reduction<K: Kernel>(item: Vec<ir::Value>) -> Reduction {
         Recorder::from_fields(|tape, _, field| tape.value(field.ty))
     };
     let (left, right) = (operand(), operand());
-    let combined = K::combine(Always, left, right)
-        .unwrap_or_else(|_| unreachable!("the recorder never stops"));
+    let combined =
+        K::combine(Alone, left, right).unwrap_or_else(|_| unreachable!("the recorder never stops"));
     let combined = Recorder::values(combined);
     Reduction {
         any_order: is_any_order::<K>(),

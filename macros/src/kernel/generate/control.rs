@@ -18,9 +18,15 @@ fn parked(label: Label) -> syn::Ident {
     local(&format!("__parked{label}"), Span::call_site())
 }
 
-/// The function of a mask that says whether to run what follows.
-fn runs(harmless: bool) -> TokenStream {
-    if harmless { quote!(<__E as __k::Exec>::speculate) } else { quote!(__k::Mask::any) }
+/// Code for the executors that keep a mask. The others compile none of it.
+fn with_masks(code: TokenStream) -> TokenStream {
+    quote!(if const { <__E as __k::Exec>::MASKS } { #code })
+}
+
+/// A call that only the recorder needs.
+fn recorded(function: &str, argument: TokenStream) -> TokenStream {
+    let (records, function) = (uniform("RECORDS"), uniform(function));
+    quote!(if const { #records } { #function(#argument); })
 }
 
 impl Generator<'_> {
@@ -32,59 +38,67 @@ impl Generator<'_> {
                 return quote!(if const { #test } { #then } else { #otherwise });
             }
         };
-        let (turn, close, mask) = (uniform("otherwise"), uniform("close"), mask());
-        if self.body.shape(test) == Shape::Uniform {
-            let (takes, skips) = (uniform("then"), uniform("skips"));
-            let then = self.block(then);
+        let (turn, close) = (recorded("otherwise", quote!()), recorded("close", quote!()));
+        let (shape, records, mask) = (self.body.shape(test), uniform("RECORDS"), mask());
+        if shape == Shape::Uniform {
+            let (uniform, then) = (domain(shape), self.block(then));
             let otherwise = (!otherwise.is_empty()).then(|| {
                 let otherwise = self.block(otherwise);
-                quote!(#turn(); if #skips(#test) { #otherwise })
+                quote!(#turn if !__takes || const { #records } { #otherwise })
             });
-            return quote!(if #takes(#test) { #then } #otherwise #close(););
+            return quote!({
+                let __takes = <#uniform as __k::Exec>::takes(#test);
+                if __takes { #then }
+                #otherwise
+                #close
+            });
         }
         let before = self.escapes.len();
-        let branch = if self.body.shape(test) == Shape::Index {
-            quote!(branch_index)
-        } else {
-            quote!(branch)
-        };
-        let then = self.arm(then);
+        let then = self.arm(then, quote!(__takes));
         let otherwise = (!otherwise.is_empty()).then(|| {
-            let otherwise = self.arm(otherwise);
-            quote!(#turn(); #otherwise)
+            let otherwise = self.arm(otherwise, quote!(!__takes || const { #records }));
+            quote!(#turn #otherwise)
         });
-        let rejoin = self.rejoin(before, quote!(__finished));
+        let branch = if shape == Shape::Index { quote!(branch_index) } else { quote!(branch) };
+        let (dense, rejoin) =
+            (self.operand(test, Shape::Varying), self.rejoin(before, quote!(__other)));
+        let swap =
+            with_masks(quote!(let __finished = #mask; #mask = __other; __other = __finished;));
         quote!({
-            let __entered = #mask;
-            let (__taken, __skipped) = <__E as __k::Exec>::#branch(#mask, #test);
-            #mask = __taken;
+            let (__entered, mut __other) = (#mask, #mask);
+            let __takes = if const { <__E as __k::Exec>::MASKS } {
+                (#mask, __other) = <__E as __k::Exec>::#branch(#mask, #test);
+                true
+            } else {
+                <__E as __k::Exec>::takes(#dense)
+            };
             #then
-            let __finished = #mask;
-            #mask = __skipped;
+            #swap
             #otherwise
-            #close();
+            #close
             #rejoin
         })
     }
 
-    fn arm(&mut self, stmts: &[Stmt]) -> TokenStream {
+    /// An arm that is harmless and cheap is run without asking whether any lane takes it.
+    fn arm(&mut self, stmts: &[Stmt], runs_alone: TokenStream) -> TokenStream {
         self.arms += 1;
         let (label, mask) =
             (Lifetime::new(&format!("'__arm{}", self.arms), Span::call_site()), mask());
-        let runs = runs(is_cheap(stmts));
+        let runs = if is_cheap(stmts) { quote!(true) } else { quote!(__k::Mask::any(#mask)) };
         self.regions.push(label.clone());
         let body = self.block(stmts);
         self.regions.pop();
-        quote!(if #runs(#mask) { #label: { #body } })
+        quote!(if if const { <__E as __k::Exec>::MASKS } { #runs } else { #runs_alone } { #label: { #body } })
     }
 
     /// Sets the mask after a divergent construct, where the lanes of `waiting` resume.
     fn rejoin(&self, escapes_before: usize, waiting: TokenStream) -> TokenStream {
         let mask = mask();
-        if self.escapes.len() == escapes_before {
-            return quote!(#mask = __entered;);
-        }
-        quote!(#mask = __k::Mask::or(#mask, #waiting);)
+        with_masks(match self.escapes.len() == escapes_before {
+            true => quote!(#mask = __entered;),
+            false => quote!(#mask = __k::Mask::or(#mask, #waiting);),
+        })
     }
 
     pub(super) fn is_divergent(&self, stmt: &Stmt) -> bool {
@@ -95,10 +109,9 @@ impl Generator<'_> {
         }
     }
 
-    /// Leaves the region if no lane is active, or with `harmless` if that is worth asking.
-    pub(super) fn leave_if_idle(&self, harmless: bool) -> TokenStream {
-        let (runs, mask, region) = (runs(harmless), mask(), self.regions.last());
-        quote!(if !#runs(#mask) { break #region; })
+    pub(super) fn leave_if_idle(&self) -> TokenStream {
+        let (mask, region) = (mask(), self.regions.last());
+        with_masks(quote!(if !__k::Mask::any(#mask) { break #region; }))
     }
 
     pub(super) fn scope(&mut self, label: Label, repeats: bool, stmts: &[Stmt]) -> TokenStream {
@@ -106,14 +119,18 @@ impl Generator<'_> {
             (scope_label(label), self.body.divergent[label], self.escapes.len());
         self.regions.extend(divergent.then(|| name.clone()));
         let body = self.block(stmts);
-        let (open, close, records) = (uniform("open"), uniform("close"), uniform("RECORDS"));
-        let number = label as u32;
-        let scope = match repeats {
+        let (number, records) = (label as u32, uniform("RECORDS"));
+        let (construct, scope) = match repeats {
             true => {
-                quote!(#open(__k::Opening::Loop(#number)); #name: loop { #body if #records { break #name; } } #close();)
+                (quote!(Loop), quote!(#name: loop { #body if const { #records } { break #name; } }))
             }
-            false => quote!(#open(__k::Opening::Block(#number)); #name: { #body } #close();),
+            false => (quote!(Block), quote!(#name: { #body })),
         };
+        let (open, close) = (
+            recorded("open", quote!(__k::Opening::#construct(#number))),
+            recorded("close", quote!()),
+        );
+        let scope = quote!(#open #scope #close);
         if !divergent {
             return scope;
         }
@@ -130,18 +147,19 @@ impl Generator<'_> {
     }
 
     pub(super) fn jump(&mut self, label: Label, parks: bool) -> TokenStream {
-        let (jump, number) = (uniform("jump"), label as u32);
-        if !parks {
-            let name = scope_label(label);
-            return quote!(if #jump(#number) { break #name; });
-        }
-        self.escapes.push(label);
-        let (mask, parked, region) = (mask(), parked(label), self.regions.last());
-        quote!(if #jump(#number) {
-            #parked = __k::Mask::or(#parked, #mask);
-            #mask = __k::Mask::none();
-            break #region;
-        })
+        let (records, record, name) = (uniform("RECORDS"), uniform("jump"), scope_label(label));
+        let (number, mask, parked, region) =
+            (label as u32, mask(), parked(label), self.regions.last());
+        let park = parks.then(|| {
+            let park = with_masks(quote! {
+                #parked = __k::Mask::or(#parked, #mask);
+                #mask = __k::Mask::none();
+                break #region;
+            });
+            quote!(#park else)
+        });
+        self.escapes.extend(parks.then_some(label));
+        quote!(#park if const { #records } { #record(#number); } else { break #name; })
     }
 
     pub(super) fn phase(&mut self, stmts: &[Stmt]) -> TokenStream {

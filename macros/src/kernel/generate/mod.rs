@@ -54,10 +54,7 @@ pub fn uniform(function: &str) -> TokenStream {
 fn executor(shape: Shape) -> (TokenStream, TokenStream) {
     let mask = mask();
     match shape {
-        Shape::Uniform => {
-            let uniform = domain(shape);
-            (uniform.clone(), quote!(__k::alone::<#uniform>()))
-        }
+        Shape::Uniform => (domain(shape), quote!(__k::Alone)),
         _ => (quote!(__E), quote!(#mask)),
     }
 }
@@ -101,10 +98,10 @@ impl Generator<'_> {
                 // Asking at the end of a short loop keeps less alive across the branch.
                 unchecked = harmless_operations(&stmts[position + 1..])
                     .is_some_and(|rest| rest <= OPERATIONS_BEFORE_A_CHECK);
-                tokens.extend(self.leave_if_idle(unchecked));
+                tokens.extend((!unchecked).then(|| self.leave_if_idle()));
             }
         }
-        tokens.extend(unchecked.then(|| self.leave_if_idle(false)));
+        tokens.extend(unchecked.then(|| self.leave_if_idle()));
         tokens
     }
 

@@ -307,18 +307,14 @@ impl Lowerer<'_> {
         let mut at = [0usize, 1, 2].map(|axis| {
             self.given(Shape::Uniform, quote!(#cursor.in_group::<#uniform>(#axis)), span)
         });
-        at[0] = self.consecutive(at[0]);
+        let first = at[0];
+        at[0] = self.given(Shape::Index, quote!(<__E as __k::Exec>::consecutive(#first)), span);
         let global = self.per_axis("a * b + c", [group, sizes, at])?;
         let in_group = self.position(PositionKind::InGroup, at, sizes)?;
         let in_grid = self.position(PositionKind::InGrid, global, grid)?;
         let phase = Phase { first_var, in_group, in_grid, own: Vec::new(), shared: Vec::new() };
         self.groups.as_mut().expect("it is a group kernel").phase = Some(phase);
         Ok(())
-    }
-
-    /// Counts up from a uniform temporary, across the lanes.
-    pub fn consecutive(&mut self, first: Var) -> Var {
-        self.given(Shape::Index, quote!(<__E as __k::Exec>::consecutive(#first)), first.span)
     }
 
     fn span_in(&self, memory: Var) -> TokenStream {
