@@ -71,6 +71,28 @@ async fn threads_beyond_the_grid_are_checked_too() -> Result<()> {
     Ok(())
 }
 
+#[offload(kernel, reduce = sum)]
+fn stride_past(at: Item, cells: &[u32], start: u8, end: u8) -> u32 {
+    let (mut place, mut sum) = (start, 0);
+    for _ in 0..at.x % 9 {
+        if place > end {
+            break;
+        }
+        sum += cells[place as usize - start as usize];
+        place += 50;
+    }
+    sum
+}
+
+#[tokio::test]
+async fn a_counter_that_wraps_keeps_its_checks() -> Result<()> {
+    for (len, start, end) in [(101, 20, 160), (100, 20, 160), (201, 20, 230), (256, 20, 255)] {
+        agree(async |device| stride_past(words(len), start, end).grid(GRID).on(device).await)
+            .await?;
+    }
+    Ok(())
+}
+
 #[offload(kernel)]
 fn complain(at: Item, from: usize, word: &u32) {
     assert!(at.index < from, "{} {} {}", *word, -(*word as i64), *word as f32 / 3.0);

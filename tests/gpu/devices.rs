@@ -67,6 +67,31 @@ async fn work_passes_a_held_command_and_all_that_waits_for_it() -> Result<()> {
     Ok(())
 }
 
+#[offload(kernel)]
+fn stir(salt: u32, word: &mut u32) {
+    assert!(salt != 1700, "unlucky");
+    *word = word.rotate_left(3) ^ salt;
+}
+
+#[tokio::test]
+async fn a_long_chain_keeps_each_launch_and_each_fault_its_own() -> Result<()> {
+    crate::agree(async |device| {
+        let (mut words, (trigger, gate)) =
+            (device.zeros::<u32>(300).await?, outboard::Event::manual());
+        drop(add(1, &mut words).after(gate).signal());
+        (0..1500).for_each(|salt| drop(stir(salt, &mut words).signal()));
+        let halfway = words.read().signal();
+        let rest: Vec<_> = (1500..2000).map(|salt| stir(salt, &mut words).signal()).collect();
+        trigger.fire();
+        let outcomes = futures::future::join_all(rest).await;
+        Ok((
+            halfway.await?,
+            Vec::from_iter(outcomes.into_iter().map(|it| it.map_err(|error| error.kind()))),
+        ))
+    })
+    .await
+}
+
 #[tokio::test]
 async fn chains_that_keep_joining_stay_in_order() -> Result<()> {
     crate::agree(async |device| {

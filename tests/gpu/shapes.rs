@@ -40,7 +40,16 @@ fn group_number(group: Group, at: Item) -> u64 {
 
 #[tokio::test]
 async fn grids_of_any_proportions_are_covered() -> Result<()> {
-    for grid in [[1, 1, 1], [1025, 3, 2], [3, 700, 1], [1, 1, 9000], [5, 7, 300], [4097, 1, 1]] {
+    for grid in [
+        [1, 1, 1],
+        [1025, 3, 2],
+        [3, 700, 1],
+        [1, 1, 9000],
+        [5, 7, 300],
+        [4097, 1, 1],
+        [513, 9, 1],
+        [33, 2, 1],
+    ] {
         agree(async |device| {
             let mut out = vec![[9; 3]; grid.iter().product()];
             place(&mut out).grid(grid).on(device).await.map(|()| out)
@@ -51,6 +60,23 @@ async fn grids_of_any_proportions_are_covered() -> Result<()> {
         agree(async |device| group_number().grid(beyond_one_launch).on(device).await).await?;
     }
     Ok(())
+}
+
+#[offload(kernel)]
+fn count_up(at: Item, count: &mut u8) {
+    for step in 0..at.x % 3 + 1 {
+        *count += (step + at.x + at.y) as u8;
+    }
+}
+
+#[tokio::test]
+async fn threads_that_take_several_looping_items_take_each_once() -> Result<()> {
+    agree(async |device| {
+        let mut counts = device.zeros::<u8>(2899 * 2897).await?;
+        count_up(&mut counts).grid([2899, 2897]).await?;
+        counts.into_vec().await
+    })
+    .await
 }
 
 #[offload(kernel, reduce = sum)]
@@ -185,7 +211,7 @@ async fn a_group_gets_more_than_the_plain_limit_of_local_memory() -> Result<()> 
 
 #[tokio::test]
 async fn transfers_and_fills_of_many_pieces_are_whole() -> Result<()> {
-    for len in [(1 << 18) + 1, 3 << 18, (7 << 18) - 5] {
+    for len in [(1 << 18) + 1, 3 << 18, (27 << 18) - 5] {
         agree(async |device| {
             let mut buffer = device.upload(words(len)).await?;
             buffer.slice_mut(7..len / 3).fill(0x0102_0102).await?;

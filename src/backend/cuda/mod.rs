@@ -2,29 +2,32 @@
 //!
 //! Every device is used in its primary context, so vendor libraries share its memory.
 
+mod batch;
 mod memory;
 mod nvrtc;
+mod staging;
 mod status;
 mod stream;
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
-use smallvec::SmallVec;
 
 use super::DeviceInfo;
 use super::gpu::{At, Driver, Geometry, Language, Parameter};
 use crate::kernel::emit::{Dialect, Survey};
 use crate::{Error, ErrorKind, Result};
 use memory::{Heap, Memory};
+use staging::Direction;
 use status::{Shared, call, fetch};
-use stream::{Event, Stream};
+use stream::{Mark, Stream};
 
-/// CUDA 11.4, whose every call that is used here has kept its meaning since.
-const OLDEST_DRIVER: i32 = 11040;
+/// CUDA 12.0 has every function that is called here. cudarc panics at a missing one.
+const OLDEST_DRIVER: i32 = 12000;
 
 /// The driver's own `synchronize` spins for ever. Sleeping costs a tenth of a millisecond.
 const PATIENCE: Duration = Duration::from_millis(1);
@@ -41,12 +44,37 @@ pub(super) struct Cuda {
 }
 
 /// Never unloaded: kernels last as long as the process.
-pub(super) struct Module(Shared<sys::CUmodule>);
+pub(super) struct Module {
+    handle: Shared<sys::CUmodule>,
+    is_emitted: bool,
+}
 
 pub(super) struct Function {
     handle: Shared<sys::CUfunction>,
     /// The dynamic local memory that it is allowed so far.
     local_bytes: Mutex<usize>,
+    /// Whether the driver has accepted a launch of it.
+    has_launched: AtomicBool,
+    is_emitted: bool,
+}
+
+impl Function {
+    fn allow_local(&self, bytes: usize) -> Result<()> {
+        let mut allowed = super::gpu::lock(&self.local_bytes);
+        if *allowed < bytes {
+            let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the function's module stays loaded.
+            unsafe {
+                call!(cuFuncSetAttribute(
+                    self.handle.0,
+                    limit,
+                    bytes.try_into().unwrap_or(i32::MAX)
+                ))
+            }?;
+            *allowed = bytes;
+        }
+        Ok(())
+    }
 }
 
 fn start_driver() -> Result<i32> {
@@ -108,7 +136,7 @@ impl Driver for Cuda {
 
     type Memory = Memory;
     type Queue = Stream;
-    type Mark = Event;
+    type Mark = Mark;
     type Module = Module;
     type Function = Function;
 
@@ -185,7 +213,7 @@ impl Driver for Cuda {
         Ok((module, (!is_ptx).then_some(image)))
     }
 
-    unsafe fn load(&self, binary: &[u8], _: Language) -> Result<Module> {
+    unsafe fn load(&self, binary: &[u8], language: Language) -> Result<Module> {
         use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
         let mut log = [0u8; 4096];
         let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
@@ -199,39 +227,48 @@ impl Driver for Cuda {
         let explained = |error: Error| {
             Error::new(error.kind(), format!("{}\n{log}", error.message()).trim().to_owned())
         };
-        loaded.map(|module| Module(Shared(module))).map_err(explained)
+        let is_emitted = matches!(language, Language::Emitted { .. });
+        loaded.map(|module| Module { handle: Shared(module), is_emitted }).map_err(explained)
     }
 
     fn function(&self, module: &Module, name: &str) -> Result<Function> {
         // SAFETY: the module stays loaded.
-        let found = unsafe { fetch!(cuModuleGetFunction(module.0.0, c_string(name)?.as_ptr())) };
+        let found =
+            unsafe { fetch!(cuModuleGetFunction(module.handle.0, c_string(name)?.as_ptr())) };
         let named = |error: Error| {
             Error::new(
                 error.kind(),
                 format!("looking for the kernel `{name}`, {}", error.message()),
             )
         };
-        Ok(Function { handle: Shared(found.map_err(named)?), local_bytes: Mutex::new(0) })
+        Ok(Function {
+            handle: Shared(found.map_err(named)?),
+            local_bytes: Mutex::new(0),
+            has_launched: AtomicBool::new(false),
+            is_emitted: module.is_emitted,
+        })
     }
 
     fn queue(&self) -> Result<Stream> {
-        Stream::new()
+        let (counter, host) = self.heap.mapped(64)?;
+        // SAFETY: mapped memory is given out once, in aligned pieces, and never freed.
+        unsafe { Stream::new(counter, host) }
     }
 
-    fn mark(&self, queue: &mut Stream) -> Result<Event> {
+    fn mark(&self, queue: &mut Stream) -> Result<Mark> {
         queue.mark()
     }
 
-    fn is_reached(&self, mark: &Event) -> Result<bool> {
+    fn is_reached(&self, mark: &Mark) -> Result<bool> {
         mark.is_reached()
     }
 
     /// Unlike a blocking event, this costs short launches nothing, and a new command ends it.
-    fn doze(&self, _: &Event, waited: Duration) {
+    fn doze(&self, _: &Mark, waited: Duration) {
         std::thread::park_timeout((waited / 64).min(Duration::from_millis(2)));
     }
 
-    fn follow(&self, queue: &mut Stream, mark: &Event) -> Result<()> {
+    fn follow(&self, queue: &mut Stream, mark: &Mark) -> Result<()> {
         queue.follow(mark)
     }
 
@@ -243,7 +280,7 @@ impl Driver for Cuda {
         bytes: usize,
     ) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe { queue.upload(from, address(to), bytes) }
+        unsafe { queue.staging.transfer(Direction::Up, from.cast_mut(), address(to), bytes) }
     }
 
     unsafe fn download(
@@ -254,7 +291,7 @@ impl Driver for Cuda {
         bytes: usize,
     ) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe { queue.download(address(from), to, bytes) }
+        unsafe { queue.staging.transfer(Direction::Down, to, address(from), bytes) }
     }
 
     unsafe fn copy(
@@ -265,7 +302,7 @@ impl Driver for Cuda {
         bytes: usize,
     ) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe { call!(cuMemcpyDtoDAsync_v2(address(to), address(from), bytes, queue.raw())) }
+        unsafe { call!(cuMemcpyDtoDAsync_v2(address(to), address(from), bytes, queue.raw()?)) }
     }
 
     unsafe fn fill(
@@ -275,7 +312,7 @@ impl Driver for Cuda {
         bytes: usize,
         pattern: &[u8],
     ) -> Result<()> {
-        let (to, count, stream) = (address(to), bytes / pattern.len(), queue.raw());
+        let (to, count, stream) = (address(to), bytes / pattern.len(), queue.raw()?);
         // SAFETY: the caller's promise is the same.
         unsafe {
             match *pattern {
@@ -295,48 +332,28 @@ impl Driver for Cuda {
         geometry: Geometry,
         parameters: &[Parameter<Self>],
     ) -> Result<()> {
-        let addresses = parameters.iter().map(|parameter| match *parameter {
-            Parameter::Bytes(_) => 0,
-            Parameter::Buffer(at) | Parameter::Pointer(at, _) => address(at),
-        });
-        let addresses: SmallVec<[u64; 16]> = addresses.collect();
-        let pointers =
-            parameters.iter().zip(&addresses).map(|(parameter, address)| match parameter {
-                Parameter::Bytes(bytes) => bytes.as_ptr().cast::<c_void>().cast_mut(),
-                _ => ptr::from_ref(address).cast::<c_void>().cast_mut(),
-            });
-        let mut pointers: SmallVec<[_; 16]> = pointers.collect();
-        // The driver refuses what has saturated.
-        let narrow = |extent: usize| u32::try_from(extent).unwrap_or(u32::MAX);
-        let ([x, y, z], [width, height, depth]) =
-            (geometry.blocks.map(narrow), geometry.threads.map(narrow));
-        let (handle, local, stream) =
-            (function.handle.0, narrow(geometry.local_bytes), queue.raw());
-        // SAFETY: the caller's promise is the same, and the driver copies the parameters.
-        unsafe {
-            if local > 0 {
-                let mut allowed = super::gpu::lock(&function.local_bytes);
-                if *allowed < geometry.local_bytes {
-                    let limit =
-                        sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-                    call!(cuFuncSetAttribute(handle, limit, local as i32))?;
-                    *allowed = geometry.local_bytes;
+        if geometry.local_bytes > 0 {
+            function.allow_local(geometry.local_bytes)?;
+        }
+        // Only a launch that the driver is sure to accept is held back. An emitted kernel's
+        // shape is always within the limits, so that is any after its first.
+        let is_sure = function.is_emitted && function.has_launched.load(Relaxed);
+        let stream = if is_sure { None } else { Some(queue.raw()?) };
+        queue.batch.begin_launch(function.handle, geometry);
+        for parameter in parameters {
+            match *parameter {
+                Parameter::Bytes(bytes) => queue.batch.add_parameter(bytes),
+                Parameter::Buffer(at) | Parameter::Pointer(at, _) => {
+                    queue.batch.add_parameter(&address(at).to_ne_bytes())
                 }
             }
-            call!(cuLaunchKernel(
-                handle,
-                x,
-                y,
-                z,
-                width,
-                height,
-                depth,
-                local,
-                stream,
-                pointers.as_mut_ptr(),
-                ptr::null_mut()
-            ))
         }
+        if let Some(stream) = stream {
+            // SAFETY: the caller's promise is the same.
+            unsafe { queue.batch.send(stream) }?;
+            function.has_launched.store(true, Relaxed);
+        }
+        Ok(())
     }
 
     /// A mailbox is the host's own memory.
@@ -344,8 +361,8 @@ impl Driver for Cuda {
         Ok(())
     }
 
-    fn raw_queue(queue: &mut Stream) -> *mut c_void {
-        queue.raw().cast()
+    fn raw_queue(queue: &mut Stream) -> Result<*mut c_void> {
+        queue.raw().map(|stream| stream.cast())
     }
 
     fn raw_address(at: At<Self>) -> (u64, usize) {

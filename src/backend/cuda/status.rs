@@ -7,7 +7,7 @@ use cudarc::driver::sys::{self, CUresult};
 use crate::{Error, ErrorKind, Result};
 
 /// A handle of the driver's.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Shared<T>(pub T);
 
 // SAFETY: the driver's handles may be used on any thread, and it does its own locking.

@@ -1,170 +1,116 @@
-//! Streams, their events, and their copies to and from the host.
-//!
-//! The device can only reach pinned memory, and pinning is far slower than copying. So a transfer
-//! goes in pieces through a stream's own pinned slots, and the host copies one while the device
-//! moves another.
+//! Streams, and the marks in them.
 
-use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUresult};
 
+use super::batch::Batch;
+use super::memory::Memory;
+use super::staging::Staging;
 use super::status::{Shared, call, check, fetch};
-use crate::Result;
 use crate::backend::gpu::lock;
-use crate::backend::host::copy_part;
+use crate::{Error, ErrorKind, Result};
 
-const SLOTS: usize = 3;
-const SLOT_BYTES: usize = 1 << 20;
+/// Reading a counter is far quicker than asking the driver, but only the driver knows of a fault.
+/// It is asked about a mark that has taken this long.
+const OVERDUE: Duration = Duration::from_micros(40);
 
 type SpareEvents = Arc<Mutex<Vec<Shared<sys::CUevent>>>>;
 
-/// Streams are reused and never destroyed, and so are their events and slots.
+/// Streams are reused and never destroyed, and so are their events.
 pub(crate) struct Stream {
     handle: Shared<sys::CUstream>,
     events: SpareEvents,
-    slots: Option<Shared<*mut u8>>,
+    /// Where the device writes the number of each mark that it reaches, for it and for the host.
+    counter: (Memory, &'static AtomicU32),
+    marks: u32,
+    pub(super) batch: Batch,
+    pub(super) staging: Staging,
 }
 
-pub(crate) struct Event {
-    handle: Shared<sys::CUevent>,
+pub(crate) struct Mark {
+    event: Shared<sys::CUevent>,
     home: SpareEvents,
+    /// `None` if the device cannot write counters.
+    counted: Option<(&'static AtomicU32, u32)>,
+    made: Instant,
 }
 
 pub(super) fn create() -> Result<Shared<sys::CUstream>> {
+    let apart_from_the_default = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
     // SAFETY: the context is current.
-    unsafe { fetch!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32)) }
-        .map(Shared)
+    unsafe { fetch!(cuStreamCreate(apart_from_the_default)) }.map(Shared)
 }
 
-fn piece(number: usize, bytes: usize) -> Range<usize> {
-    number * SLOT_BYTES..bytes.min((number + 1) * SLOT_BYTES)
+pub(super) fn create_event() -> Result<Shared<sys::CUevent>> {
+    // SAFETY: the context is current.
+    unsafe { fetch!(cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)) }.map(Shared)
 }
 
 impl Stream {
-    pub fn new() -> Result<Self> {
-        Ok(Self { handle: create()?, events: SpareEvents::default(), slots: None })
+    /// # Safety
+    /// `host` is where the host finds `counter`: an aligned word that is never freed or shared.
+    pub(super) unsafe fn new(counter: Memory, host: *mut u8) -> Result<Self> {
+        // SAFETY: the caller's promise is the same.
+        let seen = unsafe { AtomicU32::from_ptr(host.cast()) };
+        seen.store(0, Ordering::Relaxed);
+        let (events, batch, staging) = Default::default();
+        Ok(Self { handle: create()?, events, counter: (counter, seen), marks: 0, batch, staging })
     }
 
-    pub fn raw(&self) -> sys::CUstream {
-        self.handle.0
+    /// The handle, with every launch so far on it. A launch that was held has been reported as
+    /// made, so its failure can only be told as the loss of the device.
+    pub(super) fn raw(&mut self) -> Result<sys::CUstream> {
+        // SAFETY: only `Driver::launch` fills the batch.
+        let sent = unsafe { self.batch.send(self.handle.0) };
+        sent.map_err(|error| Error::new(ErrorKind::DeviceLost, error.message().to_owned()))?;
+        Ok(self.handle.0)
     }
 
-    pub fn mark(&self) -> Result<Event> {
-        let spare = lock(&self.events).pop();
-        let untimed = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
-        // SAFETY: the handles last for good. Recording an event again leaves earlier waits as
-        // they were.
+    pub(super) fn mark(&mut self) -> Result<Mark> {
+        let (stream, spare) = (self.raw()?, lock(&self.events).pop());
+        let event = spare.map_or_else(create_event, Ok)?;
+        self.marks = self.marks.wrapping_add(1);
+        let mut mark =
+            Mark { event, home: self.events.clone(), counted: None, made: Instant::now() };
+        // SAFETY: the handles and the counter last for good. The write follows a fence for all
+        // that came before. Recording an event again leaves earlier waits as they were.
         unsafe {
-            let handle = spare.map_or_else(|| fetch!(cuEventCreate(untimed)).map(Shared), Ok)?;
-            let event = Event { handle, home: self.events.clone() };
-            call!(cuEventRecord(handle.0, self.raw())).map(|()| event)
+            let written =
+                sys::cuStreamWriteValue32_v2(stream, self.counter.0.address, self.marks, 0);
+            mark.counted =
+                (written == CUresult::CUDA_SUCCESS).then_some((self.counter.1, self.marks));
+            call!(cuEventRecord(event.0, stream)).map(|()| mark)
         }
     }
 
-    pub fn follow(&self, event: &Event) -> Result<()> {
+    pub(super) fn follow(&mut self, mark: &Mark) -> Result<()> {
         // SAFETY: the handles last for good.
-        unsafe { call!(cuStreamWaitEvent(self.raw(), event.handle.0, 0)) }
-    }
-
-    /// The slot through which the piece of this number goes.
-    fn slot(&mut self, number: usize) -> Result<*mut u8> {
-        let slots = match self.slots {
-            Some(slots) => slots,
-            // SAFETY: the context is current.
-            None => Shared(unsafe { fetch!(cuMemHostAlloc(SLOTS * SLOT_BYTES, 0)) }?.cast()),
-        };
-        Ok(self.slots.insert(slots).0.wrapping_add(number % SLOTS * SLOT_BYTES))
-    }
-
-    /// # Safety
-    /// As for [`Driver::upload`](crate::backend::gpu::Driver::upload).
-    pub unsafe fn upload(
-        &mut self,
-        from: *const u8,
-        to: sys::CUdeviceptr,
-        bytes: usize,
-    ) -> Result<()> {
-        let mut sent: [Option<Event>; SLOTS] = Default::default();
-        let outcome = (0..bytes.div_ceil(SLOT_BYTES)).try_for_each(|number| {
-            let (slot, piece) = (self.slot(number)?, piece(number, bytes));
-            sent[number % SLOTS].take().map_or(Ok(()), |earlier| earlier.wait())?;
-            // SAFETY: the piece lies within both sides, and the device is done with the slot.
-            unsafe {
-                slot.copy_from_nonoverlapping(from.add(piece.start), piece.len());
-                call!(cuMemcpyHtoDAsync_v2(
-                    to + piece.start as u64,
-                    slot.cast(),
-                    piece.len(),
-                    self.raw()
-                ))?;
-            }
-            if piece.end + (SLOTS - 1) * SLOT_BYTES < bytes {
-                sent[number % SLOTS] = Some(self.mark()?);
-            }
-            Ok(())
-        });
-        self.synchronize().and(outcome)
-    }
-
-    /// # Safety
-    /// As for [`Driver::download`](crate::backend::gpu::Driver::download).
-    pub unsafe fn download(
-        &mut self,
-        from: sys::CUdeviceptr,
-        to: *mut u8,
-        bytes: usize,
-    ) -> Result<()> {
-        let pieces = bytes.div_ceil(SLOT_BYTES);
-        let mut asked: [Option<Event>; SLOTS] = Default::default();
-        let outcome = (0..pieces + SLOTS).try_for_each(|number| {
-            let slot = self.slot(number)?;
-            // SAFETY: each piece lies within both sides, and a slot is emptied before its reuse.
-            unsafe {
-                if let Some(arrival) = asked[number % SLOTS].take() {
-                    let piece = piece(number - SLOTS, bytes);
-                    arrival.wait()?;
-                    copy_part(slot, to.add(piece.start), piece.len(), bytes);
-                }
-                if number < pieces {
-                    let piece = piece(number, bytes);
-                    call!(cuMemcpyDtoHAsync_v2(
-                        slot.cast(),
-                        from + piece.start as u64,
-                        piece.len(),
-                        self.raw()
-                    ))?;
-                    asked[number % SLOTS] = Some(self.mark()?);
-                }
-            }
-            Ok(())
-        });
-        outcome.or_else(|error| self.synchronize().and(Err(error)))
-    }
-
-    fn synchronize(&self) -> Result<()> {
-        // SAFETY: the handle lasts for good.
-        unsafe { call!(cuStreamSynchronize(self.raw())) }
+        unsafe { call!(cuStreamWaitEvent(self.raw()?, mark.event.0, 0)) }
     }
 }
 
-impl Event {
-    pub fn is_reached(&self) -> Result<bool> {
+impl Mark {
+    pub(super) fn is_reached(&self) -> Result<bool> {
+        if let Some((counter, number)) = self.counted {
+            let is_reached =
+                counter.load(Ordering::Acquire).wrapping_sub(number).cast_signed() >= 0;
+            if is_reached || self.made.elapsed() < OVERDUE {
+                return Ok(is_reached);
+            }
+        }
         // SAFETY: the handle lasts for good.
-        match unsafe { sys::cuEventQuery(self.handle.0) } {
+        match unsafe { sys::cuEventQuery(self.event.0) } {
             CUresult::CUDA_ERROR_NOT_READY => Ok(false),
             status => check("the device's work", status).map(|()| true),
         }
     }
-
-    fn wait(&self) -> Result<()> {
-        // SAFETY: the handle lasts for good.
-        unsafe { call!(cuEventSynchronize(self.handle.0)) }
-    }
 }
 
-impl Drop for Event {
+impl Drop for Mark {
     fn drop(&mut self) {
-        lock(&self.home).push(self.handle);
+        lock(&self.home).push(self.event);
     }
 }

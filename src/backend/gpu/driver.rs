@@ -167,7 +167,8 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
         pattern: &[u8],
     ) -> Result<()>;
 
-    /// The parameters are also those that the function takes.
+    /// The parameters are also those that the function takes. It need not start before the
+    /// next mark.
     unsafe fn launch(
         &self,
         queue: &mut Self::Queue,
@@ -186,6 +187,6 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     ) -> Result<()>;
 
     /// The vendor's own handles: of a queue, and of an address with what must be added to it.
-    fn raw_queue(queue: &mut Self::Queue) -> *mut std::ffi::c_void;
+    fn raw_queue(queue: &mut Self::Queue) -> Result<*mut std::ffi::c_void>;
     fn raw_address(at: At<Self>) -> (u64, usize);
 }

@@ -266,8 +266,11 @@ impl<D: Driver> Worker<D> {
         let mut elements = params.filter(|(_, param)| matches!(param.role, Role::Element(_)));
         let is_aligned = shape.mapping == Mapping::Consecutive
             && elements.all(|(at, _)| address(Buffer::Param(at)).offset.is_multiple_of(16));
-        let launch =
-            Launch { is_aligned: is_aligned.into(), ..plan.launch(Launch::items(plan.grid)) };
+        let launch = Launch {
+            is_aligned: is_aligned.into(),
+            run: shape.run_for(plan.grid) as u32,
+            ..plan.launch(Launch::items(plan.grid))
+        };
         if shape.is_persistent {
             geometry.blocks[0] = geometry.blocks[0].min(self.card.info.cores * RESIDENT_BLOCKS);
         }

@@ -33,6 +33,9 @@ use crate::{Error, ErrorKind, Result};
 use card::{Block, Card};
 use lanes::Lanes;
 
+/// A mark costs as much as a launch, so up to this many brief commands share one.
+pub(super) const BATCH: usize = 64;
+
 /// A small launch comes back in about half this.
 const ROUND_TRIP: Duration = Duration::from_micros(24);
 

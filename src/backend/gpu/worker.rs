@@ -17,16 +17,13 @@ use std::time::{Duration, Instant};
 use super::card::Card;
 use super::desk::Answer;
 use super::lanes::{Job, Lane, Marks};
-use super::{Driver, lock};
+use super::{BATCH, Driver, lock};
 use crate::backend::{Running, Work};
 use crate::support::spin::{Record, spin};
 use crate::{Error, ErrorKind, Result};
 
 /// Commands on the device at once. The driver's own queue is deeper, so launching never blocks.
-const WINDOW: usize = 256;
-
-/// A mark costs as much as half a launch, so up to this many brief commands share one.
-const BATCH: u64 = 32;
+const WINDOW: usize = 4 * BATCH;
 
 /// How long an idle lane looks for the next command, while that pays off.
 const LINGER: Duration = Duration::from_micros(50);
@@ -56,6 +53,8 @@ pub(super) struct Worker<D: Driver> {
     flights: VecDeque<Flight<D>>,
     /// The last command that is wholly on the queue.
     launched: u64,
+    /// What `launched` was at the latest mark.
+    marked: u64,
     /// Whether the queue has been given anything since its last mark.
     has_unmarked_work: bool,
     lingering: Record,
@@ -70,6 +69,7 @@ impl<D: Driver> Worker<D> {
             queue: None,
             flights: VecDeque::new(),
             launched: 0,
+            marked: 0,
             has_unmarked_work: false,
             lingering: Record::new(),
         };
@@ -85,18 +85,18 @@ impl<D: Driver> Worker<D> {
     /// False once the lane is closed and empty.
     fn turn(&mut self) -> bool {
         let is_closed = self.lane.is_closed.load(Acquire);
-        while self.flights.len() < WINDOW
+        while (self.has_room() || self.marked < self.launched)
             && let Some(job) = self.lane.jobs.pop()
         {
             self.begin(job);
-            if self.launched.is_multiple_of(BATCH) {
+            if self.launched - self.marked >= BATCH as u64 {
                 self.mark();
                 while self.pass_mark(|_| true) {}
             }
         }
         self.mark();
         if !lock(&self.lane.marks).ahead.is_empty() {
-            self.pass_mark(|it| it.flights.len() < WINDOW && !it.lane.jobs.is_empty());
+            self.pass_mark(|it| it.has_room() && !it.lane.jobs.is_empty());
         } else if is_closed && self.lane.jobs.is_empty() {
             return false;
         } else if !self.linger() {
@@ -106,6 +106,11 @@ impl<D: Driver> Worker<D> {
             }
         }
         true
+    }
+
+    /// Whether a whole batch fits on the device.
+    fn has_room(&self) -> bool {
+        self.flights.len() + BATCH <= WINDOW
     }
 
     /// Whether a command came soon.
@@ -196,7 +201,7 @@ impl<D: Driver> Worker<D> {
             Some(queue) if self.has_unmarked_work => Some(self.card.driver.mark(queue)),
             _ => None,
         };
-        self.has_unmarked_work = false;
+        (self.has_unmarked_work, self.marked) = (false, self.launched);
         let mut marks = lock(&self.lane.marks);
         match (fresh.transpose(), marks.ahead.back_mut()) {
             (Ok(Some(mark)), _) => marks.ahead.push_back((self.launched, Arc::new(mark))),

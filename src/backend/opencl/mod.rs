@@ -27,6 +27,11 @@ use device::Abilities;
 /// About what a blocking wait costs to wake from.
 const PATIENCE: Duration = Duration::from_micros(50);
 
+const WIDEST_PATTERN: usize = 16;
+
+/// A driver may count the bytes of one fill in 32 bits.
+const LARGEST_FILL: usize = 1 << 30;
+
 pub(super) struct OpenCl {
     context: Context,
     device: Device,
@@ -294,19 +299,25 @@ impl Driver for OpenCl {
         bytes: usize,
         pattern: &[u8],
     ) -> Result<()> {
-        let (raw, memory, size) = (queue.queue.get(), to.memory.get(), pattern.len());
-        // SAFETY: the caller's promise is the same, and the driver copies the pattern.
-        queue.note("filling", unsafe {
-            queues::enqueue_fill_buffer(
-                raw,
-                memory,
-                pattern.as_ptr().cast(),
-                size,
-                to.offset,
-                bytes,
-                0,
-                null(),
-            )
+        // Drivers store a pattern at a time, so it is repeated as far as the region allows.
+        let size = 1 << (to.offset | bytes | WIDEST_PATTERN).trailing_zeros();
+        let (raw, memory, wide) =
+            (queue.queue.get(), to.memory.get(), pattern.repeat(size / pattern.len()));
+        (0..bytes).step_by(LARGEST_FILL).try_for_each(|done| {
+            let (offset, part) = (to.offset + done, LARGEST_FILL.min(bytes - done));
+            // SAFETY: the caller's promise is the same, and the driver copies the pattern.
+            queue.note("filling", unsafe {
+                queues::enqueue_fill_buffer(
+                    raw,
+                    memory,
+                    wide.as_ptr().cast(),
+                    size,
+                    offset,
+                    part,
+                    0,
+                    null(),
+                )
+            })
         })
     }
 
@@ -387,9 +398,9 @@ impl Driver for OpenCl {
     }
 
     /// Others are about to put work on the queue, so its latest event will not be its last.
-    fn raw_queue(queue: &mut Queue) -> *mut c_void {
+    fn raw_queue(queue: &mut Queue) -> Result<*mut c_void> {
         queue.last = None;
-        queue.queue.get()
+        Ok(queue.queue.get())
     }
 
     fn raw_address(at: At<Self>) -> (u64, usize) {

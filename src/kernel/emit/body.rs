@@ -41,6 +41,8 @@ impl Writer<'_> {
             Stmt::Tally { param, index, value } => self.tally(*param, *index, *value),
             Stmt::Check { site, .. } if self.proved.get(site.0) == Some(&true) => {}
             Stmt::Check { ok, site, operands } => self.check(*ok, *site, operands),
+            Stmt::If { then, otherwise, .. }
+                if self.are_empty(then) && self.are_empty(otherwise) => {}
             Stmt::If { condition, then, otherwise } => {
                 let condition = self.value(*condition);
                 if then.is_empty() {
@@ -72,6 +74,13 @@ impl Writer<'_> {
             Stmt::Phase(body) => self.phase(body),
             Stmt::Barrier => self.line("BARRIER();"),
         }
+    }
+
+    fn are_empty(&self, body: &[Stmt]) -> bool {
+        body.iter().all(|stmt| match stmt {
+            Stmt::Check { site, .. } => self.proved.get(site.0) == Some(&true),
+            _ => matches!(stmt, Stmt::Let(_, Op::Constant(_))),
+        })
     }
 
     pub fn block(&mut self, head: &str, body: &[Stmt]) {

@@ -49,7 +49,11 @@ impl Writer<'_> {
     pub fn declare_fold_memory(&mut self) {
         if let Some(reduction) = &self.kernel.reduction {
             let warps = self.shape.fold.0 / self.dialect.traits().warp;
-            say!(self, "LOCAL_ARRAY {} of_warps[{warps}];", self.type_of(&reduction.layout));
+            say!(
+                self,
+                "LOCAL_ARRAY {} of_warps[{warps}] ALIGNED(16);",
+                self.type_of(&reduction.layout)
+            );
         }
     }
 

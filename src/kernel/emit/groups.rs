@@ -45,7 +45,7 @@ impl Writer<'_> {
                 true => {
                     say!(self, "{element}* const tile{at} = ({element}*)(local_pool + {words});")
                 }
-                false => say!(self, "LOCAL_ARRAY {element} tile{at}[{threads}];"),
+                false => say!(self, "LOCAL_ARRAY {element} tile{at}[{threads}] ALIGNED(16);"),
             }
             words += (layout.size * threads).div_ceil(8);
         }

@@ -25,14 +25,16 @@ pub(crate) struct Launch {
     /// The first block along each axis.
     pub first: [u64; 3],
     /// Whether the items' own elements start on a multiple of 16 bytes.
-    pub is_aligned: u64,
+    pub is_aligned: u32,
+    /// The items of a thread, where the kernel leaves that open.
+    pub run: u32,
 }
 
 impl Launch {
     pub(super) const DEFINITION: &str = "typedef struct {\n    \
         u64 width, height, depth, items;\n    \
         u64 first_block_x, first_block_y, first_block_z;\n    \
-        u64 is_aligned;\n\
+        u32 is_aligned, run;\n\
         } Launch;";
 
     pub fn items(grid: [usize; 3]) -> usize {

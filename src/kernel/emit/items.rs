@@ -3,7 +3,7 @@
 use super::effects::{Counters, rank};
 use super::interface::identifier;
 use super::scalar::type_name;
-use super::shape::LOAD_BYTES;
+use super::shape::{LOAD_BYTES, ROW_STEP};
 use super::writer::{Writer, say};
 use super::{Argument, Buffer, Mapping};
 use crate::kernel::ir::{Access, Layout, Role};
@@ -128,11 +128,16 @@ impl<'a> Writer<'a> {
                 (format!("block * {} + THREAD_X", threads * run), threads.to_string())
             }
             _ => {
-                say!(self, "const u64 x = block * THREADS_X * {run} + THREAD_X;");
+                say!(self, "const u32 lane = THREAD_X % {ROW_STEP};");
+                say!(
+                    self,
+                    "const u64 x = (block * THREADS_X + (THREAD_X - lane)) * {} + lane;",
+                    self.run()
+                );
                 self.line("const u64 y = (launch.first_block_y + BLOCK_Y) * THREADS_Y + THREAD_Y;");
                 self.line("const u64 z = (launch.first_block_z + BLOCK_Z) * THREADS_Z + THREAD_Z;");
                 self.line("if (y >= launch.height || z >= launch.depth) return;");
-                ("(z * launch.height + y) * launch.width + x".to_owned(), "THREADS_X".to_owned())
+                ("(z * launch.height + y) * launch.width + x".to_owned(), ROW_STEP.to_string())
             }
         };
         say!(self, "const u64 first = {first}, step = {step};");
@@ -152,6 +157,13 @@ impl<'a> Writer<'a> {
             self.line("}");
         }
         self.fold_block(run, "first", "block");
+    }
+
+    fn run(&self) -> String {
+        match (self.shape.mapping, self.shape.run) {
+            (Mapping::Rows, 1) => "launch.run".to_owned(),
+            (_, run) => run.to_string(),
+        }
     }
 
     fn packs_runs(&self) -> bool {
@@ -197,7 +209,7 @@ impl<'a> Writer<'a> {
         } else {
             "#pragma unroll 1"
         });
-        say!(self, "for (u32 k = 0; k < {}; k++) {{", self.shape.run);
+        say!(self, "for (u32 k = 0; k < {}; k++) {{", self.run());
         self.line("if ((i64)(k * step) >= left) break;");
         self.load_own("", "first + k * step");
         self.line(&self.call_item("_own"));

@@ -6,7 +6,7 @@
 //! | File | Writes |
 //! |---|---|
 //! | `shape`, `interface` | nothing: they decide how items meet threads, and what the host passes |
-//! | `prove`, `range` | nothing: they find the checks that a launch can do without |
+//! | `prove`, `range`, `counter` | nothing: they find the checks that a launch can do without |
 //! | `scalar`, `body`, `effects` | expressions, statements, and what items share |
 //! | `items`, `groups`, `fold` | the entry points around a body |
 
@@ -16,6 +16,7 @@
 )]
 
 mod body;
+mod counter;
 mod dialect;
 mod effects;
 mod fold;

@@ -2,10 +2,12 @@
 //!
 //! The body is run once over ranges of integers in place of values. Paths are kept apart while
 //! they are few, which carries what a branch has learnt through `&&` and `||`. A loop is run once,
-//! with each variable that it sets unknown. So no path defines a value twice.
+//! with each variable that it sets unknown, or within a range that is shown to hold again at the
+//! end of the body. So no path defines a value twice.
 //!
 //! Memory safety rests on every range holding all that its value can be (rule 1).
 
+use super::counter::{Counter, counters};
 use super::range::Range;
 use super::survey::walk;
 use crate::kernel::ir::{
@@ -138,15 +140,7 @@ impl Prover<'_> {
                 paths.extend(self.arrivals(*label));
             }
             Stmt::Loop(label, body) => {
-                walk(body, &mut |stmt| {
-                    if let Stmt::Set(place, _) = stmt {
-                        let unknown = Range::any(self.kernel.variables[place.variable.0].ty);
-                        paths
-                            .iter_mut()
-                            .for_each(|it| it.set(variables + place.variable.0, unknown));
-                    }
-                });
-                self.run(body, paths);
+                self.run_loop(body, paths);
                 paths = self.arrivals(*label);
             }
             Stmt::Break(label) => self.broken.extend(paths.drain(..).map(|path| (*label, path))),
@@ -154,6 +148,49 @@ impl Prover<'_> {
             _ => {}
         }
         paths
+    }
+
+    fn run_loop(&mut self, body: &[Stmt], mut paths: Vec<Path>) {
+        let variables = self.kernel.values.len();
+        let guess = |Counter { variable, step, limit }| {
+            let hull = |slot| paths.iter().map(|path| path.range(slot)).reduce(Range::hull);
+            let (slot, start) = (variables + variable.0, hull(variables + variable.0)?);
+            let limit = match self.definitions[limit.0] {
+                Some(Op::Constant(constant)) => Range::of(constant),
+                _ => hull(limit.0)?,
+            };
+            let reach = start.hull(limit).stepping(start, step)?;
+            let cannot_wrap =
+                reach.apply(BinaryOp::Add, Range::of(step), step.ty())?.fits(step.ty());
+            cannot_wrap.then_some((slot, start, step, reach))
+        };
+        let guesses: Vec<_> =
+            counters(body, &self.definitions).into_iter().filter_map(guess).collect();
+        walk(body, &mut |stmt| {
+            self.spend(1);
+            if let Stmt::Set(place, _) = stmt {
+                let unknown = Range::any(self.kernel.variables[place.variable.0].ty);
+                paths.iter_mut().for_each(|it| it.set(variables + place.variable.0, unknown));
+            }
+        });
+        if !guesses.is_empty() {
+            let (proved, broken, mut hopeful) =
+                (self.proved.clone(), self.broken.len(), paths.clone());
+            for &(slot, .., reach) in &guesses {
+                hopeful.iter_mut().for_each(|path| path.set(slot, reach));
+            }
+            let holds_again = |path: &Path| {
+                guesses.iter().all(|&(slot, start, step, reach)| {
+                    path.range(slot).stepping(start, step).is_some_and(|it| it.hull(reach) == reach)
+                })
+            };
+            if self.run(body, hopeful).iter().all(holds_again) {
+                return;
+            }
+            self.proved = proved;
+            self.broken.truncate(broken);
+        }
+        self.run(body, paths);
     }
 
     fn arrivals(&mut self, label: Label) -> Vec<Path> {
@@ -183,6 +220,18 @@ impl Prover<'_> {
                 });
                 let range = sides.reduce(Range::hull).unwrap_or(Range::any(ty));
                 path.set(value.0, range);
+            }
+            Op::Binary(which @ (BinaryOp::Min | BinaryOp::Max), a, b) if ty.is_integer() => {
+                let is_at_least = |a: Value, b: Value| {
+                    path.range(a.0).narrow(CompareOp::Lt, path.range(b.0), true).is_none()
+                };
+                match [(a, b), (b, a)].into_iter().find(|&(more, less)| is_at_least(more, less)) {
+                    Some((_, less)) if which == BinaryOp::Min => {
+                        path.same[value.0] = path.same[less.0]
+                    }
+                    Some((more, _)) => path.same[value.0] = path.same[more.0],
+                    None => path.set(value.0, self.evaluate(path, op, ty, 1)),
+                }
             }
             _ => path.set(value.0, self.evaluate(path, op, ty, 1)),
         }
@@ -277,8 +326,21 @@ impl Prover<'_> {
     ) -> bool {
         let narrowed = self.range(path, a, DEPTH).narrow(op, self.range(path, b, DEPTH), holds);
         let Some((left, right)) = narrowed else { return false };
-        path.ranges[path.same[a.0]] = left;
-        path.ranges[path.same[b.0]] = right;
+        self.confine(path, a, left);
+        self.confine(path, b, right);
         true
+    }
+
+    /// A difference that has not wrapped also confines what was subtracted.
+    fn confine(&self, path: &mut Path, value: Value, range: Range) {
+        path.ranges[path.same[value.0]] = range;
+        let Some(Op::Binary(BinaryOp::Sub, a, b)) = self.definition(path, value) else { return };
+        let (ty, from, taken) = (self.kernel.type_of(value), path.range(a.0), path.range(b.0));
+        if from.apply(BinaryOp::Sub, taken, ty).is_some_and(|exact| exact.fits(ty))
+            && let Some(taken) =
+                from.apply(BinaryOp::Sub, range, ty).and_then(|it| it.within(taken))
+        {
+            path.ranges[path.same[b.0]] = taken;
+        }
     }
 }

@@ -46,6 +46,13 @@ impl Range {
         self.within(Self::any(ty)) == Some(self)
     }
 
+    /// Without what a counter cannot be that has risen from `start` by steps, and not wrapped.
+    pub fn stepping(self, start: Self, step: Constant) -> Option<Self> {
+        let step = if start.low == start.high { Self::of(step).low } else { 1 };
+        let high = self.high - (self.high - start.low).rem_euclid(step);
+        Self::between(self.low.max(start.low), high)
+    }
+
     pub fn hull(self, other: Self) -> Self {
         Self { low: self.low.min(other.low), high: self.high.max(other.high) }
     }

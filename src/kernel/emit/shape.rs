@@ -5,6 +5,12 @@ use crate::kernel::ir::{Kernel, Role};
 
 const THREADS: usize = 256;
 
+/// How far apart a thread's items are in a row. A constant lets their addresses share one register.
+pub(super) const ROW_STEP: usize = 32;
+
+/// From this many items on a GPU is full even if each thread takes several slow ones.
+const PLENTY_OF_ITEMS: usize = 1 << 23;
+
 /// The widest load. With less than this in flight for each thread, memory is not kept busy.
 pub(super) const LOAD_BYTES: usize = 16;
 
@@ -69,6 +75,12 @@ impl Shape {
         Self { mapping, threads, run, is_persistent, fold, pooled_local: 0 }
     }
 
+    /// Where a run is not unrolled, a launch may lengthen it to share the cost of a thread.
+    pub fn run_for(&self, grid: [usize; 3]) -> usize {
+        let is_open = self.mapping == Mapping::Rows && self.run == 1;
+        if is_open && super::Launch::items(grid) >= PLENTY_OF_ITEMS { 4 } else { self.run }
+    }
+
     /// The blocks of a launch along each axis, and the threads of one. A reduction counts one
     /// item more, which is the identity that its tree always has.
     pub fn cover(&self, grid: [usize; 3], reduces: bool) -> ([usize; 3], [usize; 3]) {
@@ -76,11 +88,13 @@ impl Shape {
         match self.mapping {
             Mapping::Groups(extents) => (blocks(extents), [self.threads, 1, 1]),
             Mapping::Rows => {
+                // A tall block reads its neighbouring rows from the nearest cache.
                 let fit = |extent: usize, most: usize| extent.clamp(1, most).next_power_of_two();
-                let x = fit(grid[0].div_ceil(self.run), self.threads);
-                let y = fit(grid[1], self.threads / x);
+                let (run, lanes) = (self.run_for(grid), fit(grid[0], ROW_STEP));
+                let y = fit(grid[1], self.threads / lanes);
+                let x = lanes * fit(grid[0].div_ceil(ROW_STEP * run), self.threads / lanes / y);
                 let z = fit(grid[2], (self.threads / x / y).min(64));
-                (blocks([x * self.run, y, z]), [x, y, z])
+                (blocks([x * run, y, z]), [x, y, z])
             }
             Mapping::Consecutive | Mapping::Interleaved => {
                 let items = super::Launch::items(grid) + usize::from(reduces);
@@ -99,6 +113,7 @@ fn run_length(kernel: &Kernel, survey: &Survey, mapping: Mapping, result: usize)
     let sizes = elements.map(|param| param.layout.size).filter(|size| *size > 0);
     let wanted = match mapping {
         Mapping::Consecutive => LOAD_BYTES.div_ceil(sizes.clone().min().unwrap_or(4)),
+        Mapping::Rows => 8,
         _ => 4,
     };
     let wanted = wanted.next_power_of_two() << usize::from(kernel.reduction.is_some());

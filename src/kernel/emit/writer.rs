@@ -202,17 +202,20 @@ impl<'a> Writer<'a> {
         self.define(format!("Struct{number}"), |name| {
             let mut fields: Vec<_> = layout.fields.iter().enumerate().collect();
             fields.sort_by_key(|(_, field)| field.offset);
-            let padding = |from: usize, to: usize| match to - from {
-                0 => String::new(),
-                bytes => format!("    u8 padding{from}[{bytes}];\n"),
+            // C pads up to an alignment by itself.
+            let padding = |from: usize, to: usize, align: usize| match from.next_multiple_of(align)
+            {
+                aligned if aligned == to => String::new(),
+                _ => format!("    u8 padding{from}[{}];\n", to - from),
             };
             let (mut members, mut end) = (String::new(), 0);
             for (at, field) in fields {
-                members += &padding(end, field.offset);
+                members += &padding(end, field.offset, field.ty.size());
                 members += &format!("    {} field{at};\n", memory_type(field.ty));
                 end = field.offset + field.ty.size();
             }
-            format!("typedef struct {{\n{members}{}}} {name};", padding(end, layout.size.max(1)))
+            let tail = padding(end, layout.size.max(1), super::scalar::table_word(layout).size());
+            format!("typedef struct {{\n{members}{tail}}} {name};")
         })
     }
 

@@ -17,6 +17,7 @@ const TABLE: &[(&str, usize, usize, Option<usize>)] = &[
     ("triad", 1 << 27, 1 << 24, Some(12)),
     ("dot", 1 << 27, 1 << 24, Some(8)),
     ("stencil", 3 << 12, 1 << 12, Some(8)),
+    ("black_scholes", 1 << 26, 1 << 20, None),
     ("mandelbrot", 1 << 13, 1 << 9, None),
     ("nbody", 1 << 16, 1 << 12, None),
     ("histogram", 1 << 28, 1 << 22, None),
@@ -90,6 +91,9 @@ impl<R: Raw> Bench<R> {
                 ("triad", [b, c]) => triad(b, c, out).signal(),
                 ("dot", [x, y]) => dot(x, y).store(out).signal(),
                 ("stencil", [grid]) => stencil(grid, out).grid([side; 2]).signal(),
+                ("black_scholes", [spot, strike, years]) => {
+                    black_scholes(spot, strike, years, out).signal()
+                }
                 ("mandelbrot", []) => mandelbrot(counts).grid([side; 2]).signal(),
                 ("nbody", [x, y, z, mass]) => nbody(x, y, z, mass, out).signal(),
                 ("histogram", []) => histogram(&bytes, counts).signal(),

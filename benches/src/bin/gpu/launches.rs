@@ -4,11 +4,12 @@ use anyhow::{Result, ensure};
 use outboard::offload;
 
 use crate::raw::{Raw, Rounding, Shape};
-use crate::{Bench, median};
+use crate::{Bench, median, middle};
 
 const ITEMS: usize = 256;
 const LAUNCHES: usize = 1000;
-const ROUNDS: usize = 11;
+const TURNS: usize = 7;
+const ROUNDS: usize = 3;
 
 #[offload(kernel)]
 fn increment(count: &mut u32) {
@@ -19,8 +20,13 @@ impl<R: Raw> Bench<R> {
     pub async fn launches(&self) -> Result<()> {
         for (row, awaits_each) in [("G1", true), ("G2", false)] {
             if self.wants(&[row]) {
-                let [ours, raw] = [self.ours(awaits_each).await?, self.theirs(awaits_each).await?]
-                    .map(|seconds| seconds * 1e6 / LAUNCHES as f64);
+                // In turns, because the card's clock and the host's both drift.
+                let mut times = [Vec::new(), Vec::new()];
+                for _ in 0..TURNS {
+                    times[0].push(self.ours(awaits_each).await?);
+                    times[1].push(self.theirs(awaits_each).await?);
+                }
+                let [ours, raw] = times.map(|times| middle(times) * 1e6 / LAUNCHES as f64);
                 let what = if awaits_each { "awaited launch" } else { "launch in a chain" };
                 println!(
                     "{row} {what:<18} {ours:7.2} us, raw {raw:7.2} us: {:.2}x the time",

@@ -23,8 +23,12 @@ async fn median(rounds: usize, mut work: impl AsyncFnMut() -> Result<()>) -> Res
         work().await?;
         times.push(began.elapsed().as_secs_f64());
     }
+    Ok(middle(times))
+}
+
+fn middle(mut times: Vec<f64>) -> f64 {
     times.sort_by(f64::total_cmp);
-    Ok(times[rounds / 2])
+    times[times.len() / 2]
 }
 
 struct Bench<R> {

@@ -59,6 +59,13 @@ impl<R: Raw> Bench<R> {
             (4 * len) >> 20,
             overlapped / up.max(compute).max(down),
         );
+        if let Some(mut both_ways) = self.raw.both_ways(CHUNKS * 4 * len)? {
+            let floor = median(ROUNDS, async || both_ways()).await? * 1e3;
+            println!(
+                "G5 the bus alone, pinned and both ways at once, {floor:.1} ms: {:.2}x that",
+                overlapped / floor
+            );
+        }
         Ok(())
     }
 }

@@ -44,6 +44,11 @@ pub trait Raw: Sized {
     fn copy(&self, from: &Self::Memory, to: &mut Self::Memory, bytes: usize) -> Result<()>;
     fn finish(&self) -> Result<()>;
 
+    /// What sends `bytes` of pinned memory up and as many down at once: the most that the bus does.
+    fn both_ways(&self, _bytes: usize) -> Result<Option<Box<dyn FnMut() -> Result<()>>>> {
+        Ok(None)
+    }
+
     /// # Safety
     /// The function takes `size` and then these buffers, and stays within them in this shape.
     unsafe fn launch(
@@ -105,6 +110,20 @@ impl Raw for Cuda {
 
     fn finish(&self) -> Result<()> {
         Ok(self.stream.synchronize()?)
+    }
+
+    fn both_ways(&self, bytes: usize) -> Result<Option<Box<dyn FnMut() -> Result<()>>>> {
+        let (context, up) = (self.stream.context(), self.stream.clone());
+        let down = context.new_stream()?;
+        // SAFETY: only the device reads or writes it.
+        let (from, mut to) =
+            unsafe { (context.alloc_pinned::<u8>(bytes)?, context.alloc_pinned::<u8>(bytes)?) };
+        let (mut there, back) = (up.alloc_zeros::<u8>(bytes)?, down.alloc_zeros::<u8>(bytes)?);
+        Ok(Some(Box::new(move || {
+            up.memcpy_htod(&from, &mut there)?;
+            down.memcpy_dtoh(&back, &mut to)?;
+            Ok(up.synchronize().and(down.synchronize())?)
+        })))
     }
 
     unsafe fn launch(
