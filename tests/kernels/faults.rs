@@ -60,13 +60,13 @@ async fn the_lowest_failing_item_is_reported() -> Result<()> {
             let mut kinds = vec![0; 2000];
             (kinds[777], kinds[779], kinds[1900]) = (kind, 1, 2);
             assert_fault(
-                trap(kinds, &[9, 9, 9], &mut marks, &mut out).on(&device).await,
+                trap(kinds, vec![9; 3], &mut marks, &mut out).on(&device).await,
                 777,
                 mark,
                 message,
             );
         }
-        trap(vec![0; 2000], &[], &mut marks, &mut out).on(&device).await?;
+        trap(vec![0; 2000], vec![], &mut marks, &mut out).on(&device).await?;
     }
     Ok(())
 }

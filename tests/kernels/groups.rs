@@ -1,5 +1,7 @@
 //! Group kernels: phases, tiles and local memory.
 
+#![forbid(unsafe_code)]
+
 use outboard::{Group, Item, Result, Scatter, Tally, offload};
 
 use crate::reductions::tree;

@@ -126,3 +126,21 @@ like_plain_rust!(evenly_spaced_integers_wrap_as_others_do, |a: u32,
 like_plain_rust!(a_slice_of_arrays_is_indexed_twice, |a: [u16; 20], b: u8, at, all| -> [u16; 2] {
     [all[at.index][19], all[b as usize % all.len()][b as usize % 20]]
 });
+
+#[offload(kernel)]
+fn number(at: Item, #[out] single: &mut u32, #[out] double: &mut f64) {
+    (*single, *double) = (at.index as u32, at.index as f64);
+}
+
+#[tokio::test]
+#[cfg_attr(debug_assertions, ignore = "too slow unless optimised")]
+async fn an_output_too_large_for_the_caches_is_whole() -> Result<()> {
+    let len = (8 << 20) + 5;
+    for device in devices().await? {
+        let (mut singles, mut doubles) = (device.zeros(len + 1).await?, device.zeros(len).await?);
+        number(&mut singles.slice_mut(1..), &mut doubles).await?;
+        assert!(singles.slice(1..).read().await?.into_iter().eq(0..len as u32));
+        assert!(doubles.read().await?.into_iter().eq((0..len).map(|i| i as f64)));
+    }
+    Ok(())
+}

@@ -3,8 +3,6 @@
 //! Each test runs on every spec in `OUTBOARD_TEST_DEVICES` (comma-separated), or else on `emu` at
 //! each lane width that the host has.
 
-#![forbid(unsafe_code)]
-
 #[macro_use]
 mod support;
 
@@ -13,7 +11,9 @@ mod control;
 mod faults;
 mod groups;
 mod indexing;
+mod libraries;
 mod operations;
 mod outputs;
 mod random;
 mod reductions;
+mod units;

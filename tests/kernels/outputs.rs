@@ -1,5 +1,7 @@
 //! Rows, scatters, tallies and atomics.
 
+#![forbid(unsafe_code)]
+
 use std::sync::atomic::{AtomicI64, AtomicU32, Ordering};
 
 use outboard::{Item, Result, Scatter, Tally, offload};

@@ -14,7 +14,7 @@ pub fn tree<T: Copy>(mut values: Vec<T>, identity: T, combine: impl Fn(T, T) -> 
 }
 
 #[offload(kernel, reduce = sum)]
-fn dot(x: &f32, y: &f32) -> f32 {
+pub fn dot(x: &f32, y: &f32) -> f32 {
     x * y
 }
 

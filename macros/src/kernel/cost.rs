@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{quote, quote_spanned};
-use syn::spanned::Spanned;
+use quote::quote;
 
+use super::generate::helper_item;
 use super::hir::{Argument, Body, Effect, Place, Shape, Spacing, Stmt, Test, Value, local, walk};
 use crate::function::Function;
 use crate::param::{Access, Role};
@@ -167,9 +167,8 @@ impl Estimator<'_> {
         });
         let (inherited, scattered) = (bits(&|shape, _| shape == Shape::Index), scattered());
         let inherited = self.in_helper.then(|| quote!(| #inherited * #scattered as u64));
-        let mut helper = helper.clone();
-        helper.segments.iter_mut().for_each(|segment| segment.arguments = syn::PathArguments::None);
-        quote_spanned!(helper.span()=> #helper::__cost(#always #inherited))
+        let cost = helper_item(helper, quote!(__cost));
+        quote!(#cost(#always #inherited))
     }
 }
 

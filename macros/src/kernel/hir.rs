@@ -19,6 +19,9 @@ pub enum Shape {
 pub struct Var {
     pub id: usize,
     pub span: Span,
+    /// That of the function's name. The compiler then takes the mention for the user's own, and it
+    /// resolves alike wherever a `macro_rules!` has put it.
+    pub hygiene: Span,
 }
 
 impl Var {
@@ -29,7 +32,8 @@ impl Var {
 
 impl ToTokens for Var {
     fn to_tokens(&self, tokens: &mut TokenStream) {
-        local(&format!("__v{}", self.id), self.span).to_tokens(tokens);
+        Ident::new(&format!("__v{}", self.id), self.hygiene.located_at(self.span))
+            .to_tokens(tokens);
     }
 }
 

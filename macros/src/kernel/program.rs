@@ -34,6 +34,16 @@ pub fn expand(function: &Function) -> syn::Result<TokenStream> {
     let (bounds, arguments, clause) = own.split_for_impl();
     let (type_params, title, output) =
         (own.type_params().map(|param| &param.ident), name.to_string(), output(function));
+    // Given this, a type that is not an `Element` is refused once, rather than at each use.
+    let held = function.params.iter().filter(|_| generics.params.is_empty()).filter_map(|param| {
+        match &param.role {
+            Role::Value => Some(&param.ty),
+            Role::Element(ty, _) | Role::Slice(ty, _) | Role::Row(ty, _) => Some(ty),
+            _ => None,
+        }
+    });
+    let held: Vec<_> = held.map(|ty| quote_spanned!(ty.span()=> #ty: __k::Element)).collect();
+    let assumed = (clause.is_none() && !held.is_empty()).then(|| quote!(where #(#held),*));
     let (declared, declared_clause) = (generics, &generics.where_clause);
     Ok(quote! {
         #lints
@@ -42,7 +52,7 @@ pub fn expand(function: &Function) -> syn::Result<TokenStream> {
 
             struct __Kernel #bounds(::core::marker::PhantomData<(#(#type_params,)*)>) #clause;
 
-            unsafe impl #bounds __k::Kernel for __Kernel #arguments #clause {
+            unsafe impl #bounds __k::Kernel for __Kernel #arguments #clause #assumed {
                 const NAME: &'static str = #title;
                 const PARAMS: &'static [__k::ParamInfo] = &[#(#infos),*];
                 const GROUP: ::core::option::Option<[usize; 3]> = ::core::option::Option::#group;
@@ -59,12 +69,13 @@ pub fn expand(function: &Function) -> syn::Result<TokenStream> {
                 #reduction
             }
 
+            impl #name #assumed { #local }
+
             impl #name {
-                #local
 
                 #[doc(hidden)]
                 #[inline]
-                pub fn __program #declared() -> &'static __k::Program #declared_clause {
+                pub fn __program #declared() -> &'static __k::Program #declared_clause #assumed {
                     const { &__k::Program::of::<__Kernel #arguments>() }
                 }
             }

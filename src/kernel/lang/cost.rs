@@ -32,7 +32,7 @@ const ROOMY_LOOP: u64 = 16;
 const TRIVIAL: u64 = 4 * Cost::OPERATION.alone;
 
 /// A warp holds up to 64 of each array on its thread's stack.
-const MAX_ARRAY_LEN: usize = 512;
+const MAX_ARRAY_LEN: usize = 256;
 const MAX_ELEMENT_BYTES: usize = 512;
 
 impl Cost {

@@ -282,3 +282,30 @@ pub(crate) use attempt;
 
 /// Gives a helper its executor, its mask and its caller's `fast_math`.
 pub struct Caller<E: Exec, const FAST_MATH: bool>(pub E::Mask);
+
+/// Stands in for a function that is called as a helper and is not one.
+pub mod not_a_helper {
+    pub type __Callee = super::PlainFunction<()>;
+}
+
+pub struct PlainFunction<T>(T);
+
+#[diagnostic::on_unimplemented(
+    message = "a kernel can call only a function that has `#[offload(helper)]`",
+    label = "not a helper",
+    note = "put `#[offload(helper)]` on it, or use `#[offload(parallel)]`, which runs any Rust"
+)]
+pub trait Helper {}
+
+impl<T> PlainFunction<T>
+where
+    Self: Helper,
+{
+    pub fn __lowered() {}
+}
+
+impl<T> PlainFunction<T> {
+    pub const fn __cost(_: u64) -> super::Cost {
+        super::Cost::NONE
+    }
+}

@@ -20,7 +20,7 @@ pub struct Memory<'a, D: Ops, T, K> {
     pub len: Same<D, usize>,
     /// How many elements lie at `address`, in this run and those of other items.
     pub(crate) extent: Same<D, usize>,
-    pub(crate) marker: PhantomData<(&'a (), fn(T, K) -> (T, K))>,
+    pub(crate) marker: PhantomData<(&'a (), *mut T, *mut K)>,
 }
 
 impl<D: Ops, T, K> Copy for Memory<'_, D, T, K> {}

@@ -10,7 +10,7 @@ mod value;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 
-pub use self::value::lowered_path;
+pub use self::value::{helper_item, lowered_path};
 use super::hir::{Body, Checked, Label, Shape, Stmt, Var, VarKind, harmless_operations, local};
 
 /// How much may be run in vain after the last lane has left.

@@ -176,11 +176,21 @@ impl Generator<'_> {
 
 /// The lowered form of a helper. Its own generic arguments come first, so a turbofish only grows.
 pub fn lowered_path(helper: &Path) -> TokenStream {
-    let mut helper = helper.clone();
-    let mut generics =
-        std::mem::take(&mut helper.segments.last_mut().expect("a path has a segment").arguments);
+    let mut generics = helper.segments.last().expect("a path has a segment").arguments.clone();
     if let PathArguments::AngleBracketed(list) = &mut generics {
         list.args.extend::<[syn::GenericArgument; 2]>([parse_quote!(_), parse_quote!(_)]);
     }
-    quote_spanned!(helper.span()=> #helper::__lowered #generics)
+    helper_item(helper, quote_spanned!(helper.span()=> __lowered #generics))
+}
+
+/// An item of the enum that shares a helper's name. A plain function has no such enum, so the
+/// glob's stands in and says what is wrong.
+pub fn helper_item(helper: &Path, item: TokenStream) -> TokenStream {
+    let (span, mut helper) = (helper.span(), helper.clone());
+    helper.segments.iter_mut().for_each(|segment| segment.arguments = PathArguments::None);
+    quote_spanned!(span=> ({
+        use __k::not_a_helper::*;
+        use #helper as __Callee;
+        __Callee::#item
+    }))
 }

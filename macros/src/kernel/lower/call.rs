@@ -226,8 +226,9 @@ impl Lowerer<'_> {
                 self.template(test, &operands, span)?
             }
             _ => {
+                let mut values = vec![self.value(receiver)?];
                 super::methods::check_known(&call.method)?;
-                let values = self.values([receiver].into_iter().chain(args))?;
+                values.extend(self.values(args)?);
                 self.numeric_method(&call.method, values)?
             }
         };

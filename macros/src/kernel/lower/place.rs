@@ -81,7 +81,7 @@ impl Lowerer<'_> {
             }
             (None, all) if matches!(root, Expr::Path(_)) => (self.constant(root, span), all),
             (None, [Projection::Index(index), rest @ ..]) if is_constant(root) => {
-                (self.constant(quote_spanned!(span=> #root[#index]), span), rest)
+                (self.constant(quote_spanned!(span=> const { #root[#index] }), span), rest)
             }
             (None, all) => (self.value(root)?, all),
         };

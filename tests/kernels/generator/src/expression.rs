@@ -19,7 +19,10 @@ impl Writer {
             }
             3 if ty == "u32" => format!("all[{} % all.len()]", self.expression("usize", depth - 1)),
             _ if FLOATS.contains(&ty) => match self.below(3) {
-                0 => format!("{a}.{}()", self.one_of(&["abs", "sqrt", "floor", "ceil", "round", "trunc"])),
+                0 => format!(
+                    "{a}.{}()",
+                    self.one_of(&["abs", "sqrt", "floor", "ceil", "round", "trunc"])
+                ),
                 _ => format!("({a} {} {b})", self.one_of(&["+", "-", "*", "/"])),
             },
             _ => self.integer_operation(ty, &a, &b),
@@ -29,11 +32,24 @@ impl Writer {
     fn integer_operation(&mut self, ty: &str, a: &str, b: &str) -> String {
         match self.below(10) {
             0 => format!("({a} {} {b})", self.one_of(&["&", "|", "^"])),
-            1 => format!("({a} {} {})", self.one_of(&["/", "%"]), self.one_of(&[1, 2, 3, 7, 16, 100])),
+            1 => format!(
+                "({a} {} {})",
+                self.one_of(&["/", "%"]),
+                self.one_of(&[1, 2, 3, 7, 16, 100])
+            ),
             2 => format!("{a}.wrapping_{}({b} | 1)", self.one_of(&["div", "rem"])),
-            3 => format!("{a}.{}({b} as u32)", self.one_of(&["wrapping_shl", "wrapping_shr", "rotate_left"])),
-            4 => format!("({a}.{}() as {ty})", self.one_of(&["count_ones", "leading_zeros", "wrapping_neg"])),
-            5 | 6 => format!("{a}.{}({b})", self.one_of(&["min", "max", "saturating_add", "saturating_sub"])),
+            3 => format!(
+                "{a}.{}({b} as u32)",
+                self.one_of(&["wrapping_shl", "wrapping_shr", "rotate_left"])
+            ),
+            4 => format!(
+                "({a}.{}() as {ty})",
+                self.one_of(&["count_ones", "leading_zeros", "wrapping_neg"])
+            ),
+            5 | 6 => format!(
+                "{a}.{}({b})",
+                self.one_of(&["min", "max", "saturating_add", "saturating_sub"])
+            ),
             _ => format!("{a}.wrapping_{}({b})", self.one_of(&["add", "add", "sub", "mul"])),
         }
     }

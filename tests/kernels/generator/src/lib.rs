@@ -87,10 +87,14 @@ impl Writer {
 
     /// A variable that passes the test, as a place: its name, with an index if it is an array.
     fn place(&mut self, wanted: impl Fn(&Variable) -> bool) -> Option<(String, &'static str)> {
-        let fitting: Vec<_> = (0..self.variables.len()).filter(|&i| wanted(&self.variables[i])).collect();
+        let fitting: Vec<_> =
+            (0..self.variables.len()).filter(|&i| wanted(&self.variables[i])).collect();
         let chosen = if fitting.is_empty() { return None } else { self.one_of(&fitting) };
         let Variable { name, ty, is_array, .. } = &self.variables[chosen];
         let (name, ty) = (name.clone(), *ty);
-        Some((if *is_array { format!("{name}[{} % 3]", self.expression("usize", 0)) } else { name }, ty))
+        Some((
+            if *is_array { format!("{name}[{} % 3]", self.expression("usize", 0)) } else { name },
+            ty,
+        ))
     }
 }

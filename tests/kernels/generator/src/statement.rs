@@ -29,11 +29,18 @@ impl Writer {
             8 | 9 => format!("if {} {{\n{}\n}}", self.condition(1), self.block(depth - 1)),
             10 | 11 => {
                 let test = self.condition(1);
-                format!("if {test} {{\n{}\n}} else {{\n{}\n}}", self.block(depth - 1), self.block(depth - 1))
+                format!(
+                    "if {test} {{\n{}\n}} else {{\n{}\n}}",
+                    self.block(depth - 1),
+                    self.block(depth - 1)
+                )
             }
             12 => {
-                let (value, first, second) = (self.expression("u8", 1), self.block(depth - 1), self.block(0));
-                format!("match {value} % 5 {{\n0 | 3 => {{ {first} }}\n1..=2 => {{ {second} }}\n_ => {{}}\n}}")
+                let (value, first, second) =
+                    (self.expression("u8", 1), self.block(depth - 1), self.block(0));
+                format!(
+                    "match {value} % 5 {{\n0 | 3 => {{ {first} }}\n1..=2 => {{ {second} }}\n_ => {{}}\n}}"
+                )
             }
             13 => self.labelled(false, |this| format!("{{\n{}\n}}", this.block(depth - 1))),
             14 | 15 => self.for_loop(depth - 1),
@@ -50,7 +57,12 @@ impl Writer {
     fn declaration(&mut self) -> String {
         let (ty, kind) = (self.any_type(), self.below(8));
         let value = match kind {
-            0 => format!("[{}, {}, {}]", self.expression(ty, 0), self.constant(ty), self.constant(ty)),
+            0 => format!(
+                "[{}, {}, {}]",
+                self.expression(ty, 0),
+                self.constant(ty),
+                self.constant(ty)
+            ),
             1..=3 => self.constant(ty),
             _ => self.expression(ty, 1),
         };

@@ -1,0 +1,31 @@
+use outboard::{Element, offload};
+
+#[offload(kernel)]
+fn mixes_types(n: u32, x: &mut f32) {
+    *x = *x + n;
+}
+
+#[offload(kernel)]
+fn root_of_an_integer(x: &mut u32) {
+    *x = x.sqrt();
+}
+
+#[offload(kernel)]
+fn index_is_not_usize(i: &u32, all: &[f32], #[out] out: &mut f32) {
+    *out = all[*i];
+}
+
+#[offload(kernel)]
+fn match_is_not_exhaustive(x: &mut u8) {
+    *x = match *x {
+        0 => 1,
+        1 => 0,
+    };
+}
+
+#[derive(Clone, Copy, Element)]
+enum Colour {
+    Red,
+}
+
+fn main() {}
