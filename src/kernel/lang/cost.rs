@@ -37,14 +37,16 @@ const MAX_ELEMENT_BYTES: usize = 512;
 
 impl Cost {
     pub const NONE: Self = cost(0, 0, 0);
-    pub const SHARED_OPERATION: Self = cost(4, 0, 1);
+    /// Mostly counting and indexing, which one item hides or unrolls away.
+    pub const SHARED_OPERATION: Self = cost(1, 0, 1);
     pub const OPERATION: Self = cost(4, 1, 3);
     pub const DIVISION: Self = cost(20, 5, 15);
     /// One item pays for the mispredictions.
     pub const BRANCH: Self = cost(40, 2, 8);
     pub const EXIT: Self = cost(5, 2, 5);
     pub const CONSECUTIVE_LOAD: Self = cost(7, 1, 2);
-    pub const ROW_LOAD: Self = cost(7, 12, 80);
+    /// One item reads along its row, and the optimiser may vectorise that.
+    pub const ROW_LOAD: Self = cost(3, 16, 80);
     pub const GATHER: Self = cost(7, 23, 80);
     pub const SERIAL_WRITE: Self = cost(12, 35, 60);
     /// Of a local array, at an index that differs between lanes.
