@@ -38,7 +38,7 @@ pub(super) fn copy<'a, T: Pod + Send + Sync>(
         draft.refuse(Error::invalid(format!("cannot copy {from} elements over {to}")));
     }
     // SAFETY: the source is borrowed for `'a`, and the span came from an exclusive borrow.
-    unsafe { Offload::new(draft, Yield::Delivered(Box::new(copying))) }
+    unsafe { Offload::new(draft, Yield::Delivered(Box::new(Replacing(copying)))) }
 }
 
 #[track_caller]
@@ -105,12 +105,10 @@ impl<T: Pod + Send + Sync> Copying<T> {
                 .map_or_else(|block| block.to_vec::<T>(len), |block| block.into_vec(len))
         })
     }
-}
 
-impl<T: Pod + Send + Sync> Delivery<()> for Copying<T> {
     /// Chooses who runs a copy between two devices: the one with its own memory, if the other
     /// has none; else the target's, from host memory that the source's device fills first.
-    fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
+    pub fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
         let operands = &mut draft.plan.operands;
         // SAFETY: the draft is yet to be submitted.
         let (source, target) = unsafe { (operands[0].buffer(), operands[1].buffer()) };
@@ -150,8 +148,17 @@ impl<T: Pod + Send + Sync> Delivery<()> for Copying<T> {
         }
         Ok(())
     }
+}
+
+/// A copy over a buffer that exists already.
+struct Replacing<T>(Copying<T>);
+
+impl<T: Pod + Send + Sync> Delivery<()> for Replacing<T> {
+    fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
+        self.0.prepare(draft).map(|()| draft.skip_staging_if_idle())
+    }
 
     fn deliver(self: Box<Self>, outcome: Result<()>) -> Result<()> {
-        outcome.map_err(|error| self.hand_back(error))
+        outcome.map_err(|error| self.0.hand_back(error))
     }
 }

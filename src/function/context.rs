@@ -14,6 +14,8 @@ pub(crate) trait Cancellation: Sync {
 
 thread_local! {
     static RUNNING: Cell<Option<NonNull<dyn Cancellation>>> = const { Cell::new(None) };
+    /// Whether the body that is running has noted a line, and not an earlier one.
+    static HAS_NOTED: Cell<bool> = const { Cell::new(false) };
     static PANICKED_AT: Cell<Option<(String, u32)>> = const { Cell::new(None) };
 }
 
@@ -40,6 +42,7 @@ pub(crate) fn run_body<R>(
     static HOOK: Once = Once::new();
     HOOK.call_once(note_panic_lines);
     let outer = RUNNING.replace(Some(NonNull::from(operation)));
+    HAS_NOTED.set(false);
     let outcome = panic::catch_unwind(AssertUnwindSafe(body));
     RUNNING.set(outer);
     outcome.map_err(describe_panic)
@@ -52,7 +55,7 @@ fn note_panic_lines() {
     panic::set_hook(Box::new(move |info| {
         if inside_body() {
             let line = info.location().map(|at| (at.file().to_owned(), at.line()));
-            let _ = PANICKED_AT.try_with(|noted| noted.set(line));
+            HAS_NOTED.set(PANICKED_AT.try_with(|noted| noted.set(line)).is_ok());
         }
         previous(info);
     }));
@@ -68,7 +71,7 @@ fn describe_panic(payload: Box<dyn Any + Send>) -> Error {
     // A payload may itself panic when dropped; that one is leaked so as to stop somewhere.
     let _ = panic::catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(std::mem::forget);
     let error = Error::new(ErrorKind::Panicked, message);
-    match PANICKED_AT.take() {
+    match PANICKED_AT.take().filter(|_| HAS_NOTED.get()) {
         Some((file, line)) => error.at_line(file, line),
         None => error,
     }

@@ -8,6 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::{Body, Code, Parallel};
 use crate::kernel::{Frame, Item, Slot, TallyType};
+use crate::support::aside::drop_aside;
 use crate::support::describe_bytes;
 use crate::{Error, ErrorKind, Result};
 
@@ -65,7 +66,7 @@ where
     }
 
     fn release(&mut self) {
-        self.live.take();
+        drop_aside(&mut self.live);
     }
 
     fn output(&mut self) -> &mut dyn Any {
@@ -73,7 +74,7 @@ where
     }
 
     fn discard_output(&mut self) {
-        self.output.take();
+        drop_aside(&mut self.output);
     }
 }
 

@@ -4,6 +4,7 @@ use std::any::Any;
 
 use super::{Body, Code, Task};
 use crate::kernel::Slot;
+use crate::support::aside::drop_aside;
 use crate::{Error, ErrorKind, Result};
 
 pub struct TaskCall<F, R> {
@@ -31,7 +32,7 @@ where
     }
 
     fn release(&mut self) {
-        self.call.take();
+        drop_aside(&mut self.call);
     }
 
     fn output(&mut self) -> &mut dyn Any {
@@ -39,7 +40,7 @@ where
     }
 
     fn discard_output(&mut self) {
-        self.output.take();
+        drop_aside(&mut self.output);
     }
 }
 

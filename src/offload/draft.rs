@@ -17,7 +17,7 @@ use crate::device::{Opening, default_device};
 use crate::function::{Descriptor, inside_body};
 use crate::kernel::Program;
 use crate::schedule::{Mode, NewOp, Op, Operand, Owner, Plan, Scheduler, Step, Submission};
-use crate::schedule::{Undo, Use};
+use crate::schedule::{Undo, Use, dropped};
 use crate::support::{background, describe_bytes};
 use crate::{Device, Error, ErrorKind, Result, Stream};
 
@@ -139,6 +139,29 @@ impl Draft {
         }
         self.plan.store = Some(copy_result::<T>);
         self.bind(target, 1, Use::Overwrite);
+    }
+
+    /// For a copy from borrowed memory to a buffer: if it need wait for nothing, it starts now,
+    /// with the polls copying straight into the buffer. The operation then only heals the range.
+    pub fn skip_staging_if_idle(&mut self) {
+        let (None, true, Some(rare)) =
+            (self.target.as_ref().and_then(Target::stream), self.after.is_empty(), &mut self.rare)
+        else {
+            return;
+        };
+        // SAFETY: the plan is yet to be submitted.
+        let ([loan], Some((target, range))) =
+            (&mut rare.loans[..], unsafe { self.plan.operands[1].buffer() })
+        else {
+            return;
+        };
+        let interruption = || dropped().during(&self.plan.origin());
+        if let Some(address) = target.begin_host_write(range, interruption) {
+            // SAFETY: the range is borrowed exclusively, and nothing is pending on it.
+            unsafe { loan.redirect(address) };
+            self.plan.step = Step::Wait;
+            self.plan.operands.remove(0);
+        }
     }
 
     /// Settles the device of a transfer. `.on` must agree.

@@ -49,6 +49,14 @@ impl Loan {
         Self::new(host, usage, Staging::At(address, None))
     }
 
+    /// Copies a staged input straight to `address` instead.
+    ///
+    /// # Safety
+    /// As for [`direct`](Self::direct).
+    pub(super) unsafe fn redirect(&mut self, address: *mut u8) {
+        self.staging = Staging::At(address, None);
+    }
+
     fn new<T>(host: *mut [T], usage: Use, staging: Staging) -> Self {
         let bytes = host.len() * size_of::<T>();
         let copied_in = if usage.reads() { 0 } else { bytes };

@@ -204,7 +204,7 @@ impl<'a, T> Offload<'a, T> {
 
     /// Copies borrowed inputs, a bounded amount at a time (rule 3), and then submits.
     ///
-    /// Nothing can overtake it meanwhile: conflicting work would need what it has borrowed. Work
+    /// No conflicting work can overtake it meanwhile, as that would need what it has borrowed. Work
     /// on its stream could, and a place held by an unpolled future would stall that stream
     /// (rule 8), so there the inputs are copied at once.
     #[inline]

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use super::{Yield, patience};
 use crate::schedule::Owner;
-use crate::{Error, ErrorKind, Event, Result};
+use crate::{Error, Event, Result};
 
 /// An offload that has been submitted: a `'static` future of its result.
 ///
@@ -58,7 +58,7 @@ impl<T> Signal<T> {
     /// Stops the work at the next chunk, or before it starts. It then fails as `Cancelled` and
     /// what it was to write is poisoned. If it has already finished, nothing changes.
     pub fn cancel(&self) {
-        self.owner.op().abort(Error::new(ErrorKind::Cancelled, "was cancelled"));
+        self.owner.cancel();
     }
 
     /// Its completion, for others to wait on.

@@ -2,6 +2,7 @@
 
 use super::op::{Links, Node};
 use super::{Op, State};
+use crate::support::aside::aside;
 use crate::{Error, ErrorKind};
 
 /// Later ones are only logged: the earliest are the ones that explain the rest.
@@ -56,9 +57,9 @@ pub(super) fn log_if_unseen(op: &Node) {
     let state = op.state();
     if state.has(State::FAILED) && state.has(State::DETACHED) && !state.has(State::OBSERVED) {
         let error = news(&op.links.lock()).cloned();
-        error
-            .iter()
-            .for_each(|error| tracing::error!(%error, "an offload failed and nobody awaited it"));
+        error.iter().for_each(|error| {
+            aside(|| tracing::error!(%error, "an offload failed and nobody awaited it"))
+        });
     }
 }
 

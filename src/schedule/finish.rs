@@ -12,6 +12,7 @@ use super::ready::Ready;
 use super::wait::wake;
 use super::{Op, State, Step, Use};
 use crate::backend::{Command, Position};
+use crate::support::aside::aside;
 use crate::{Error, ErrorKind, Result};
 
 /// Moves on an operation that nothing blocks any more.
@@ -139,15 +140,28 @@ pub(super) fn free_room(op: &Op, ready: &mut Ready) {
 /// The caller may touch the payload.
 #[inline]
 unsafe fn release_arguments(op: &Node) -> Result<()> {
-    // SAFETY: the caller's promise is the same.
-    let payload = op.plan.payload.with_mut(|payload| unsafe { &mut *payload });
     let released = panic::catch_unwind(AssertUnwindSafe(|| {
+        if !op.state().has(State::STARTED) {
+            return drop_unstarted_payload(op);
+        }
+        // SAFETY: the caller's promise is the same.
+        let payload = op.plan.payload.with_mut(|payload| unsafe { &mut *payload });
         payload.body.iter_mut().for_each(|body| body.release());
         if payload.kept.capacity() > 0 {
             payload.kept = Vec::new();
         }
     }));
     released.map_err(|_| Error::new(ErrorKind::Panicked, "an argument panicked when dropped"))
+}
+
+/// For an operation that has not started and never will.
+#[cold]
+pub(super) fn drop_unstarted_payload(op: &Node) {
+    let links = op.links.lock();
+    // SAFETY: payload rule 0.
+    let payload = op.plan.payload.with_mut(|payload| mem::take(unsafe { &mut *payload }));
+    drop(links);
+    aside(|| drop(payload));
 }
 
 /// Drops the result that nobody will take, or logs the failure.

@@ -20,15 +20,20 @@ pub(super) struct Users {
 /// What a write replaced, so that it can be put back if the write is withdrawn.
 pub(super) type Replaced = Vec<(Range<usize>, Users)>;
 
+/// One that was cancelled before its start may wait for long, and need not be waited for.
+#[inline]
+fn will_read(reader: &Op) -> bool {
+    !reader.state().is_off_the_device()
+}
+
 impl Users {
     fn all(&self) -> impl Iterator<Item = &Op> {
-        self.writer.iter().chain(&self.readers)
+        self.writer.iter().chain(self.readers.iter().filter(|reader| will_read(reader)))
     }
 
     #[inline]
     fn is_pending(&self) -> bool {
-        self.writer.as_ref().is_some_and(|op| !op.is_done())
-            || self.readers.iter().any(|op| !op.is_done())
+        self.writer.as_ref().is_some_and(|op| !op.is_done()) || self.readers.iter().any(will_read)
     }
 
     #[inline]
@@ -54,7 +59,9 @@ impl Users {
             follow(&writer);
         }
         while let Some(reader) = self.readers.pop() {
-            follow(&reader);
+            if will_read(&reader) {
+                follow(&reader);
+            }
         }
     }
 }
@@ -144,11 +151,19 @@ impl Hazards {
         self.ranges.exactly(range).filter(|users| users.readers.is_empty())?.writer.as_ref()
     }
 
+    /// Whether nothing is pending on the range. It may say no, to stay quick.
+    pub fn is_idle(&mut self, range: &Range<usize>) -> bool {
+        match self.ranges.exactly(range) {
+            Some(users) => !users.is_pending(),
+            None => self.ranges.len() <= 16 && self.pending().next().is_none(),
+        }
+    }
+
     pub fn pending(&self) -> impl Iterator<Item = &Op> {
         self.ranges
             .values()
-            .chain([&self.of_nothing])
             .flat_map(Users::all)
+            .chain(&self.of_nothing.readers)
             .filter(|op| !op.is_done())
     }
 

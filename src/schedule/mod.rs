@@ -36,5 +36,5 @@ pub(crate) use recycle::NewOp;
 pub(crate) use scheduler::{Claim, Scheduler, StreamState};
 pub(crate) use state::State;
 pub(crate) use storage::{Held, Lease, Memory, Storage};
-pub(crate) use submit::{Mode, Submission, Undo};
+pub(crate) use submit::{Mode, Submission, Undo, dropped};
 pub(crate) use wait::{Owner, Watch};

@@ -2,6 +2,7 @@
 //!
 //! # Who may touch the payload
 //!
+//! 0. Until it starts: whoever holds the `links` lock, to move the payload out.
 //! 1. The backend, from a successful `start` until it ends the command.
 //! 2. Then the thread that finishes the operation, until it sets `DONE`. It is the only one, and
 //!    an operation that has been started is finished only after its backend has ended it.

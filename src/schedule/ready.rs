@@ -1,5 +1,6 @@
 //! The list of operations that the current thread must move on.
 
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 
 use super::Op;
@@ -25,6 +26,25 @@ pub(super) enum Next {
     Finish,
 }
 
+/// Dropping an argument, such as a `Trigger`, can start a list inside a list. Past this depth
+/// the inner one is left to the one around it, or a long chain would overflow the stack.
+const DEEPEST: u32 = 16;
+
+thread_local! {
+    static DEPTH: Cell<u32> = const { Cell::new(0) };
+    static PUT_OFF: RefCell<VecDeque<(Op, Next)>> = const { RefCell::new(VecDeque::new()) };
+}
+
+struct RestoreDepth(u32);
+
+impl Drop for RestoreDepth {
+    #[inline]
+    fn drop(&mut self) {
+        // loom's threads share one real thread, and so these variables.
+        DEPTH.set(if cfg!(test) { 0 } else { self.0 });
+    }
+}
+
 impl Ready {
     /// No lock may be held.
     #[inline]
@@ -35,7 +55,15 @@ impl Ready {
     }
 
     fn run_all(&mut self) {
-        while let Some((op, next)) = self.first.take().or_else(|| self.rest.as_mut()?.pop_front()) {
+        let depth = DEPTH.get();
+        if depth > DEEPEST {
+            let work = std::iter::from_fn(|| self.pop());
+            return PUT_OFF.with_borrow_mut(|put_off| put_off.extend(work));
+        }
+        DEPTH.set(depth + 1);
+        let _restored = RestoreDepth(depth);
+        let put_off = || (depth == DEEPEST).then(|| PUT_OFF.with_borrow_mut(VecDeque::pop_front));
+        while let Some((op, next)) = self.pop().or_else(|| put_off().flatten()) {
             match next {
                 Next::Admit => {
                     wake(op.links.lock());
@@ -46,6 +74,11 @@ impl Ready {
                 Next::Finish => finish_deferred(op, self),
             }
         }
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<(Op, Next)> {
+        self.first.take().or_else(|| self.rest.as_mut()?.pop_front())
     }
 
     #[inline]

@@ -99,6 +99,24 @@ impl Storage {
         })
     }
 
+    /// Lets the host write a range at once, if nothing is pending or mapped there. The range is
+    /// poisoned by `interruption` until an operation heals it.
+    ///
+    /// The caller borrows the range exclusively, so nothing can be submitted on it meanwhile.
+    pub fn begin_host_write(
+        &self,
+        range: Range<usize>,
+        interruption: impl FnOnce() -> Error,
+    ) -> Option<*mut u8> {
+        let is_idle = self.hazards.lock().is_idle(&range);
+        let is_free = is_idle
+            && self.check_leases(range.clone(), true).is_ok()
+            && self.scheduler.refusal().is_none();
+        let start = self.host_address.filter(|_| is_free)?.wrapping_add(range.start);
+        self.poison(range, &interruption());
+        Some(start)
+    }
+
     /// A range that is already poisoned keeps its first cause.
     pub(super) fn poison(&self, range: Range<usize>, cause: &Error) {
         let mut poison = self.poison.lock();

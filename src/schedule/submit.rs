@@ -227,6 +227,10 @@ impl Scheduler {
     }
 }
 
+pub(crate) fn dropped() -> Error {
+    Error::new(ErrorKind::Cancelled, "was cancelled by being dropped")
+}
+
 impl Node {
     /// Fails an operation that has found no device. It has no buffers, or it would have.
     pub fn refuse_homeless(self: &Op, refusal: Error) {
@@ -242,7 +246,7 @@ impl Node {
     /// # Safety
     /// What it was to write is still borrowed exclusively, so nothing has followed it there.
     pub(super) unsafe fn withdraw(self: &Op, undo: Undo) {
-        let error = Error::new(ErrorKind::Cancelled, "was cancelled by being dropped");
+        let error = dropped();
         let mut ready = Ready::default();
         // SAFETY: the borrow keeps the outputs alive.
         let outputs = || unsafe { self.plan.outputs() };

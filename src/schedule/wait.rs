@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Waker};
 use super::op::Links;
 use super::{Mode, Op, State, Undo, failures, finish, stall};
 use crate::support::sync::MutexGuard;
+use crate::{Error, ErrorKind};
 
 /// The one holder of an operation who may take its result. Dropping it lets the work finish.
 pub(crate) struct Owner {
@@ -76,7 +77,22 @@ impl Owner {
     pub unsafe fn withdraw(self, undo: Undo) {
         self.detach();
         // SAFETY: the caller's promise is the same.
-        unsafe { self.op.withdraw(undo) }
+        unsafe { self.op.withdraw(undo) };
+        self.drop_unused_arguments();
+    }
+
+    pub fn cancel(&self) {
+        self.op.abort(Error::new(ErrorKind::Cancelled, "was cancelled"));
+        self.drop_unused_arguments();
+    }
+
+    /// A cancelled operation may keep its place for long, behind a stall. Only the owner does
+    /// this, because it knows that the submission, which needs the arguments, is over.
+    fn drop_unused_arguments(&self) {
+        let state = self.op.state();
+        if state.is_off_the_device() && !state.is_done() {
+            finish::drop_unstarted_payload(&self.op);
+        }
     }
 }
 
@@ -145,13 +161,19 @@ pub(super) fn wake(mut links: MutexGuard<'_, Links>) {
     if let Some(rare) = &links.rare {
         let watchers: Vec<Waker> = rare.watchers.iter().map(|(_, waker)| waker.clone()).collect();
         drop(links);
-        watchers.into_iter().for_each(Waker::wake);
+        watchers.into_iter().for_each(wake_one);
     } else {
         drop(links);
     }
     if let Some(owner) = owner {
-        owner.wake();
+        wake_one(owner);
     }
+}
+
+/// An executor's panic must not take a device's thread, and the successors that it holds, along.
+#[inline]
+fn wake_one(waker: Waker) {
+    let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| waker.wake()));
 }
 
 /// Lets other tasks run, on any executor.

@@ -1,5 +1,6 @@
 //! Small tools that every layer may use.
 
+pub mod aside;
 pub mod background;
 pub mod cache;
 pub mod spin;

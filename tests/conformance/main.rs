@@ -16,6 +16,7 @@ mod mock;
 mod bad_input;
 mod buffers;
 mod devices;
+mod drops;
 mod environment;
 mod events;
 mod launches;

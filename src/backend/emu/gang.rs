@@ -35,6 +35,9 @@ const TIMED_ONE_IN: usize = 17;
 /// Units may differ in cost, so a chunk is at most this many times the last one.
 const GROWTH: usize = 32;
 
+/// Items of plain Rust differ the most, and a thread that is alone has nobody to fall back on.
+const PLAIN_RUST_GROWTH: usize = 4;
+
 const LARGEST_FIRST_CHUNK: usize = 256;
 
 /// A command that several threads may be running. The last to let go of it ends it.
@@ -135,15 +138,23 @@ fn lead(turn: Turn<'_>, run: HostRun, threads: usize) {
         let (mut pace, mut done) = (Pace::new(), 0);
         // If it is as cheap as it was, a second chunk will finish it.
         pace.next_chunk = units.div_ceil(GROWTH).min(LARGEST_FIRST_CHUNK);
+        let is_plain_rust = run.running().command().kind() == WorkKind::Parallel;
+        let growth = if is_plain_rust { PLAIN_RUST_GROWTH } else { GROWTH };
+        let mut largest_chunk = usize::MAX;
         loop {
             if time_left >= WORTH_SHARING {
                 return share(turn, Gang::new(run, threads, done));
             }
-            let chunk = pace.next_chunk.min(units - done);
+            let chunk = pace.next_chunk.min(units - done).min(largest_chunk);
+            largest_chunk = chunk.saturating_mul(growth);
             // SAFETY: the units come up in order, on this thread alone.
             outcome = unsafe { run.execute(0, done..done + chunk) };
             done += chunk;
             if outcome.is_err() || done == units {
+                if is_plain_rust {
+                    pace.ran(chunk);
+                    remember_cost(unit_cost(run.running().command()), pace.time_for(1));
+                }
                 break;
             }
             pace.ran(chunk);

@@ -1,6 +1,6 @@
 //! What each of the device's threads does.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use super::crew::{CLASSES, Class, Crew, Job};
 use super::gang;
 use super::standby::Pass;
 use crate::backend::Command;
+use crate::support::aside;
 use crate::support::spin::{Record, spin};
 
 /// Longer than waking the submitter takes, or the two could put each other to sleep for ever.
@@ -25,9 +26,10 @@ const YIELD_AFTER: u32 = 2;
 const LONGEST_STREAK: u32 = 16;
 
 thread_local! {
-    /// The crew whose command this thread is ending, until the thread has a successor to run.
+    static CREW: OnceCell<Arc<Crew>> = const { OnceCell::new() };
+    /// The crew whose command this thread is ending, while it is counted as searching.
     static ENDING_FOR: Cell<*const Crew> = const { Cell::new(std::ptr::null()) };
-    static SUCCESSOR: Cell<Option<(Class, Command)>> = const { Cell::new(None) };
+    static SUCCESSOR: RefCell<Option<(Class, Command)>> = const { RefCell::new(None) };
 }
 
 /// Keeps a command for the current thread, if it is a worker that is about to be free.
@@ -36,9 +38,37 @@ pub(super) fn keep_successor(crew: &Crew, job: (Class, Command)) -> Result<(), (
     if !std::ptr::eq(ENDING_FOR.get(), crew) {
         return Err(job);
     }
-    ENDING_FOR.set(std::ptr::null());
-    SUCCESSOR.set(Some(job));
-    Ok(())
+    SUCCESSOR.with_borrow_mut(|kept| match kept {
+        Some(_) => Err(job),
+        None => {
+            *kept = Some(job);
+            Ok(())
+        }
+    })
+}
+
+/// Ending a command has come to a user's `Drop`, so others must serve the queues meanwhile.
+fn step_aside() -> Option<fn()> {
+    if ENDING_FOR.replace(std::ptr::null()).is_null() {
+        return None;
+    }
+    with_crew(|crew| {
+        crew.idle.end_search();
+        if let Some((class, command)) = SUCCESSOR.take() {
+            crew.push(class, Job::Start(command));
+        }
+        crew.pass_on();
+    });
+    Some(|| {
+        with_crew(|crew| {
+            crew.idle.begin_search();
+            ENDING_FOR.set(Arc::as_ptr(crew));
+        });
+    })
+}
+
+fn with_crew(act: impl FnOnce(&Arc<Crew>)) {
+    CREW.with(|crew| crew.get().map(act));
 }
 
 /// A worker's place in one class, for one job.
@@ -71,6 +101,8 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn work(crew: Arc<Crew>) {
+        CREW.with(|own| _ = own.set(crew.clone()));
+        aside::set_hook_of_this_thread(step_aside);
         let (spins, pauses) = (Record::new(), Record::new());
         let mut worker = Self { crew, spins, pauses, jobs_at_pause: None, jobs: 0, batches: 0 };
         loop {
@@ -100,7 +132,13 @@ impl Worker {
         for streak in (1..=LONGEST_STREAK).cycle() {
             self.jobs = self.jobs.wrapping_add(1);
             let crew = &self.crew;
-            let pass = gang::is_short(&job).then(|| crew.idle.ask_to_stay_searching()).flatten();
+            let is_short = gang::is_short(&job);
+            if !is_short && matches!(class, Class::Task) {
+                // Beside such a task, the lines that a pause would save do not count.
+                self.jobs_at_pause = None;
+                self.pauses.note(false);
+            }
+            let pass = is_short.then(|| crew.idle.ask_to_stay_searching()).flatten();
             if pass.is_none() {
                 crew.idle.end_search();
                 crew.pass_on();

@@ -1,5 +1,6 @@
 //! Host memory that stays with the value that owns it: a `Bytes`, an `Arc<[T]>`, any `Vec`.
 
+use crate::support::aside::aside;
 use crate::support::background;
 
 pub(crate) struct Foreign {
@@ -44,6 +45,7 @@ impl Foreign {
 impl Drop for Foreign {
     fn drop(&mut self) {
         // SAFETY: it came from `Box::into_raw` in `new`.
-        background::discard(unsafe { Box::from_raw(self.owner) } as Box<dyn Send>, self.bytes);
+        let owner: Box<dyn Send> = unsafe { Box::from_raw(self.owner) };
+        aside(|| background::discard(owner, self.bytes));
     }
 }

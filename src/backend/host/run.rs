@@ -13,6 +13,9 @@ use crate::{Error, ErrorKind, Result};
 /// The bytes in one unit of a copy or a fill.
 const TRANSFER_UNIT: usize = 64 << 10;
 
+/// A chunk that was sized on cheap items may hold dear ones, so it can be stopped within.
+const UNITS_PER_LOOK: usize = 2048;
+
 /// A started command, ready to run on host threads.
 ///
 /// A backend in the host's memory needs only [`HostRun::run`]. One that spreads a command over
@@ -103,9 +106,7 @@ impl HostRun {
     /// here at once have different `worker` numbers, below the number given to `new`.
     #[inline]
     pub unsafe fn execute(&self, worker: usize, units: Range<usize>) -> Result<()> {
-        if self.running.is_cancelled() {
-            return Err(Error::new(ErrorKind::Cancelled, "was stopped"));
-        }
+        self.check_not_cancelled()?;
         let operation = self.running.command().operation();
         let slots = &self.slots[..];
         let part = |unit: usize| (units.start * unit, slots[0].len.min(units.end * unit));
@@ -117,8 +118,12 @@ impl HostRun {
                 Job::Parallel(parallel, tallies) => {
                     let slots = tallies.as_ref().map_or(slots, |tallies| tallies.slots(worker));
                     let (frame, mut item) = (Frame { grid: self.grid, slots }, 0);
-                    run_body(operation, || parallel.as_ref().run(frame, units, &mut item))
-                        .map_err(|error| error.at_item(item))
+                    units.clone().step_by(UNITS_PER_LOOK).try_for_each(|first| {
+                        self.check_not_cancelled()?;
+                        let part = first..units.end.min(first.saturating_add(UNITS_PER_LOOK));
+                        run_body(operation, || parallel.as_ref().run(frame, part, &mut item))
+                            .map_err(|error| error.at_item(item))
+                    })
                 }
                 Job::Kernel(_, run) => run.execute(worker, units).map_err(panicked),
                 Job::Copy => {
@@ -135,8 +140,17 @@ impl HostRun {
         }
     }
 
+    #[inline]
+    fn check_not_cancelled(&self) -> Result<()> {
+        if self.running.is_cancelled() {
+            Err(Error::new(ErrorKind::Cancelled, "was stopped"))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Assembles the result and ends the command. `about_to_end` is called between the two,
-    /// when nothing slow is left and before anybody can see the outcome.
+    /// when the work is over and before anybody can see the outcome.
     ///
     /// # Safety
     /// If `outcome` is `Ok`, every unit was executed with success.
