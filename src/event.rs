@@ -65,7 +65,8 @@ impl Event {
     /// Happens when `future` completes, and fails if that yields `Err` or `None`, or panics.
     ///
     /// The future is spawned at once: on the current tokio runtime, or outside one on a library
-    /// thread that has tokio's timers.
+    /// thread that has tokio's timers. Like any spawned task it runs to its end even if the event is
+    /// dropped, so for something long-lived make one event and clone it.
     #[track_caller]
     pub fn when(future: impl Future<Output: Completion> + Send + 'static) -> Self {
         let (trigger, event) = Self::triggered(plan!("Event::when"));
@@ -100,6 +101,7 @@ impl Future for Event {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        self.0.op().check_may_wait()?;
         self.0.poll(cx, State::is_decided).map(|()| self.0.op().observe())
     }
 }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -176,6 +177,30 @@ async fn a_library_can_name_the_crate() -> Result<()> {
     }
 
     assert_eq!(tokio::spawn(one()).await.unwrap()?, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn everyday_signatures_need_no_ceremony() -> Result<()> {
+    #[offload]
+    fn parts(path: &Path, #[allow(unused_variables)] unused: u8) -> usize {
+        path.components().count()
+    }
+
+    #[offload]
+    fn up_to(end: u32) -> impl Iterator<Item = u32> + Send {
+        0..end
+    }
+
+    #[offload(parallel, reduce = sum)]
+    fn widen(x: &u64) -> u128 {
+        (*x).into()
+    }
+
+    assert_eq!(parts(Path::new("a/b"), 0).await?, 2);
+    assert_eq!(widen(vec![u64::MAX; 2]).await?, 2 * u128::from(u64::MAX));
+    let mut signal = up_to(4).signal();
+    futures::select! { numbers = signal => assert_eq!(numbers?.sum::<u32>(), 6) }
     Ok(())
 }
 

@@ -1,10 +1,12 @@
 //! An annotated function, with each parameter classified.
 
 use proc_macro2::TokenStream;
-use syn::{Attribute, Block, Error, Generics, Ident, ItemFn, ReturnType, Safety, Type, Visibility};
+use syn::{
+    Attribute, Block, Error, FnArg, Generics, Ident, ItemFn, ReturnType, Safety, Type, Visibility,
+};
 
 use crate::options::{Form, Options};
-use crate::param::{Param, Role};
+use crate::param::{Param, Role, owned};
 
 pub struct Function {
     pub options: Options,
@@ -21,7 +23,7 @@ pub struct Function {
 impl Function {
     pub fn parse(options: TokenStream, item: TokenStream) -> syn::Result<Self> {
         let options = Options::parse(options)?;
-        let ItemFn { attrs, vis, sig, block, .. } = match syn::parse2(item)? {
+        let ItemFn { mut attrs, vis, mut sig, block, .. } = match syn::parse2(item)? {
             syn::Item::Fn(function) => function,
             other => return Err(Error::new_spanned(other, "`#[offload]` goes on a function")),
         };
@@ -33,7 +35,14 @@ impl Function {
             let message = "an offloaded function is safe to call; put `unsafe` blocks in its body";
             return Err(Error::new_spanned(unsafety, message));
         }
+        // A parameter stands in more than one generated function, so its lints go on them all.
+        for input in &mut sig.inputs {
+            if let FnArg::Typed(input) = input {
+                attrs.extend(input.attrs.extract_if(.., |attr| attr.path().is_ident("allow")));
+            }
+        }
         let params = sig.inputs.into_iter().map(|input| Param::parse(input, options.form));
+        let params = params.collect::<syn::Result<_>>()?;
         let output = match sig.output {
             ReturnType::Type(_, ty) if !matches!(&*ty, Type::Tuple(t) if t.elems.is_empty()) => {
                 Some(*ty)
@@ -41,7 +50,7 @@ impl Function {
             _ => None,
         };
         let function = Self {
-            params: params.collect::<syn::Result<_>>()?,
+            params,
             options,
             attrs,
             vis,
@@ -70,6 +79,10 @@ impl Function {
                 "a kernel's return values need `reduce = sum`, `min`, `max` or a helper; \
                  to keep each one, write it to an `#[out] &mut` parameter",
             )),
+            (Some(output), _) if self.options.form != Form::Helper => owned(
+                output,
+                "the result outlives the arguments, so it cannot borrow; return an owned value",
+            ),
             _ => Ok(()),
         }
     }

@@ -1,6 +1,7 @@
 //! What each parameter means, read from its syntax.
 
-use syn::{Attribute, Error, FnArg, GenericArgument, Pat, PathArguments, Type};
+use syn::visit::{self, Visit};
+use syn::{Attribute, Error, FnArg, GenericArgument, Pat, PathArguments, Type, TypeReference};
 
 use crate::options::Form;
 
@@ -112,8 +113,7 @@ fn classify(ty: &Type, form: Form, marks: &mut Marks) -> syn::Result<Role> {
     let Type::Reference(reference) = ungrouped(ty) else {
         return classify_value(ty, per_item);
     };
-    let is_static = reference.lifetime.as_ref().is_some_and(|it| it.ident == "static");
-    if is_static && form != Form::Kernel {
+    if is_static(reference) && form != Form::Kernel {
         return Ok(Role::Value);
     }
     let access = match reference.mutability {
@@ -153,7 +153,8 @@ fn classify_value(ty: &Type, per_item: bool) -> syn::Result<Role> {
         return refuse(ty, "name this type with a generic parameter, as in `fn f<T: Trait>(x: T)`");
     }
     let Some(segment) = last_segment(ty).filter(|_| per_item) else {
-        return Ok(Role::Value);
+        return owned(ty, "this value outlives the call, so it cannot borrow; take an owned one")
+            .map(|()| Role::Value);
     };
     let element = match &segment.arguments {
         PathArguments::AngleBracketed(list) => list.args.iter().find_map(|arg| match arg {
@@ -169,6 +170,36 @@ fn classify_value(ty: &Type, per_item: bool) -> syn::Result<Role> {
         ("Tally", Some(element)) => Role::Tally(element),
         _ => Role::Value,
     })
+}
+
+/// Refuses a type with a reference in it that is not `'static`.
+pub fn owned(ty: &Type, message: &str) -> syn::Result<()> {
+    struct Borrow<'a>(Option<&'a TypeReference>);
+
+    impl<'a> Visit<'a> for Borrow<'a> {
+        fn visit_type(&mut self, ty: &'a Type) {
+            match ty {
+                Type::Reference(it) if !is_static(it) => self.0 = Some(it),
+                // Only these hold what they name. A function type's references are its own.
+                Type::Path(_)
+                | Type::Tuple(_)
+                | Type::Array(_)
+                | Type::Group(_)
+                | Type::Paren(_) => {
+                    visit::visit_type(self, ty);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    let mut borrow = Borrow(None);
+    borrow.visit_type(ty);
+    borrow.0.map_or(Ok(()), |reference| refuse(reference, message))
+}
+
+fn is_static(reference: &TypeReference) -> bool {
+    reference.lifetime.as_ref().is_some_and(|it| it.ident == "static")
 }
 
 /// Looks through parentheses and the invisible groups that `macro_rules!` leaves.

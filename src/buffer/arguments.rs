@@ -2,12 +2,13 @@
 //!
 //! The traits are sealed by their hidden methods, whose type only Outboard can make.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytemuck::Pod;
 use bytes::Bytes;
 
-use super::{Buffer, Data, Origin, View, ViewMut};
+use super::{Buffer, Data, Mapped, MappedMut, Origin, View, ViewMut};
 use crate::backend::host::Foreign;
 
 /// What a `&[T]` or per-item `&T` parameter takes.
@@ -144,6 +145,9 @@ implement! { Source:
     [T: Copy + Send + Sync + 'static] Box<[T]> => T, |it| Data::borrowed(it);
     [T: Copy + Send + Sync + 'static, const N: usize] [T; N] => T, |it| Data::borrowed(it);
     [T: Send + Sync + 'static] Arc<[T]> => T, |it| it.clone().into_data();
+    [T: Send + Sync + 'static] Arc<Vec<T>> => T, |it| it.clone().into_data();
+    [T: Pod + Send + Sync] Mapped<T> => T, |it| Data::borrowed(it);
+    [T: Pod + Send + Sync] MappedMut<T> => T, |it| Data::borrowed(it);
     [] Bytes => u8, |it| it.clone().into_data();
     [] str => u8, |it| Data::borrowed(it.as_bytes());
     [] String => u8, |it| Data::borrowed(it.as_bytes());
@@ -158,6 +162,7 @@ implement! { Output:
     [T: Copy + Send + Sync + 'static] Vec<T> => T, |it| Data::borrowed_mut(it);
     [T: Copy + Send + Sync + 'static] Box<[T]> => T, |it| Data::borrowed_mut(it);
     [T: Copy + Send + Sync + 'static, const N: usize] [T; N] => T, |it| Data::borrowed_mut(it);
+    [T: Pod + Send + Sync] MappedMut<T> => T, |it| Data::borrowed_mut(it);
     [O: Output + ?Sized] &mut O => O::Element, |it| (**it).data_mut();
 }
 
@@ -228,8 +233,9 @@ unsafe impl<'a> Text<'a> for Arc<str> {
 }
 
 /// What a task's `&T` parameter, or a `#[shared] &T`, takes: an `Arc<T>` or a reference to one.
+/// For `&Path`, also a path itself.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be passed for `&{T}`",
+    message = "this `&{T}` parameter takes an `Arc<{T}>`, not a `{Self}`",
     note = "the call may outlive the borrow, so pass an `Arc<{T}>`, or take the value itself"
 )]
 pub trait Shared<T: ?Sized> {
@@ -248,6 +254,18 @@ impl<T: ?Sized> Shared<T> for &Arc<T> {
         self.clone()
     }
 }
+
+macro_rules! copied_paths {
+    ($($path:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Shared<Path> for $path {
+            fn into_shared(self) -> Arc<Path> {
+                Path::new(&self).into()
+            }
+        }
+    )*};
+}
+copied_paths!(&Path, &PathBuf, PathBuf);
 
 /// An input cut into rows, one for each item: the argument of a `#[row] &[T]` parameter.
 pub struct Rows<I>(I, usize);

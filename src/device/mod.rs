@@ -161,6 +161,6 @@ impl Eq for Device {}
 
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Device").field(&self.info().spec).finish()
+        write!(f, "Device({} #{})", self.info().spec, self.scheduler().number)
     }
 }

@@ -15,7 +15,7 @@ use std::sync::atomic::AtomicU32;
 pub use context::cancelled;
 pub(crate) use context::{Cancellation, inside_body, run_body};
 pub use kernel::{KernelCall, Values};
-pub use parallel::{Discard, Fold, Gather, ParallelCall};
+pub use parallel::{Collect, Discard, Fold, Gather, ParallelCall};
 pub use task::{TaskCall, outcome};
 
 use crate::Result;

@@ -6,8 +6,8 @@ use super::{Draft, Offload, Yield};
 use crate::Error;
 use crate::backend::{Access, WorkKind};
 use crate::buffer::{Data, Part};
-use crate::function::{Body, Descriptor, KernelCall, Values};
-use crate::kernel::Program;
+use crate::function::{Body, Collect, Descriptor, KernelCall, ParallelCall, TaskCall, Values};
+use crate::kernel::{Item, Program, Slot};
 use crate::schedule::Use;
 
 /// How much of an argument one item sees.
@@ -99,6 +99,34 @@ impl<'a> Call<'a> {
         self.0.plan.call(kind, body);
         // SAFETY: everything bound is borrowed for `'a`, and exclusively if it is written.
         unsafe { Offload::new(self.0, Yield::returned()) }
+    }
+
+    /// # Safety
+    /// `task` uses its slots as they were bound.
+    #[inline]
+    pub unsafe fn finish_task<F, R>(self, task: TaskCall<F, R>) -> Offload<'a, R>
+    where
+        F: FnOnce(&[Slot]) -> (R, Option<String>) + Send + 'static,
+        R: Send + 'static,
+    {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.finish(WorkKind::Task, task) }
+    }
+
+    /// # Safety
+    /// `parallel` uses its slots as they were bound.
+    #[inline]
+    pub unsafe fn finish_parallel<F, C, R, const SLOTS: usize, const POSITIONS: bool>(
+        self,
+        parallel: ParallelCall<F, C, R, SLOTS, POSITIONS>,
+    ) -> Offload<'a, C::Output>
+    where
+        F: Fn(&[Slot; SLOTS], Item) -> R + Send + Sync + 'static,
+        C: Collect<R> + 'static,
+        R: 'static,
+    {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.finish(WorkKind::Parallel, parallel) }
     }
 
     /// # Safety

@@ -168,7 +168,7 @@ impl Draft {
     pub fn require_device(&mut self, scheduler: &Arc<Scheduler>) -> Result<()> {
         match self.target.as_ref().map(|target| target.device().scheduler()) {
             Some(named) if !Arc::ptr_eq(named, scheduler) => {
-                return Err(wrong_device(&scheduler.info, &named.info));
+                return Err(wrong_device(scheduler, named));
             }
             Some(_) => {}
             None => self.rare.get_or_insert_default().home = Some(scheduler.clone()),
@@ -338,7 +338,7 @@ fn check_device(plan: &Plan, program: Option<&Program>, scheduler: &Arc<Schedule
             // SAFETY: the plan is yet to be submitted.
             let is_between_buffers = !is_call && unsafe { plan.buffers() }.count() == 2;
             if !is_between_buffers || storage.host_address().is_none() {
-                return Err(wrong_device(&storage.scheduler.info, info));
+                return Err(wrong_device(&storage.scheduler, scheduler));
             }
             storage.scheduler.refusal().map_or(Ok(()), Err)?;
         }
@@ -351,10 +351,11 @@ fn check_device(plan: &Plan, program: Option<&Program>, scheduler: &Arc<Schedule
 }
 
 #[cold]
-fn wrong_device(of_buffer: &DeviceInfo, running: &DeviceInfo) -> Error {
+fn wrong_device(of_buffer: &Scheduler, running: &Scheduler) -> Error {
+    let [of_buffer, running] =
+        [of_buffer, running].map(|it| format!("`{}` #{}", it.info.spec, it.number));
     Error::invalid(format!(
-        "runs on the device `{}`, but has a buffer of another device (`{}`); move the data with `copy_from`",
-        running.spec, of_buffer.spec
+        "runs on the device {running}, but has a buffer of another device, {of_buffer}; move the data with `copy_from`"
     ))
 }
 

@@ -17,6 +17,7 @@ use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
 use bytemuck::Pod;
+use futures::future::FusedFuture;
 
 pub use call::{Call, Extent};
 pub(crate) use draft::Draft;
@@ -261,6 +262,12 @@ impl<T> Future for Offload<'_, T> {
             loans.iter().for_each(|loan| unsafe { loan.write_back() });
         }
         Poll::Ready(yields.take(&mut owner))
+    }
+}
+
+impl<T> FusedFuture for Offload<'_, T> {
+    fn is_terminated(&self) -> bool {
+        matches!(self.stage, Stage::Over)
     }
 }
 

@@ -4,6 +4,8 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use futures::future::FusedFuture;
+
 use super::{Yield, patience};
 use crate::schedule::Owner;
 use crate::{Error, Event, Result};
@@ -81,8 +83,18 @@ impl<T> Future for Signal<T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        if let Err(refusal) = self.owner.op().check_may_wait() {
+            self.yields = None;
+            return Poll::Ready(Err(refusal));
+        }
         ready!(patience::poll_decided(&mut self.owner, cx, 0));
         Poll::Ready(self.take())
+    }
+}
+
+impl<T> FusedFuture for Signal<T> {
+    fn is_terminated(&self) -> bool {
+        self.yields.is_none()
     }
 }
 

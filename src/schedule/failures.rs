@@ -1,6 +1,6 @@
 //! Failures that nobody has awaited, kept for `synchronize` and logged (rule 5).
 
-use super::op::{Links, Node};
+use super::op::Links;
 use super::{Op, State};
 use crate::support::aside::aside;
 use crate::{Error, ErrorKind};
@@ -42,31 +42,40 @@ fn news(links: &Links) -> Option<&Error> {
     links.error.as_ref().filter(|error| error.kind() != ErrorKind::Cancelled)
 }
 
-/// Keeps the failure of a detached operation with its device. Called under the links' lock.
-pub(super) fn report(op: &Op, state: State, links: &Links) {
-    if let (true, Some(_), Some(scheduler)) =
-        (state.has(State::DETACHED), news(links), op.scheduler())
+/// Keeps the failure of a detached operation with its device, unless its owner is waiting for it
+/// this moment. Called under the links' lock.
+pub(super) fn report(op: &Op, links: &Links) {
+    let state = op.state();
+    let is_awaited = links.owner.is_some() && !state.has(State::ABANDONED);
+    if let (Some(_), Some(scheduler)) = (news(links), op.scheduler())
+        && state.has(State::DETACHED)
+        && !is_awaited
+        && !op.set(State::REPORTED).has(State::REPORTED)
     {
         scheduler.failures.lock().add(op);
     }
 }
 
-/// Logs the failure of an operation that is done and has lost its owner, unless it was seen.
+/// Reports and logs the failure of an operation that is done and has lost its owner, unless it
+/// was seen.
 #[inline]
-pub(super) fn log_if_unseen(op: &Node) {
+pub(super) fn report_if_unseen(op: &Op) {
     let state = op.state();
     if state.has(State::FAILED) && state.has(State::DETACHED) && !state.has(State::OBSERVED) {
-        let error = news(&op.links.lock()).cloned();
-        error.iter().for_each(|error| {
-            aside(|| tracing::error!(%error, "an offload failed and nobody awaited it"))
-        });
+        let links = op.links.lock();
+        report(op, &links);
+        let error = news(&links).cloned();
+        drop(links);
+        if let Some(error) = error {
+            aside(|| tracing::error!(%error, "an offload failed and nobody awaited it"));
+        }
     }
 }
 
 /// Reports the failure, and returns the flags that decide it. In that order, `synchronize`
 /// cannot overtake the report.
 pub(super) fn report_failure(op: &Op, links: &Links) -> u32 {
-    report(op, op.state(), links);
+    report(op, links);
     let is_lost = links.error.as_ref().is_some_and(|error| error.kind() == ErrorKind::DeviceLost);
     State::DECIDED | State::FAILED | if is_lost { State::STRANDED } else { 0 }
 }

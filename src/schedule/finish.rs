@@ -6,7 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use smallvec::SmallVec;
 
 use super::abort::share_failure;
-use super::failures::{log_if_unseen, report_failure};
+use super::failures::{report_failure, report_if_unseen};
 use super::op::{Edge, Node, Wait};
 use super::ready::Ready;
 use super::wait::wake;
@@ -169,11 +169,11 @@ pub(super) fn drop_unstarted_payload(op: &Node) {
 /// # Safety
 /// The caller may touch the payload.
 #[inline]
-pub(super) unsafe fn discard_output(op: &Node) {
+pub(super) unsafe fn discard_output(op: &Op) {
     // SAFETY: the caller's promise is the same.
     let payload = op.plan.payload.with_mut(|payload| unsafe { &mut *payload });
     // The hook has printed a panic here, and nobody is left to be told.
     let discard = || payload.body.iter_mut().for_each(|body| body.discard_output());
     let _ = panic::catch_unwind(AssertUnwindSafe(discard));
-    log_if_unseen(op);
+    report_if_unseen(op);
 }

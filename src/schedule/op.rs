@@ -20,9 +20,9 @@ use smallvec::SmallVec;
 
 use super::{Claim, Plan, Scheduler, State};
 use crate::backend::Position;
-use crate::function::Descriptor;
+use crate::function::{Descriptor, inside_body};
 use crate::support::sync::{AcqRel, Acquire, AtomicU32, Mutex, Relaxed};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub(crate) type Op = Arc<Node>;
 
@@ -169,6 +169,16 @@ impl Node {
     #[inline]
     pub fn hurry(&self) {
         self.scheduler().into_iter().for_each(|scheduler| scheduler.backend.hurry());
+    }
+
+    /// A body that waited for a device could be holding the very core that it waits for (rule 6).
+    #[inline]
+    pub fn check_may_wait(&self) -> Result<()> {
+        if inside_body() && self.scheduler().is_some() && !self.state().is_decided() {
+            let message = "cannot be awaited from inside an offloaded body; use `.after` instead";
+            return Err(Error::new(ErrorKind::Unsupported, message).during(&self.plan.origin()));
+        }
+        Ok(())
     }
 
     pub fn round_trip(&self) -> Duration {

@@ -18,6 +18,8 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) struct Scheduler {
     pub backend: Box<dyn Backend>,
     pub info: DeviceInfo,
+    /// Tells devices of one spec apart in messages. The first opened is 1.
+    pub number: u32,
     pub shares_host_memory: bool,
     pub(super) has_queues: bool,
     /// Whether `ledger.waiting` may hold anything.
@@ -33,7 +35,9 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     pub fn new(backend: Box<dyn Backend>) -> Arc<Self> {
+        static OPENED: AtomicU32 = AtomicU32::new(0);
         Arc::new(Self {
+            number: OPENED.fetch_add(1, Relaxed).wrapping_add(1),
             info: backend.info(),
             shares_host_memory: backend.own_memory().is_none(),
             has_queues: backend.queues().is_some(),

@@ -58,9 +58,13 @@ async fn check_until_empty() {
         let is_empty = awaited.is_empty();
         drop(awaited);
         for Awaited { event, log, .. } in due {
-            if let Some(chain) = event.upgrade().and_then(waiting_chain) {
+            let Some(event) = event.upgrade() else { continue };
+            // If the first waiter has given up, the next one starts the clock again.
+            event.links.lock().rare().is_unwatched_trigger = true;
+            if let Some(chain) = waiting_chain(event.clone()) {
+                event.links.lock().rare().is_unwatched_trigger = false;
                 tracing::dispatcher::with_default(&log, || {
-                    tracing::warn!(%chain, "work has waited over {LONG:?} for a trigger that has not fired");
+                    tracing::warn!(%chain, "work has waited over {LONG:?} for a host event that has not happened");
                 });
             }
         }

@@ -27,6 +27,8 @@ impl State {
     pub(super) const ABANDONED: u32 = 1 << 9;
     /// Somebody has been given its failure.
     pub(super) const OBSERVED: u32 = 1 << 10;
+    /// Its failure has been left with its device.
+    pub(super) const REPORTED: u32 = 1 << 13;
     /// It has given its room back.
     pub(super) const LEFT_QUEUE: u32 = 1 << 12;
     /// It has failed and may never be done, behind a lost device or a closed one's neighbour.

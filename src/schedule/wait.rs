@@ -38,7 +38,7 @@ impl Owner {
         let links = self.op.links.lock();
         let before = self.op.set(State::DETACHED);
         if before.has(State::FAILED) && !before.has(State::DETACHED) {
-            failures::report(&self.op, self.op.state(), &links);
+            failures::report(&self.op, &links);
         }
     }
 

@@ -37,4 +37,17 @@ fn mutable_value(_count: &mut u32) {}
 #[offload]
 fn anonymous(_value: impl Send) {}
 
+#[offload]
+fn returns_a_borrow(bytes: &[u8]) -> &[u8] {
+    bytes
+}
+
+#[offload]
+fn takes_a_borrow(_name: Option<&str>) {}
+
+#[offload(parallel, reduce = sum)]
+fn sums_text(word: &String) -> String {
+    word.clone()
+}
+
 fn main() {}

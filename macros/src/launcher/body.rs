@@ -21,11 +21,11 @@ pub fn output(function: &Function) -> TokenStream {
 }
 
 pub fn finish(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
-    let (name, krate, generics) = (&function.name, &function.options.krate, turbofish(function));
+    let (name, generics) = (&function.name, turbofish(function));
     let (call, body) = (hidden("call"), hidden("body"));
-    let (kind, built) = match function.options.form {
-        Form::Task => (quote!(Task), task(function, arguments)?),
-        Form::Parallel => (quote!(Parallel), parallel(function, arguments)?),
+    let (finish, built) = match function.options.form {
+        Form::Task => (quote!(finish_task), task(function, arguments)?),
+        Form::Parallel => (quote!(finish_parallel), parallel(function, arguments)?),
         Form::Kernel | Form::Helper => {
             let values = arguments.iter().filter(|it| !it.is_region()).map(|it| &it.name);
             let values = values.rfold(quote!(()), |rest, value| quote!((#value, #rest)));
@@ -38,7 +38,7 @@ pub fn finish(function: &Function, arguments: &[Argument]) -> syn::Result<TokenS
     Ok(quote! {
         let #body = #built;
         // SAFETY: the body reads each slot as the parameter that it was bound for.
-        unsafe { #call.finish(#krate::backend::WorkKind::#kind, #body) }
+        unsafe { #call.#finish(#body) }
     })
 }
 
@@ -61,8 +61,9 @@ fn parallel(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStr
     let private = quote!(#krate::__private);
     let builtin = |operation: TokenStream| {
         let (output, reduce) = (&function.output, quote!(#private::reduce));
-        let generics = quote_spanned!(output.span()=> ::<{ #reduce::#operation }, #output>);
-        quote!(#private::Fold::new(#reduce::identity #generics, #reduce::combine #generics))
+        let of_output = quote_spanned!(output.span()=> <#output as #reduce::Reducible>);
+        let operation = quote!(::<{ #reduce::#operation }>);
+        quote!(#private::Fold::new(#of_output::identity #operation, #of_output::combine #operation))
     };
     let collect = match (&function.options.reduce, &function.output) {
         (None, None) => quote!(#private::Discard),

@@ -87,7 +87,10 @@ fn take_width(spec: &mut Spec) -> Result<Option<LaneWidth>> {
 #[cfg(target_os = "linux")]
 fn host_memory() -> usize {
     let system = rustix::system::sysinfo();
-    (system.totalram as usize).saturating_mul(system.mem_unit as usize)
+    let ram = (system.totalram as usize).saturating_mul(system.mem_unit as usize);
+    // In a container, going past this is not an error but the end of the process.
+    let limit = std::fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
+    limit.trim().parse().map_or(ram, |limit: usize| limit.min(ram))
 }
 
 /// The allocator sets the limit.
