@@ -49,6 +49,7 @@ mod models;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub mod native;
 mod offload;
+pub mod ops;
 mod schedule;
 mod stream;
 mod support;

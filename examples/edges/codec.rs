@@ -32,7 +32,7 @@ pub fn decode(path: PathBuf) -> Result<([usize; 2], Vec<u16>), String> {
         (_, Decoder::Png(decoder)) => decode_png(*decoder),
         (size, Decoder::Jpeg(decoder)) => decode_jpeg(*decoder, size),
     }
-    .map_err(|error| format!("damaged or cut short: {}", describe(error)))?;
+    .map_err(damaged)?;
     picture.apply_orientation(orientation);
     Ok(([picture.width() as usize, picture.height() as usize], to_grey(picture)))
 }
@@ -59,14 +59,14 @@ fn open(path: &Path) -> Result<([usize; 2], Decoder)> {
     let start = file.fill_buf()?;
     let ((width, height), decoder) = match image::guess_format(start) {
         Ok(ImageFormat::Png) => {
-            let decoder = PngDecoder::with_limits(file, Limits::default())?;
+            let decoder = PngDecoder::with_limits(file, Limits::default()).map_err(damaged)?;
             let (width, height) = decoder.dimensions();
             ((width as usize, height as usize), Decoder::Png(Box::new(decoder)))
         }
         Ok(ImageFormat::Jpeg) => {
             let any_size = DecoderOptions::default().set_max_width(!0).set_max_height(!0);
             let mut decoder = JpegDecoder::new_with_options(file, any_size.set_strict_mode(false));
-            decoder.decode_headers()?;
+            decoder.decode_headers().map_err(damaged)?;
             (decoder.dimensions().ok_or("no picture in it")?, Decoder::Jpeg(Box::new(decoder)))
         }
         _ if start.is_empty() => return Err("the file is empty".into()),
@@ -83,8 +83,8 @@ fn decode_png(mut decoder: impl ImageDecoder) -> Result<(DynamicImage, Orientati
     Ok((DynamicImage::from_decoder(decoder)?, orientation))
 }
 
-/// Calls `image`'s JPEG decoder directly, because `image` fills in a damaged file with grey, and
-/// cannot skip the colour.
+/// Calls the decoder beneath `image`, which would fill in a damaged file with grey and cannot skip
+/// the colour. Only the pixels are read strictly, as cameras take liberties in headers.
 fn decode_jpeg(
     mut decoder: JpegDecoder<BufReader<File>>,
     [width, height]: [usize; 2],
@@ -103,13 +103,36 @@ fn decode_jpeg(
     Ok((picture.ok_or("too few pixels")?, orientation.unwrap_or(Orientation::NoTransforms)))
 }
 
-/// What is transparent is laid over mid-grey, against which both black and white shapes show.
+/// Several times quicker than `image`'s conversions, which go through floats and ignore alpha.
 fn to_grey(picture: DynamicImage) -> Vec<u16> {
-    if !picture.has_alpha() {
-        return picture.into_luma16().into_raw();
+    match picture {
+        DynamicImage::ImageLuma8(samples) => shades::<_, 1>(&samples),
+        DynamicImage::ImageLumaA8(samples) => shades::<_, 2>(&samples),
+        DynamicImage::ImageRgb8(samples) => shades::<_, 3>(&samples),
+        DynamicImage::ImageRgba8(samples) => shades::<_, 4>(&samples),
+        DynamicImage::ImageLuma16(samples) => samples.into_raw(),
+        DynamicImage::ImageLumaA16(samples) => shades::<_, 2>(&samples),
+        DynamicImage::ImageRgb16(samples) => shades::<_, 3>(&samples),
+        other => shades::<_, 4>(&other.into_rgba16()),
     }
-    let over_grey = |[luma, alpha]: [u32; 2]| (luma * alpha + 0x8000 * (0xffff - alpha)) / 0xffff;
-    picture.into_luma_alpha16().pixels().map(|p| over_grey(p.0.map(u32::from)) as u16).collect()
+}
+
+/// Weighs colours as JPEG does. What is transparent is laid over mid-grey, against which both
+/// black and white shapes show.
+fn shades<S: Copy + Into<u32>, const CHANNELS: usize>(samples: &[S]) -> Vec<u16> {
+    let widen = |sample: S| sample.into() * if size_of::<S>() == 1 { 0x101 } else { 1 };
+    let shade = |pixel: &[S; CHANNELS]| {
+        let pixel = pixel.map(widen);
+        let luma = match pixel[..] {
+            [red, green, blue, ..] => (77 * red + 150 * green + 29 * blue) >> 8,
+            _ => pixel[0],
+        };
+        match pixel[..] {
+            [_, alpha] | [_, _, _, alpha] => (luma * alpha + 0x8000 * (0xffff - alpha)) / 0xffff,
+            _ => luma,
+        }
+    };
+    samples.as_chunks().0.iter().map(|pixel| shade(pixel) as u16).collect()
 }
 
 /// The file appears whole or not at all, and never in place of another.
@@ -123,6 +146,10 @@ fn write_png(path: &Path, [width, height]: [usize; 2], pixels: &[u8]) -> Result<
     file.write_all(&png)?;
     file.persist_noclobber(path).map_err(|failure| failure.error)?;
     Ok(())
+}
+
+fn damaged(error: impl ToString) -> String {
+    format!("damaged or cut short: {}", describe(error))
 }
 
 fn describe(error: impl ToString) -> String {

@@ -115,6 +115,8 @@ async fn the_edge_is_found_in_every_kind_of_picture() {
         ("in/grey alpha.png", &png(step.to_luma_alpha8())),
         ("in/colour.PNG", &png(step.to_rgb8())),
         ("in/deep.png", &png(step.to_rgba16())),
+        ("in/deep colour.png", &png(step.to_rgb16())),
+        ("in/deep grey alpha.png", &png(step.to_luma_alpha16())),
         ("in/dim.png", &png(dim)),
         ("in/cut-out.png", &png(cut_out)),
         ("in/further/down/photo.JPEG", &jpeg(step.to_rgb8())),
@@ -126,8 +128,8 @@ async fn the_edge_is_found_in_every_kind_of_picture() {
     let folder = Folder::with(&files);
     let Outcome { status, results, errors } = folder.edges(&["in"], "out").await;
     assert_eq!((status, errors.as_str()), (ExitCode::SUCCESS, ""));
-    assert!(results.lines().last().unwrap().starts_with("9 written, 0 failed"), "{results}");
-    assert_eq!(folder.names("out").len(), 9);
+    assert!(results.lines().last().unwrap().starts_with("11 written, 0 failed"), "{results}");
+    assert_eq!(folder.names("out").len(), 11);
     for name in folder.names("out") {
         let edges = folder.picture(&format!("out/{name}"));
         assert_eq!(edges.dimensions(), (75, 40));

@@ -37,7 +37,7 @@ fn pair<T: Real>(rng: &mut Rng) -> (T, T) {
 fn one<T: Real>(rng: &mut Rng) -> T {
     let (uniform, sign) = (signed(rng), signed(rng).signum());
     T::narrow(match rng.u8(..9) {
-        0 => return bytemuck::pod_read_unaligned(&rng.u64(..).to_ne_bytes()[..size_of::<T>()]),
+        0 => any::<T>(rng),
         1 => uniform,
         2 => 2.5 * uniform,
         3 => 30.0 * uniform,
@@ -47,6 +47,12 @@ fn one<T: Real>(rng: &mut Rng) -> T {
         7 => sign * (22.0 * rng.f64()).exp2().round() * FRAC_PI_2,
         _ => T::MIN_POSITIVE.wide() * 4.0 * uniform,
     })
+}
+
+/// Any bit pattern but a signalling NaN, which Rust need not tell from a quiet one.
+fn any<T: Real>(rng: &mut Rng) -> f64 {
+    let x: T = bytemuck::pod_read_unaligned(&rng.u64(..).to_ne_bytes()[..size_of::<T>()]);
+    if x.wide().is_nan() { f64::NAN } else { x.wide() }
 }
 
 fn signed(rng: &mut Rng) -> f64 {

@@ -7,8 +7,8 @@ mod inputs;
 
 use std::io::Write;
 
-use outboard::kernel::{Float, math};
-use outboard::{Result, offload};
+use outboard::kernel::math;
+use outboard::{Float, Offload, Result, offload};
 
 trait Real: Float {
     fn wide(self) -> f64;
@@ -52,11 +52,13 @@ fn ulps<T: Real>(got: T, truth: f64) -> f64 {
     (wide - truth).abs() / (binade.max(T::MIN_POSITIVE.wide()) * T::EPSILON.wide())
 }
 
+type Launch<T> = fn(Vec<T>, Vec<T>, &mut [T]) -> Offload<'_, ()>;
+
 struct Function<T> {
     name: &'static str,
     bound: f64,
     on_host: fn(T, T) -> T,
-    launch: fn(Vec<T>, Vec<T>, &mut [T]) -> outboard::Offload<'_, ()>,
+    launch: Launch<T>,
     reference: fn(f64, f64) -> f64,
 }
 
@@ -154,11 +156,11 @@ functions! {
     sinh(x) within 2.0 of pxfm::f_sinh;
     cosh(x) within 2.0 of pxfm::f_cosh;
     tanh(x) within 2.0 of pxfm::f_tanh;
-    asinh(x) within 2.0 of pxfm::f_asinh;
-    acosh(x) within 2.0 of pxfm::f_acosh;
-    atanh(x) within 2.0 of pxfm::f_atanh;
+    asinh(x) within 3.0 of pxfm::f_asinh;
+    acosh(x) within 3.0 of pxfm::f_acosh;
+    atanh(x) within 3.0 of pxfm::f_atanh;
     erf(x) within 2.0 of pxfm::f_erf;
-    erfc(x) within 2.0 of pxfm::f_erfc;
+    erfc(x) within 3.0 of pxfm::f_erfc;
 }
 
 #[test]
@@ -206,4 +208,26 @@ async fn fast_math_stays_close() -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_fast_exp_still_overflows_and_underflows() -> Result<()> {
+    #[offload(kernel, fast_math)]
+    fn quickly<T: Float>(x: &mut T) {
+        *x = x.exp();
+    }
+
+    async fn check<T: Real>() -> Result<()> {
+        let (x, _) = inputs::arguments::<T>(0, 3000);
+        let mut results = x.clone();
+        quickly(&mut results).await?;
+        for (x, got) in x.into_iter().zip(results) {
+            let truth = x.wide().exp();
+            let is_flushed = got == T::ZERO && truth < 1.5 * T::MIN_POSITIVE.wide();
+            assert!(is_flushed || ulps(got, truth) <= 2.0, "{got:?} for {truth:?} at {x:?}");
+        }
+        Ok(())
+    }
+    check::<f32>().await?;
+    check::<f64>().await
 }

@@ -3,8 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
 use std::marker::PhantomData;
 
-use crate::kernel::Float;
-use crate::offload;
+use crate::{Float, offload};
 
 /// The constants that differ between `f32` and `f64`. Those of type `f64` are used `as T`.
 pub struct Format<T>(PhantomData<T>);
@@ -46,13 +45,13 @@ pub fn from_high_word<T: Float>(word: u32) -> T::Bits {
     if const { T::BITS == 32 } { word as T::Bits } else { (word as T::Bits) << 32 }
 }
 
-/// The nearest integer, as a float and as an `i32`, if it is below 2²².
+/// The integer nearest to `x * factor`, as a float and as an `i32`, if it is below 2²².
 ///
 /// Adding a number whose last place is 1 does the rounding, and leaves the integer in the low bits.
 #[offload(helper)]
-pub fn nearest<T: Float>(x: T) -> (T, i32) {
+pub fn nearest<T: Float>(x: T, factor: T) -> (T, i32) {
     let shift = const { 1.5 * Format::<T>::WHOLE } as T;
-    let shifted = x + shift;
+    let shifted = x * factor + shift;
     (shifted - shift, shifted.to_bits() as i32 - shift.to_bits() as i32)
 }
 

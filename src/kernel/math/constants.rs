@@ -3,7 +3,7 @@
 #![allow(clippy::approx_constant, reason = "they are parts of those constants")]
 
 use super::bits::Format;
-use crate::kernel::Float;
+use crate::Float;
 
 impl<T: Float> Format<T> {
     /// `ln(2)` in parts, the first short enough to multiply exactly by an exponent.
@@ -18,9 +18,6 @@ impl<T: Float> Format<T> {
     /// `log10(e)` in parts, the first short enough to multiply exactly by half a float.
     pub const LOG10_E_HIGH: f64 = Self::either(0.43432617, 0.4342944845557213);
     pub const LOG10_E_LOW: f64 = Self::either(-3.168997e-05, -2.6524694553078553e-09);
-    /// 2/3, to twice the precision.
-    pub const TWO_THIRDS_HIGH: f64 = Self::either(0.6666667, 0.6666666666666666);
-    pub const TWO_THIRDS_LOW: f64 = Self::either(-1.9868216e-08, 3.700743415417188e-17);
     /// `ln(√π)`, to twice the precision.
     pub const LN_ROOT_PI_HIGH: f64 = Self::either(0.5723649, 0.5723649429247001);
     pub const LN_ROOT_PI_LOW: f64 = Self::either(1.6586505e-08, 5.132975581353913e-18);

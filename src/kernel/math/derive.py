@@ -178,7 +178,7 @@ def evaluation(coefficients, bits):
 
 
 def polynomials():
-    yield "use crate::kernel::Float;\nuse crate::offload;"
+    yield "use crate::{Float, offload};"
     for p in POLYNOMIALS:
         single, double = (evaluation(fit(p, bits), bits) for bits in (SINGLE, DOUBLE))
         yield (
@@ -208,13 +208,12 @@ def constants():
 
     short = "in parts, the first short enough to multiply exactly"
     yield "#![allow(clippy::approx_constant, reason = \"they are parts of those constants\")]"
-    yield "use super::bits::Format;\nuse crate::kernel::Float;"
+    yield "use super::bits::Format;\nuse crate::Float;"
     yield "impl<T: Float> Format<T> {\n" + "\n".join([
         split("LN_2", f"`ln(2)` {short} by an exponent.", mp.ln2, [15], [42]),
         split("LOG10_2", f"`log10(2)` {short} by an exponent.", mp.log10(2), [16], [42]),
         split("LOG2_E", f"`log2(e)` {short} by half a float.", 1 / mp.ln2, [11], [25]),
         split("LOG10_E", f"`log10(e)` {short} by half a float.", 1 / mp.ln10, [13], [27]),
-        split("TWO_THIRDS", "2/3, to twice the precision.", mp.mpf(2) / 3, [24], [53]),
         split("LN_ROOT_PI", "`ln(√π)`, to twice the precision.", mp.log(mp.pi) / 2, [24], [53]),
         split("HALF_PI", "π/2, to twice the precision.", mp.pi / 2, [23], [52]),
         split(

@@ -2,10 +2,9 @@
 
 use super::bits::{Format, power_of_two};
 use super::exponential::{reduce, scale};
-use super::pair::{exact_product, exact_sum};
+use super::pair::{exact_product, exact_sum, pair_quotient};
 use super::polynomials::{erf_near_zero, erfc_excess, ln_erfc};
-use crate::kernel::Float;
-use crate::offload;
+use crate::{Float, offload};
 
 /// The error function.
 #[offload(helper)]
@@ -50,8 +49,5 @@ fn far_erfc<T: Float>(x: T) -> T {
     };
     let (n, r, rest) = reduce(-high, -(lost + square.1 + Format::<T>::LN_ROOT_PI_LOW as T));
     let above = exact_sum(T::ONE, r + rest);
-
-    let ratio = above.0 / below.0;
-    let ratio = ratio + (above.1 - ratio * below.1) / below.0;
-    scale(ratio, n, -high, Format::<T>::EXP_LIMIT as T)
+    scale(pair_quotient(above, below), n, -high, Format::<T>::EXP_LIMIT as T)
 }

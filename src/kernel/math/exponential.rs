@@ -4,20 +4,37 @@ use std::f64::consts::{LN_2, LOG2_E};
 
 use super::bits::{Format, nearest, power_of_two};
 use super::polynomials::exp_tail;
-use crate::kernel::Float;
-use crate::offload;
+use crate::{Float, offload};
 
 /// `eˣ`
 #[offload(helper)]
 pub fn exp<T: Float>(x: T) -> T {
-    let (n, r, rest) = reduce(x, T::ZERO);
-    scale(T::ONE + (r + rest), n, x, Format::<T>::EXP_LIMIT as T)
+    if fast_math!() {
+        quick_exp(x)
+    } else {
+        let (n, r, rest) = reduce(x, T::ZERO);
+        scale(T::ONE + (r + rest), n, x, Format::<T>::EXP_LIMIT as T)
+    }
+}
+
+/// Has no branch, and gives zero in place of the least normal numbers and all below.
+#[offload(helper)]
+fn quick_exp<T: Float>(x: T) -> T {
+    // At these bounds the exponent field of `2ⁿ⁻¹` is that of zero, and of infinity.
+    let least = const { (1 - Format::<T>::BIAS) as f64 * LN_2 } as T;
+    let greatest = const { (2 + Format::<T>::BIAS) as f64 * LN_2 } as T;
+    let x = if x < least { least } else { x };
+    let x = if x > greatest { greatest } else { x };
+
+    let (whole, n) = nearest(x, LOG2_E as T);
+    let r = x - whole * Format::<T>::LN_2_HIGH as T - whole * Format::<T>::LN_2_LOW as T;
+    ((r * r * exp_tail(r) + r) * 2.0 as T + 2.0 as T) * power_of_two::<T>(n - 1)
 }
 
 /// `2ˣ`
 #[offload(helper)]
 pub fn exp2<T: Float>(x: T) -> T {
-    let (whole, n) = nearest(x);
+    let (whole, n) = nearest(x, T::ONE);
     let r = (x - whole) * LN_2 as T;
     scale(T::ONE + (r * r * exp_tail(r) + r), n, x, Format::<T>::EXP2_LIMIT as T)
 }
@@ -38,7 +55,7 @@ pub fn exp_m1<T: Float>(x: T) -> T {
 /// Gives `n`, `r` and `rest` such that `e^(x + low)` is `2ⁿ (1 + r + rest)`.
 #[offload(helper)]
 pub fn reduce<T: Float>(x: T, low: T) -> (i32, T, T) {
-    let (whole, n) = nearest(x * LOG2_E as T);
+    let (whole, n) = nearest(x, LOG2_E as T);
     let exact = x - whole * Format::<T>::LN_2_HIGH as T;
     let small = low - whole * Format::<T>::LN_2_LOW as T;
     let r = exact + small;

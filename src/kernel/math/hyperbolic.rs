@@ -4,8 +4,7 @@ use super::bits::Format;
 use super::exponential::{exp, reduce, scale};
 use super::logarithm::ln_1p;
 use super::polynomials::{sinh_tail, tanh_tail};
-use crate::kernel::Float;
-use crate::offload;
+use crate::{Float, offload};
 
 /// The hyperbolic sine.
 #[offload(helper)]

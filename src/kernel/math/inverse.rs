@@ -3,8 +3,7 @@
 use super::bits::Format;
 use super::pair::exact_sum;
 use super::polynomials::{asin_tail, atan_tail};
-use crate::kernel::Float;
-use crate::offload;
+use crate::{Float, offload};
 
 /// The arcsine, between −π/2 and π/2.
 #[offload(helper)]

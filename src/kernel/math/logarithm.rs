@@ -3,10 +3,9 @@
 use std::f64::consts::{LOG2_E, LOG10_E};
 
 use super::bits::{Format, from_high_word, high_word, is_positive_normal, upper_half};
-use super::pair::{exact_sum, pair_product, pair_quotient};
+use super::pair::exact_sum;
 use super::polynomials::{ln_fine_tail, ln_tail};
-use crate::kernel::Float;
-use crate::offload;
+use crate::{Float, offload};
 
 /// The natural logarithm.
 #[offload(helper)]
@@ -50,20 +49,28 @@ pub fn log<T: Float>(x: T, base: T) -> T {
     log2(x) / log2(base)
 }
 
-/// `ln(x)` to about twelve more bits, which `powf` multiplies up. The second part is a NaN unless
+/// `ln(x)` to about ten more bits, which `powf` multiplies up. The second part is a NaN unless
 /// the first is finite.
 #[offload(helper)]
 pub fn fine_ln<T: Float>(x: T) -> (T, T) {
     let (n, f) = split(x);
-    let s = pair_quotient((f, T::ZERO), exact_sum(2.0 as T, f));
-    let square = pair_product(s, s);
-    let series = exact_sum(Format::<T>::TWO_THIRDS_HIGH as T, square.0 * ln_fine_tail(square.0));
-    let series = (series.0, series.1 + Format::<T>::TWO_THIRDS_LOW as T);
-    let tail = pair_product(pair_product(square, s), series);
+    // `s` is cut short so that its products are exact, and the slope of `atanh` makes up for that.
+    let inverse = (2.0 as T + f).recip();
+    let (s, f_high) = (upper_half(f * inverse), upper_half(f));
+    let cut = (f - (s + s) - s * f_high - s * (f - f_high)) * inverse;
+    let (square, third) = (s * s, const { 1.0 / 3.0 } as T);
+    let made_up = (cut + cut) / (T::ONE - square - s * cut);
 
-    let first = exact_sum(n * Format::<T>::LN_2_HIGH as T, s.0 + s.0);
-    let second = exact_sum(first.0, tail.0);
-    let low = first.1 + second.1 + (s.1 + s.1 + tail.1) + n * Format::<T>::LN_2_LOW as T;
+    // The series is `2s + 2s³/3 + ..`, and its second term too needs more than one float.
+    let square_high = upper_half(square);
+    let (cubes, cubes_low) = (square_high * (s + s), (square - square_high) * (s + s));
+    let term = cubes * third;
+    let term_low = (cubes - (term + term) - term + cubes_low) * third;
+    let rest = square * square * s * ln_fine_tail(square) + (term_low + made_up);
+
+    let first = exact_sum(n * Format::<T>::LN_2_HIGH as T, s + s);
+    let second = exact_sum(first.0, term);
+    let low = first.1 + second.1 + n * Format::<T>::LN_2_LOW as T + rest;
     if n.is_finite() { exact_sum(second.0, low) } else { (n, T::NAN) }
 }
 

@@ -1,8 +1,7 @@
 //! Twice the precision, as a float and the small remainder that it leaves.
 
 use super::bits::upper_half;
-use crate::kernel::Float;
-use crate::offload;
+use crate::{Float, offload};
 
 /// `large + small` exactly, if `large` is zero or has no less an exponent.
 #[offload(helper)]
@@ -20,16 +19,16 @@ pub fn exact_product<T: Float>(a: T, b: T) -> (T, T) {
     (product, a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low)
 }
 
+/// The product of two pairs.
 #[offload(helper)]
 pub fn pair_product<T: Float>(a: (T, T), b: (T, T)) -> (T, T) {
     let (high, low) = exact_product(a.0, b.0);
     (high, low + (a.0 * b.1 + a.1 * b.0))
 }
 
+/// The quotient of two pairs, with one more rounding than it need have.
 #[offload(helper)]
-pub fn pair_quotient<T: Float>(a: (T, T), b: (T, T)) -> (T, T) {
-    let inverse = b.0.recip();
-    let high = a.0 * inverse;
-    let taken = exact_product(high, b.0);
-    (high, ((a.0 - taken.0) - taken.1 + (a.1 - high * b.1)) * inverse)
+pub fn pair_quotient<T: Float>(above: (T, T), below: (T, T)) -> T {
+    let rough = above.0 / below.0;
+    if fast_math!() { rough } else { rough + (above.1 - rough * below.1) / below.0 }
 }

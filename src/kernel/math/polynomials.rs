@@ -1,7 +1,6 @@
 //! The approximations. Written by `derive.py`: change that, not this.
 
-use crate::kernel::Float;
-use crate::offload;
+use crate::{Float, offload};
 
 /// `(eˣ - 1 - x) / x²`, for `|x|` up to `ln(2) / 2`.
 #[offload(helper)]

@@ -4,8 +4,7 @@ use super::bits::{Format, power_of_two};
 use super::exponential::{exp, reduce, scale};
 use super::logarithm::{fine_ln, ln};
 use super::pair::exact_product;
-use crate::kernel::Float;
-use crate::offload;
+use crate::{Float, offload};
 
 /// `xʸ`
 #[offload(helper)]

@@ -4,10 +4,9 @@ use std::f64::consts::FRAC_2_PI;
 
 use super::bits::{Format, from_high_word, high_word, nearest, power_of_two};
 use super::constants::TWO_OVER_PI;
-use super::pair::{exact_sum, pair_product};
+use super::pair::{exact_sum, pair_product, pair_quotient};
 use super::polynomials::{cos_tail, sin_tail};
-use crate::kernel::Float;
-use crate::offload;
+use crate::{Float, offload};
 
 /// The sine of an angle in radians.
 #[offload(helper)]
@@ -39,9 +38,7 @@ pub fn tan<T: Float>(x: T) -> T {
     let (quarters, sine, cosine) = reduced_sin_cos(x.abs());
     let (sine, cosine) = (exact_sum(sine.0, sine.1), exact_sum(cosine.0, cosine.1));
     let (above, below) = if quarters & 1 == 0 { (sine, cosine) } else { (cosine, sine) };
-    let rough = above.0 / below.0;
-    let ratio = if fast_math!() { rough } else { rough + (above.1 - rough * below.1) / below.0 };
-    flip(ratio, (quarters << 31) as u32 ^ high_word(x))
+    flip(pair_quotient(above, below), (quarters << 31) as u32 ^ high_word(x))
 }
 
 /// Negates `x` if the top bit of `sign` is set.
@@ -67,7 +64,7 @@ fn reduced_sin_cos<T: Float>(x: T) -> (i32, (T, T), (T, T)) {
 /// Subtracts quarter turns a part at a time, while those products are exact (Cody and Waite).
 #[offload(helper)]
 fn reduce<T: Float>(x: T) -> (i32, T, T) {
-    let (n, quarters) = nearest(x * FRAC_2_PI as T);
+    let (n, quarters) = nearest(x, FRAC_2_PI as T);
     let exact = x - n * Format::<T>::QUARTER_TURN_1 as T - n * Format::<T>::QUARTER_TURN_2 as T;
     let third = n * Format::<T>::QUARTER_TURN_3 as T;
     let mut reduced = if fast_math!() {

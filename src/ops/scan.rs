@@ -1,0 +1,85 @@
+//! Prefix sums: total each row, scan the totals, and scan each row from its own start.
+
+use futures::future::try_join;
+
+use crate::{Buffer, Item, Number, Result, Scatter, offload};
+
+/// The same on every device, because it fixes the order in which floats are added.
+const ROW: usize = 1024;
+
+/// The additions within one block of a row need not wait for those of the block before.
+const BLOCK: usize = 8;
+
+/// Replaces each element with the total up to and with it: `[1, 2, 3]` becomes `[1, 3, 6]`.
+///
+/// Integers wrap. Floats are added in a fixed order, which is not left to right. One launch does
+/// all the writing, so dropping this future leaves `data` untouched or poisoned (rule 4).
+pub async fn inclusive_scan<T: Number>(data: &mut Buffer<T>) -> Result<()> {
+    scan(true, data).await
+}
+
+/// As [`inclusive_scan`], with the total before each element: `[1, 2, 3]` becomes `[0, 1, 3]`.
+pub async fn exclusive_scan<T: Number>(data: &mut Buffer<T>) -> Result<()> {
+    scan(false, data).await
+}
+
+async fn scan<T: Number>(inclusive: bool, data: &mut Buffer<T>) -> Result<()> {
+    let (device, row) = (data.device().clone(), data.len().clamp(1, ROW));
+    let rows = data.len() / row;
+    let (mut whole, mut rest) = data.split_at_mut(rows * row);
+    let (mut starts, rest_before) = try_join(device.zeros(rows), device.upload(&rest)).await?;
+    if rows > 1 {
+        total_rows(whole.rows(row), &mut starts).await?;
+        Box::pin(scan(false, &mut starts)).await?;
+    }
+    scan_rows(inclusive, &starts, whole.rows_mut(row), &rest_before, &mut rest).await
+}
+
+#[offload(kernel)]
+fn total_rows<T: Number>(#[row] row: &[T], #[out] total: &mut T) {
+    for element in row {
+        *total += element;
+    }
+}
+
+/// The last item goes on through the `rest`, which is less than a row.
+#[offload(kernel)]
+fn scan_rows<T: Number>(
+    at: Item,
+    inclusive: bool,
+    start: &T,
+    #[row] row: &mut [T],
+    rest_before: &[T],
+    rest: Scatter<T>,
+) {
+    // Adding the start last keeps rounding errors of its size from piling up.
+    let (start, mut sum, blocks) = (*start, T::ZERO, row.len() / BLOCK);
+    for block in 0..blocks {
+        let mut elements = [T::ZERO; BLOCK];
+        // Backwards, so that one bounds check serves for all.
+        for i in (0..BLOCK).rev() {
+            elements[i] = row[block * BLOCK + i];
+        }
+        let mut within = T::ZERO;
+        for i in 0..BLOCK {
+            row[block * BLOCK + i] = start + sum + advance(inclusive, &mut within, elements[i]);
+        }
+        sum += within;
+    }
+    for i in blocks * BLOCK..row.len() {
+        row[i] = start + advance(inclusive, &mut sum, row[i]);
+    }
+    if at.index + 1 == at.width {
+        for i in 0..rest_before.len() {
+            rest.set(i, start + advance(inclusive, &mut sum, rest_before[i]));
+        }
+    }
+}
+
+/// Adds an element to the sum, and gives the scan's value at that element.
+#[offload(helper)]
+fn advance<T: Number>(inclusive: bool, sum: &mut T, element: T) -> T {
+    let before = *sum;
+    *sum += element;
+    if inclusive { *sum } else { before }
+}
