@@ -65,7 +65,7 @@ fn print_line(line: &Line) {
     };
     let peer = |(side, figure): &(Side, Figure)| format!("{} {}", side.name(), show(figure));
     let target = match line.target {
-        Target::Ratio(least) => format!("≥ {}x", (least * 100.0).round() / 100.0),
+        Target::Ratio(least) => format!("≥ {}x", (least * 100.0).floor() / 100.0),
         Target::RatioOnAvx512(least) => format!("≥ {least}x, AVX-512"),
         Target::Under(limit) => format!("< {}", quantity(limit, line.unit)),
         Target::None => String::new(),
@@ -76,7 +76,10 @@ fn print_line(line: &Line) {
         line.tag,
         &line.title,
         &line.ours.as_ref().map(|(_, figure)| show(figure)).unwrap_or_default(),
-        &line.ratio.map(|ratio| format!("{}x", three_digits(ratio))).unwrap_or_default(),
+        &line
+            .ratio
+            .map(|ratio| format!("{}x", three_digits(round_down(ratio))))
+            .unwrap_or_default(),
         &target,
         verdict_text(line.verdict),
         &peers.iter().map(peer).collect::<Vec<_>>().join(", "),
@@ -97,9 +100,18 @@ fn verdict_text(verdict: Verdict) -> &'static str {
     }
 }
 
+fn decimals(value: f64) -> usize {
+    usize::from(value < 100.0) + usize::from(value < 10.0)
+}
+
 fn three_digits(value: f64) -> String {
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
-    format!("{value:.decimals$}")
+    format!("{value:.*}", decimals(value))
+}
+
+/// A ratio just short of its target must not print as the target.
+fn round_down(ratio: f64) -> f64 {
+    let scale = 10f64.powi(decimals(ratio) as i32);
+    (ratio * scale).floor() / scale
 }
 
 fn quantity(value: f64, unit: Unit) -> String {

@@ -14,6 +14,7 @@ pub enum Side {
     Launches,
     Start,
     Parallel,
+    Ops,
     Kernels,
     FastMath,
     KernelsDebug,
@@ -44,9 +45,12 @@ const OPENMP_FLAGS: &str = "-O3 -march=native -ffast-math -fopenmp -lm";
 impl Side {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Launches | Self::Start | Self::Parallel | Self::Kernels | Self::KernelsDebug => {
-                "Outboard"
-            }
+            Self::Launches
+            | Self::Start
+            | Self::Parallel
+            | Self::Ops
+            | Self::Kernels
+            | Self::KernelsDebug => "Outboard",
             Self::FastMath => "Outboard fast_math",
             Self::RayonOneshot => "rayon + oneshot",
             Self::SpawnBlocking => "spawn_blocking",
@@ -101,6 +105,7 @@ impl Side {
             Self::Launches => rust(Binary::new("subject", "launches")),
             Self::Start => rust(START),
             Self::Parallel => rust(Binary::new("subject", "parallel")),
+            Self::Ops => rust(Binary::new("subject", "ops")),
             Self::Kernels => rust(KERNELS),
             Self::FastMath => rust(KERNELS.flag("--cfg=fast_math")),
             Self::KernelsDebug => rust(KERNELS.unoptimised()),

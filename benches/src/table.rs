@@ -39,7 +39,7 @@ pub fn names() -> Vec<&'static str> {
 }
 
 fn all() -> Vec<Row> {
-    [launching, data, parallel, lanes, kernel_table, other_kernels, unoptimised, building]
+    [launching, data, parallel, lanes, kernel_table, other_kernels, ops, unoptimised, building]
         .iter()
         .flat_map(|section| section())
         .collect()
@@ -172,6 +172,13 @@ fn other_kernels() -> Vec<Row> {
         row("7-point stencil, 256³", "stencil3d", 256),
         row("Kepler's equation in f64, 256 Ki", "kepler", 256 * KI),
     ]
+}
+
+fn ops() -> Vec<Row> {
+    let row = |title, case, size| {
+        Row::new("ops", title, case, size).tag(case).goal(Goal::new(Ops, &[Rayon], Ratio(1.0)))
+    };
+    vec![row("sort, 4 Mi u32", "sort", 4 * MI), row("scan, 16 Mi u32", "scan", 16 * MI)]
 }
 
 fn unoptimised() -> Vec<Row> {

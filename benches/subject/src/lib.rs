@@ -47,6 +47,21 @@ impl Trial {
         Ok(laps.median())
     }
 
+    /// The same for a launch that works in place. The input is restored before each lap.
+    pub async fn time_in_place<T: Pod + Send + Sync>(
+        &self,
+        launch: impl AsyncFn(&mut Buffer<T>) -> Result<()>,
+    ) -> Result<f64> {
+        let (mut laps, mut data) = (Laps::default(), self.input(0).await?);
+        while laps.begin() {
+            launch(&mut data).await?;
+            laps.end();
+            self.problem.check(&data.map().await?);
+            data.write(self.problem.input::<T>(0)).await?;
+        }
+        Ok(laps.median())
+    }
+
     /// The same for a launch that returns one value.
     pub async fn time_reduction(&self, launch: impl AsyncFn() -> Result<f32>) -> Result<f64> {
         let (mut laps, mut result) = (Laps::default(), f32::NAN);

@@ -162,6 +162,40 @@ fn kepler(out: &mut [f64], mean: &[f64], eccentricity: &[f64]) {
     });
 }
 
+fn sort(out: &mut [u32], keys: &[u32]) {
+    map(out, keys, |&key| key);
+    out.par_sort_unstable();
+}
+
+/// rayon has no scan, so this is the usual one: total each chunk, then scan each from its offset.
+fn scan(words: &mut [u32]) {
+    fn accumulate(words: &mut [u32], mut sum: u32) {
+        for word in words {
+            sum = sum.wrapping_add(*word);
+            *word = sum;
+        }
+    }
+    let total = |chunk: &[u32]| chunk.iter().copied().fold(0, u32::wrapping_add);
+    let mut offsets: Vec<u32> = words.par_chunks(CHUNK).map(total).collect();
+    offsets.insert(0, 0);
+    accumulate(&mut offsets, 0);
+    words.par_chunks_mut(CHUNK).zip(offsets).for_each(|(words, offset)| accumulate(words, offset));
+}
+
+/// The scan works in place, so its input is restored between laps.
+fn time_scan(problem: &Problem, words: &mut [u32]) -> f64 {
+    let mut laps = Laps::default();
+    loop {
+        words.copy_from_slice(problem.input(0));
+        if !laps.begin() {
+            return laps.median();
+        }
+        scan(words);
+        laps.end();
+        problem.check(words);
+    }
+}
+
 fn run(name: &str, problem: &Problem, out: &mut Array) {
     let side = problem.size;
     let floats = |index| problem.input::<f32>(index);
@@ -183,6 +217,7 @@ fn run(name: &str, problem: &Problem, out: &mut Array) {
         }
         "stencil3d" => stencil3d(side, out.as_mut_slice(), floats(0)),
         "kepler" => kepler(out.as_mut_slice(), problem.input(0), problem.input(1)),
+        "sort" => sort(out.as_mut_slice(), problem.input(0)),
         other => panic!("no kernel is called {other}"),
     }
 }
@@ -191,6 +226,9 @@ fn main() {
     let Request { case, size, .. } = Request::from_args();
     let problem = Problem::new(&case, size);
     let mut out = Array::zeros::<u8>(problem.output_bytes());
+    if case == "scan" {
+        return println!("{}", time_scan(&problem, out.as_mut_slice()));
+    }
     let seconds = Laps::time(|| run(&case, &problem, &mut out));
     problem.check(out.as_slice::<u8>());
     println!("{seconds}");

@@ -65,14 +65,27 @@ pub fn stencil(problem: &Problem, index: usize) -> f64 {
 }
 
 pub fn histogram(problem: &Problem, bin: usize) -> f64 {
-    // One pass serves all bins: a process has one problem.
-    static COUNTS: std::sync::OnceLock<[u32; 256]> = std::sync::OnceLock::new();
-    let counts = COUNTS.get_or_init(|| {
-        let mut counts = [0; 256];
+    problem.whole_answer(bin, || {
+        let mut counts = vec![0; 256];
         problem.input::<u8>(0).iter().for_each(|&byte| counts[usize::from(byte)] += 1);
         counts
-    });
-    f64::from(counts[bin])
+    })
+}
+
+pub fn sort(problem: &Problem, index: usize) -> f64 {
+    problem.whole_answer(index, || {
+        let mut keys = problem.input::<u32>(0).to_vec();
+        keys.sort_unstable();
+        keys
+    })
+}
+
+pub fn scan(problem: &Problem, index: usize) -> f64 {
+    let add = |sum: &mut u32, &word: &u32| {
+        *sum = sum.wrapping_add(word);
+        Some(*sum)
+    };
+    problem.whole_answer(index, || problem.input(0).iter().scan(0, add).collect())
 }
 
 pub fn sgemm(problem: &Problem, index: usize) -> f64 {

@@ -2,6 +2,8 @@
 
 mod answers;
 
+use std::sync::OnceLock;
+
 use bytemuck::Pod;
 
 use crate::Array;
@@ -41,6 +43,7 @@ pub struct Problem {
     element: Element,
     /// One element of the right output.
     answer: fn(&Problem, usize) -> f64,
+    whole_answer: OnceLock<Vec<u32>>,
     tolerance: f64,
     /// The share of elements that may differ, where one rounding can change an element outright.
     chaotic_share: f64,
@@ -58,6 +61,7 @@ impl Problem {
             output_len,
             element,
             answer,
+            whole_answer: OnceLock::new(),
             tolerance: 0.0,
             chaotic_share: 0.0,
         };
@@ -99,12 +103,19 @@ impl Problem {
                 let scaled = |seed, top| Array::from_fn(size, |i| f64::from(unit(seed, i)) * top);
                 exact(vec![scaled(1, 6.0), scaled(2, 0.5)], F64, size, answers::kepler).within(1e-9)
             }
+            "sort" => exact(vec![words(size)], U32, size, answers::sort),
+            "scan" => exact(vec![words(size)], U32, size, answers::scan),
             other => panic!("no kernel is called {other}"),
         }
     }
 
     fn within(self, tolerance: f64) -> Self {
         Self { tolerance, ..self }
+    }
+
+    /// One element of an answer that can only be worked out whole.
+    fn whole_answer(&self, index: usize, work_out: impl FnOnce() -> Vec<u32>) -> f64 {
+        f64::from(self.whole_answer.get_or_init(work_out)[index])
     }
 
     /// One of the inputs.
