@@ -159,8 +159,13 @@ impl<'a, T> Offload<'a, T> {
     fn poll_admitted(&mut self, cx: &mut Context<'_>) -> Poll<Result<Signal<T>>> {
         if !matches!(&self.stage, Stage::Submitted(submitted) if submitted.loans.is_empty()) {
             self.refuse_write_back();
-            ready!(self.poll_submit(cx));
-            ready!(patience::poll_fair_share(cx, patience::SUBMIT));
+            // Across a yield it could still be dropped, which must cancel it.
+            let must_yield = patience::spend(patience::SUBMIT);
+            ready!(self.poll_submit(cx, if must_yield { Mode::Awaited } else { Mode::Offered }));
+            if must_yield {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
         }
         ready!(self.submitted().owner.poll(cx, State::is_past_the_queue));
         let Submitted { owner, yields, .. } = self.take_submitted().expect(ALREADY_OVER);
@@ -209,7 +214,7 @@ impl<'a, T> Offload<'a, T> {
     /// on its stream could, and a place held by an unpolled future would stall that stream
     /// (rule 8), so there the inputs are copied at once.
     #[inline]
-    fn poll_submit(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    fn poll_submit(&mut self, cx: &mut Context<'_>, mode: Mode) -> Poll<()> {
         let Stage::Drafted(draft, yields) = &mut self.stage else { return Poll::Ready(()) };
         ready!(draft.poll_device(cx));
         let budget = if draft.stream().is_some() { usize::MAX } else { loan::BYTES_PER_POLL };
@@ -220,7 +225,7 @@ impl<'a, T> Offload<'a, T> {
         if let Stage::Drafted(mut draft, yields) = mem::replace(&mut self.stage, Stage::Over) {
             let loans = draft.take_write_backs();
             // SAFETY: `'a` has not ended.
-            let (owner, undo) = unsafe { draft.submit(Mode::Awaited) };
+            let (owner, undo) = unsafe { draft.submit(mode) };
             self.stage = Stage::Submitted(Submitted { owner, undo, loans, yields });
         }
         Poll::Ready(())
@@ -254,7 +259,7 @@ impl<T> Future for Offload<'_, T> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
         let cost = if let Stage::Drafted(..) = self.stage { patience::AWAIT } else { 0 };
-        ready!(self.poll_submit(cx));
+        ready!(self.poll_submit(cx, Mode::Awaited));
         ready!(patience::poll_decided(&mut self.submitted().owner, cx, cost));
         let Submitted { mut owner, loans, yields, .. } = self.take_submitted().expect(ALREADY_OVER);
         if !loans.is_empty() && owner.op().observe().is_ok() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use crate::backend::Operation;
 use crate::schedule::{Owner, State};
 use crate::support::spin::{Record, spin};
 
@@ -28,18 +29,14 @@ thread_local! {
     static SPENT: Cell<u32> = const { Cell::new(0) };
 }
 
-/// Charges `cost`, and yields if the thread has had its share. The device works meanwhile.
+/// Charges `cost`, and says whether the thread has had its share and must now yield.
 #[inline]
-pub(super) fn poll_fair_share(cx: &Context<'_>, cost: u32) -> Poll<()> {
+pub(super) fn spend(cost: u32) -> bool {
     let spent = SPENT.get().saturating_add(cost);
     // A loom model must not depend on what its earlier runs spent.
-    if spent < FAIR_SHARE || cost == 0 || cfg!(test) {
-        SPENT.set(spent);
-        return Poll::Ready(());
-    }
-    SPENT.set(0);
-    cx.waker().wake_by_ref();
-    Poll::Pending
+    let must_yield = spent >= FAIR_SHARE && cost > 0 && !cfg!(test);
+    SPENT.set(if must_yield { 0 } else { spent });
+    must_yield
 }
 
 /// A device whose round trip is longer than one spin gets several, with a yield after each.
@@ -48,9 +45,12 @@ pub(super) fn poll_decided(owner: &mut Owner, cx: &Context<'_>, cost: u32) -> Po
     let (op, task) = (Arc::as_ptr(owner.op()).addr(), cx.waker().data().addr());
     // When tasks take turns on a thread, the others' work fills the wait better than a spin.
     let has_company = LEFT_WAITING.get().is_some_and(|left| left.0 != op && left.1 != task);
-    let polled = match poll_fair_share(cx, cost) {
-        Poll::Ready(()) => poll_with_spins(owner, cx, cost > 0, has_company),
-        Poll::Pending => Poll::Pending,
+    let polled = if spend(cost) {
+        // The device works meanwhile.
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    } else {
+        poll_with_spins(owner, cx, cost > 0, has_company)
     };
     if polled.is_pending() {
         LEFT_WAITING.set(Some((op, task)));
@@ -79,6 +79,9 @@ fn poll_with_spins(
         _ => true,
     };
     if may_spin {
+        if is_new {
+            owner.op().use_the_wait();
+        }
         let head_start = if is_new { HEAD_START.get() } else { 0 };
         let mut looks = 0;
         let is_hit = spin(SPIN, || {
@@ -99,6 +102,7 @@ fn poll_with_spins(
             return Poll::Pending;
         }
         if RECORD.with(|record| record.note(is_hit)) {
+            owner.op().prefetch();
             SPENT.set(SPENT.get() + head_start / 4 + looks / 2);
             return Poll::Ready(());
         }

@@ -46,9 +46,7 @@ impl Ledger {
         if self.is_abandoned {
             return;
         }
-        if self.entries.len() > LAG && self.submitted >= self.next_tidy {
-            self.tidy();
-        }
+        self.tidy(LAG);
         // A device finds each operation through the one before, and would wait for each in turn.
         if let Some(earlier) = self.entries.len().checked_sub(LOOKAHEAD) {
             self.entries[earlier].1.upcoming.store(Arc::as_ptr(op).addr(), Relaxed);
@@ -93,10 +91,19 @@ impl Ledger {
         std::mem::take(&mut self.entries)
     }
 
+    /// Does the next submission's tidying, for a submitter that has nothing better to do.
+    #[inline]
+    pub fn tidy_ahead(&mut self) {
+        self.tidy(LAG - 1);
+    }
+
     /// Retires a little more than is submitted, so that the memory is reused as it comes free.
     #[inline]
-    fn tidy(&mut self) {
-        for _ in 0..2.min(self.entries.len() - LAG) {
+    fn tidy(&mut self, lag: usize) {
+        if self.submitted < self.next_tidy {
+            return;
+        }
+        for _ in 0..2.min(self.entries.len().saturating_sub(lag)) {
             let Some((_, op)) = self.entries.pop_front_if(|(_, op)| op.is_done()) else {
                 return self.wait_or_sweep();
             };

@@ -181,6 +181,12 @@ impl Node {
         Ok(())
     }
 
+    /// For an owner that is about to spin.
+    #[inline]
+    pub fn use_the_wait(&self) {
+        self.scheduler().into_iter().for_each(|scheduler| scheduler.ledger.lock().tidy_ahead());
+    }
+
     pub fn round_trip(&self) -> Duration {
         self.scheduler().map_or(Duration::ZERO, |scheduler| scheduler.backend.round_trip())
     }

@@ -15,6 +15,7 @@ use crate::backend::{Access, WorkKind};
 use crate::error::Origin;
 use crate::function::{Body, Code, Descriptor};
 use crate::kernel::Program;
+use crate::support::cache::prefetch;
 use crate::support::sync::UnsafeCell;
 
 /// How an operation takes part in a buffer's order and poison.
@@ -74,6 +75,7 @@ unsafe impl Sync for Operand {}
 impl Operand {
     #[inline]
     pub fn in_buffer(storage: &Storage, range: Range<usize>, len: usize, usage: Use) -> Self {
+        prefetch(std::ptr::from_ref(&storage.hazards).addr());
         let start = std::ptr::without_provenance_mut(range.start);
         Self { storage: Some(storage.into()), start, bytes: range.len(), len, usage }
     }

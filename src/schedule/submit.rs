@@ -18,10 +18,19 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) enum Mode {
     /// It waits for room. If it is refused, nothing changes.
     Awaited,
+    /// The same, but if there is room at once it becomes a signal, and cannot be withdrawn.
+    Offered,
     /// It does not wait for room. If it is refused, its outputs are poisoned.
     Signalled,
     /// Outboard's own bookkeeping, which takes no room and ignores mappings.
     Internal,
+}
+
+impl Mode {
+    #[inline]
+    pub fn is_awaited(self) -> bool {
+        matches!(self, Self::Awaited | Self::Offered)
+    }
 }
 
 pub(crate) struct Submission<'a> {
@@ -113,7 +122,7 @@ impl Scheduler {
         match mode {
             Mode::Internal => {}
             _ if self.take_room(&mut ledger, ready) => drop(op.set(State::ADMITTED)),
-            Mode::Awaited => self.wait_for_room(op, &mut ledger, ready),
+            Mode::Awaited | Mode::Offered => self.wait_for_room(op, &mut ledger, ready),
             Mode::Signalled => return Err(self.overloaded()),
         }
         ledger.add(op);
@@ -145,6 +154,8 @@ impl Scheduler {
 
     #[inline]
     unsafe fn follow_buffers(&self, op: &Op, mode: Mode, undo: &mut Undo, ready: &mut Ready) {
+        let may_withdraw =
+            mode == Mode::Awaited || (mode == Mode::Offered && !op.state().has(State::ADMITTED));
         let mut outputs = 0;
         // SAFETY: the caller keeps the buffers alive until this returns.
         for (storage, range, usage) in unsafe { op.plan.buffers() } {
@@ -152,7 +163,7 @@ impl Scheduler {
             let mut hazards = storage.hazards.lock();
             if usage.excludes_readers() {
                 let mut replaced = Replaced::new();
-                let is_undoable = mode == Mode::Awaited && usage.writes();
+                let is_undoable = may_withdraw && usage.writes();
                 hazards.write(range, op, is_undoable.then_some(&mut replaced), follow);
                 if !replaced.is_empty() {
                     undo.0.push((outputs, replaced));
@@ -198,7 +209,7 @@ impl Scheduler {
             let mut hazards = storage.hazards.lock();
             hazards.unread_writer(&range).is_some_and(|writer| writer.state().will_poison())
         };
-        if mode == Mode::Awaited || outputs().all(is_doomed_already) {
+        if mode.is_awaited() || outputs().all(is_doomed_already) {
             op.set(State::WITHDRAWN);
         } else {
             self.ledger.lock().add(op);

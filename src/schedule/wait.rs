@@ -21,7 +21,7 @@ impl Owner {
     /// For an operation that is about to be submitted.
     #[inline]
     pub fn new(op: Op, mode: Mode) -> Self {
-        if mode != Mode::Awaited {
+        if !mode.is_awaited() {
             op.set(State::DETACHED);
         }
         Self { op, has_taken_output: false, spins: 0 }

@@ -13,8 +13,9 @@ pub fn prefetch_shared<T>(address: usize) {
     }
 }
 
+/// Asks, ready to be written, for the line at an address.
 #[inline(always)]
-fn prefetch(_address: usize) {
+pub fn prefetch(_address: usize) {
     // SAFETY: a prefetch cannot fault, and changes nothing that a program can see.
     #[cfg(target_arch = "x86_64")]
     unsafe {

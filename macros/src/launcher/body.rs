@@ -63,7 +63,12 @@ fn parallel(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStr
         let (output, reduce) = (&function.output, quote!(#private::reduce));
         let of_output = quote_spanned!(output.span()=> <#output as #reduce::Reducible>);
         let operation = quote!(::<{ #reduce::#operation }>);
-        quote!(#private::Fold::new(#of_output::identity #operation, #of_output::combine #operation))
+        // In closures, so that a type that cannot be folded is reported once.
+        let (left, right) = (hidden("left"), hidden("right"));
+        quote!(#private::Fold::new(
+            || #of_output::identity #operation(),
+            |#left, #right| #of_output::combine #operation(#left, #right),
+        ))
     };
     let collect = match (&function.options.reduce, &function.output) {
         (None, None) => quote!(#private::Discard),

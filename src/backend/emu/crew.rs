@@ -12,7 +12,7 @@ use std::{io, thread};
 use crossbeam_queue::SegQueue;
 use crossbeam_utils::CachePadded;
 
-use super::gang::Gang;
+use super::gang::{Gang, is_short};
 use super::hatch::Hatch;
 use super::idle::Idle;
 use super::options::Options;
@@ -51,6 +51,8 @@ pub(super) enum Job {
 #[derive(Default)]
 pub(super) struct Queue {
     jobs: SegQueue<Job>,
+    /// Tasks that should be over at once, and so delay nobody by going first.
+    short_jobs: SegQueue<Job>,
     limit: AtomicUsize,
     busy: CachePadded<AtomicUsize>,
 }
@@ -74,15 +76,18 @@ impl Queue {
 
     #[inline]
     pub fn is_waited_for(&self) -> bool {
-        !self.jobs.is_empty()
+        !self.jobs.is_empty() || !self.short_jobs.is_empty()
     }
 
     #[inline]
-    pub fn take(&self) -> Option<Job> {
-        if self.jobs.is_empty() || !self.enter() {
+    pub fn take(&self, favours_short: bool) -> Option<Job> {
+        if !self.is_waited_for() || !self.enter() {
             return None;
         }
-        self.jobs.pop().or_else(|| {
+        let order = [&self.jobs, &self.short_jobs];
+        let [first, second] =
+            [favours_short, !favours_short].map(|is_short| order[usize::from(is_short)]);
+        first.pop().or_else(|| second.pop()).or_else(|| {
             self.leave();
             None
         })
@@ -143,7 +148,8 @@ impl Crew {
     #[inline]
     pub fn push(self: &Arc<Self>, class: Class, job: Job) {
         let queue = self.queue(class);
-        queue.jobs.push(job);
+        let jobs = if is_short(&job) { &queue.short_jobs } else { &queue.jobs };
+        jobs.push(job);
         self.idle.notify(|| queue.has_room(), || self.hire().is_ok());
     }
 
@@ -157,7 +163,7 @@ impl Crew {
 
     /// Whether a job of this class is waiting for a thread to give way.
     pub fn is_crowded(&self, class: Class) -> bool {
-        !self.queue(class).jobs.is_empty() && !self.queue(class).has_room()
+        self.queue(class).is_waited_for() && !self.queue(class).has_room()
     }
 
     /// One core is left to the submitter.
@@ -168,7 +174,11 @@ impl Crew {
 
     /// Returns `false` if the worker is to leave.
     pub fn sleep(&self) -> bool {
-        let is_backed_up = || self.queues.iter().any(|it| it.jobs.len() > BACKLOG && it.has_room());
+        let is_backed_up = || {
+            self.queues
+                .iter()
+                .any(|it| it.jobs.len() + it.short_jobs.len() > BACKLOG && it.has_room())
+        };
         let is_busy = !self.queues.iter().all(|queue| queue.busy.load(Relaxed) == 0);
         self.idle.sleep(is_busy, || self.has_work(), is_backed_up)
     }
@@ -210,7 +220,7 @@ impl Crew {
 
     #[inline]
     pub fn has_work(&self) -> bool {
-        self.queues.iter().any(|queue| !queue.jobs.is_empty() && queue.has_room())
+        self.queues.iter().any(|queue| queue.is_waited_for() && queue.has_room())
     }
 
     #[inline]

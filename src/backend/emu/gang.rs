@@ -108,7 +108,13 @@ fn run_task(turn: Turn<'_>, command: Command, number: usize) {
     let began = is_timed.then(Instant::now);
     HostRun::run_task(running, || {
         if let Some(began) = began {
-            remember_cost(cost, began.elapsed().as_nanos() as u64);
+            // Only the verdict is kept, so that one interrupted run is soon forgotten. The line
+            // is read at every submission, and is written only when the verdict changes.
+            let verdict =
+                if began.elapsed().as_nanos() < SHORT_TASK.into() { 0 } else { SHORT_TASK };
+            if cost.load(Relaxed) != verdict {
+                cost.store(verdict, Relaxed);
+            }
         }
         turn.leave();
     });
@@ -210,7 +216,10 @@ fn unit_cost(command: &Command) -> &'static AtomicU32 {
 fn remember_cost(remembered: &AtomicU32, cost: u64) {
     let cost = cost.min(u64::from(UNKNOWN_COST - 1)) as u32;
     let before = remembered.load(Relaxed);
-    remembered.store(if before == UNKNOWN_COST { cost } else { cost.max(before / 2) }, Relaxed);
+    let after = if before == UNKNOWN_COST { cost } else { cost.max(before / 2) };
+    if after != before {
+        remembered.store(after, Relaxed);
+    }
 }
 
 impl Gang {

@@ -25,6 +25,9 @@ const YIELD_AFTER: u32 = 2;
 /// How many successors in a row may go ahead of what is in the queues.
 const LONGEST_STREAK: u32 = 16;
 
+/// Short tasks go ahead of long ones, except for one job in so many.
+const LONG_TASKS_TURN: usize = 8;
+
 thread_local! {
     static CREW: OnceCell<Arc<Crew>> = const { OnceCell::new() };
     /// The crew whose command this thread is ending, while it is counted as searching.
@@ -95,6 +98,7 @@ pub(super) struct Worker {
     pauses: Record,
     jobs_at_pause: Option<usize>,
     jobs: usize,
+    last_class: usize,
     /// How many pauses in a row have brought a batch.
     batches: u32,
 }
@@ -104,7 +108,8 @@ impl Worker {
         CREW.with(|own| _ = own.set(crew.clone()));
         aside::set_hook_of_this_thread(step_aside);
         let (spins, pauses) = (Record::new(), Record::new());
-        let mut worker = Self { crew, spins, pauses, jobs_at_pause: None, jobs: 0, batches: 0 };
+        let mut worker =
+            Self { crew, spins, pauses, jobs_at_pause: None, jobs: 0, last_class: 0, batches: 0 };
         loop {
             match worker.take_queued() {
                 Some((class, job)) => worker.run(class, job),
@@ -114,12 +119,15 @@ impl Worker {
         }
     }
 
-    /// The queues take turns, which matters when the system refuses more threads.
+    /// The queues take turns, so that a launch need not wait for a thread to wake beside busy ones.
     #[inline]
-    fn take_queued(&self) -> Option<(Class, Job)> {
-        let mut classes = (0..CLASSES.len()).map(|at| CLASSES[(self.jobs + at) % CLASSES.len()]);
+    fn take_queued(&mut self) -> Option<(Class, Job)> {
+        let mut classes =
+            (1..=CLASSES.len()).map(|at| CLASSES[(self.last_class + at) % CLASSES.len()]);
+        let favours_short = !self.jobs.is_multiple_of(LONG_TASKS_TURN);
         let (class, job) =
-            classes.find_map(|class| Some((class, self.crew.queue(class).take()?)))?;
+            classes.find_map(|class| Some((class, self.crew.queue(class).take(favours_short)?)))?;
+        self.last_class = class as usize;
         if let Job::Start(command) = &job {
             command.prefetch();
         }
