@@ -30,7 +30,7 @@ async fn gpus() -> Result<Vec<Device>> {
 /// Goes around the test harness, which would hide it.
 fn skip(why: &str) {
     let test = std::thread::current();
-    writeln!(std::io::stderr(), "skipped {}: {why}", test.name().unwrap_or_default()).unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped {}: {why}", test.name().unwrap_or_default());
 }
 
 /// Each GPU must give the same value as `emu`, or the same fault.

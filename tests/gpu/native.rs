@@ -154,6 +154,52 @@ async fn a_library_gets_the_queue_and_the_pointers() -> Result<()> {
     Ok(())
 }
 
+/// Spins until the host's word is set, or for ten seconds if the test has failed to set it.
+#[cfg(feature = "cuda")]
+const HOLD: &str = r#"extern "C" __global__ void hold(volatile unsigned* gate) {
+    for (long long began = clock64(); *gate == 0 && clock64() - began < 20000000000LL;) {}
+}"#;
+
+#[cfg(feature = "cuda")]
+#[tokio::test]
+#[ignore = "loading a kernel waits for those that are running, so it must run alone"]
+async fn other_work_passes_a_long_kernel() -> Result<()> {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    let Some(gpu) = gpus().await?.into_iter().find(is_cuda) else {
+        skip("it needs a `cuda` device");
+        return Ok(());
+    };
+    let context = cudarc::driver::CudaContext::new(gpu.info().spec[5..].parse().unwrap()).unwrap();
+    // SAFETY: the word is set before it is read, and outlasts the kernel.
+    let mut pinned = unsafe { context.alloc_pinned::<u32>(1) }.unwrap();
+    let gate = pinned.as_mut_ptr().unwrap();
+    // SAFETY: as above.
+    let open = |value| unsafe { AtomicU32::from_ptr(gate) }.store(value, Ordering::SeqCst);
+    let hold = Kernel::cuda("hold", HOLD);
+    // SAFETY: the kernel only reads the word, which has one address for the host and the device.
+    let launch =
+        || unsafe { Arguments::new().value(gate.addr()).launch(&hold, [1], [1]) }.on(&gpu).signal();
+    let chain = async |len: usize| {
+        let mut words = gpu.upload(vec![1u32; len]).await?;
+        increment(&mut words).await?;
+        words.read().await.map(|words| assert_eq!(words[len - 1], 2))
+    };
+    open(1);
+    launch().await?;
+    chain(1).await?;
+
+    open(0);
+    let held = launch();
+    let follower = increment(&mut gpu.zeros::<u32>(1).await?).after(&held).signal();
+    for chains in [1, 6, 30] {
+        futures::future::try_join_all((0..chains).map(|number| chain(1 << (number % 24)))).await?;
+        assert!(!held.is_done(), "{chains} chains waited for it");
+    }
+    open(1);
+    follower.await
+}
+
 #[tokio::test]
 #[ignore = "ends CUDA for the whole process, so it must run alone"]
 async fn a_trap_fails_everything_pending() -> Result<()> {

@@ -2,7 +2,7 @@
 
 use outboard::{Element, Group, Item, Result, Scatter, Tally, offload};
 
-use crate::{agree, words};
+use crate::{agree, gpus, skip, words};
 
 #[offload(kernel)]
 fn mix(byte: &u8, triple: &[u16; 3], word: &mut u32) {
@@ -202,6 +202,10 @@ fn reverse(group: Group, run: &mut [u32; 30]) {
 
 #[tokio::test]
 async fn a_group_gets_more_than_the_plain_limit_of_local_memory() -> Result<()> {
+    if gpus().await?.iter().any(|gpu| gpu.info().local_memory < 60 << 10) {
+        skip("a device has less than 60 KiB of local memory");
+        return Ok(());
+    }
     agree(async |device| {
         let mut all = words(30 * 1024);
         reverse(&mut all).on(device).await.map(|()| all)

@@ -18,7 +18,10 @@ use crate::Result;
 use crate::backend::gpu::{BATCH, Geometry};
 
 /// The orders of kernels that a stream remembers.
-const MOST_PATTERNS: usize = 16;
+const MOST_PATTERNS: usize = 32;
+
+/// Sending a graph costs as much as about two launches.
+const SHORTEST_GRAPH: usize = 4;
 
 /// Making a graph costs as much as launching its run twice, so the run must have come this often.
 const WORTH_A_GRAPH: usize = 3;
@@ -71,31 +74,26 @@ impl Batch {
     /// # Safety
     /// Each launch is one that [`Driver::launch`](crate::backend::gpu::Driver::launch) allows.
     pub unsafe fn send(&mut self, stream: sys::CUstream) -> Result<()> {
-        // SAFETY: the caller's promise is the same. A failed replay has launched nothing.
-        let outcome = unsafe {
-            if self.launches.len() >= BATCH && self.replay(stream) {
-                Ok(())
-            } else {
-                self.each(|_, it| {
-                    let (x, y, z) = (it.gridDimX, it.gridDimY, it.gridDimZ);
-                    let (width, height, depth) = (it.blockDimX, it.blockDimY, it.blockDimZ);
-                    let (local, extra) = (it.sharedMemBytes, ptr::null_mut());
-                    call!(cuLaunchKernel(
-                        it.func,
-                        x,
-                        y,
-                        z,
-                        width,
-                        height,
-                        depth,
-                        local,
-                        stream,
-                        it.kernelParams,
-                        extra
-                    ))
-                })
+        let (mut sent, mut outcome) = (0, Ok(()));
+        while sent < self.launches.len() && outcome.is_ok() {
+            // Cut at powers of two, runs of any length share a few graphs.
+            let part = sent..sent + (1 << (self.launches.len() - sent).min(BATCH).ilog2());
+            sent = part.end;
+            // SAFETY: the caller's promise is the same. A failed replay has launched nothing.
+            unsafe {
+                if part.len() < SHORTEST_GRAPH || !self.replay(part.clone(), stream) {
+                    outcome = self.each(part, |_, it| {
+                        let (x, y, z) = (it.gridDimX, it.gridDimY, it.gridDimZ);
+                        let (width, height, depth) = (it.blockDimX, it.blockDimY, it.blockDimZ);
+                        let (local, given) = (it.sharedMemBytes, it.kernelParams);
+                        let none = ptr::null_mut();
+                        call!(cuLaunchKernel(
+                            it.func, x, y, z, width, height, depth, local, stream, given, none
+                        ))
+                    });
+                }
             }
-        };
+        }
         self.launches.clear();
         self.starts.clear();
         self.words.clear();
@@ -105,11 +103,12 @@ impl Batch {
     /// Lends each launch as the driver takes it. The driver copies what it is lent.
     fn each(
         &self,
+        part: Range<usize>,
         mut take: impl FnMut(usize, &sys::CUDA_KERNEL_NODE_PARAMS) -> Result<()>,
     ) -> Result<()> {
         // The driver refuses what has saturated.
         let narrow = |extent: usize| u32::try_from(extent).unwrap_or(u32::MAX);
-        self.launches.iter().enumerate().try_for_each(
+        self.launches[part].iter().enumerate().try_for_each(
             |(at, Held { function, geometry, parameters })| {
                 let address =
                     |start: &usize| self.words[*start..].as_ptr().cast::<c_void>().cast_mut();
@@ -127,27 +126,33 @@ impl Batch {
     }
 
     /// Says whether the launches have gone as a graph.
-    unsafe fn replay(&mut self, stream: sys::CUstream) -> bool {
-        let functions: Vec<_> = self.launches.iter().map(|launch| launch.function).collect();
+    unsafe fn replay(&mut self, part: Range<usize>, stream: sys::CUstream) -> bool {
+        let functions: Vec<_> =
+            self.launches[part.clone()].iter().map(|launch| launch.function).collect();
         let known = self.patterns.iter().position(|pattern| pattern.functions == functions);
         let known = known.and_then(|at| self.patterns.remove(at));
         let mut pattern = known.unwrap_or(Pattern { functions, sightings: 0, graph: None });
         pattern.sightings += 1;
         // SAFETY: the caller's promise is the same, and the pattern's graph has these functions.
         let has_gone = pattern.sightings >= WORTH_A_GRAPH
-            && unsafe { self.launch_graph(&mut pattern.graph, stream) }.is_ok();
+            && unsafe { self.launch_graph(part, &mut pattern.graph, stream) }.is_ok();
         self.patterns.truncate(MOST_PATTERNS - 1);
         self.patterns.push_front(pattern);
         has_gone
     }
 
     /// New arguments do not reach a replay that is already on the stream.
-    unsafe fn launch_graph(&self, kept: &mut Option<Graph>, stream: sys::CUstream) -> Result<()> {
+    unsafe fn launch_graph(
+        &self,
+        part: Range<usize>,
+        kept: &mut Option<Graph>,
+        stream: sys::CUstream,
+    ) -> Result<()> {
         // SAFETY: the handles are the graph's own, and the caller vouches for the launches.
         unsafe {
             let executable = match kept {
                 Some(Graph { nodes, executable: Some(executable), .. }) => {
-                    self.each(|at, it| {
+                    self.each(part, |at, it| {
                         call!(cuGraphExecKernelNodeSetParams_v2(executable.0, nodes[at].0, it))
                     })?;
                     executable.0
@@ -159,7 +164,7 @@ impl Batch {
                         nodes: Vec::new(),
                         executable: None,
                     });
-                    self.each(|_, it| {
+                    self.each(part, |_, it| {
                         let earlier = graph.nodes.last().map(|node| node.0);
                         let earlier = earlier.as_slice();
                         let first = earlier.first().map_or(ptr::null(), ptr::from_ref);

@@ -19,7 +19,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
 use super::DeviceInfo;
 use super::gpu::{At, Driver, Geometry, Language, Parameter};
-use crate::kernel::emit::{Dialect, Survey};
+use crate::kernel::emit::{Dialect, Hardware, Survey};
 use crate::{Error, ErrorKind, Result};
 use memory::{Heap, Memory};
 use staging::Direction;
@@ -166,6 +166,10 @@ impl Driver for Cuda {
         unsafe { call!(cuCtxSetCurrent(self.context.0)) }
     }
 
+    fn hardware(&self) -> Hardware {
+        Hardware::Gpu
+    }
+
     fn patience(&self) -> Duration {
         PATIENCE
     }
@@ -252,7 +256,7 @@ impl Driver for Cuda {
     fn queue(&self) -> Result<Stream> {
         let (counter, host) = self.heap.mapped(64)?;
         // SAFETY: mapped memory is given out once, in aligned pieces, and never freed.
-        unsafe { Stream::new(counter, host) }
+        unsafe { Stream::new(counter.address, host) }
     }
 
     fn mark(&self, queue: &mut Stream) -> Result<Mark> {

@@ -8,7 +8,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// A handle of the driver's.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Shared<T>(pub T);
+pub(crate) struct Shared<T>(pub T);
 
 // SAFETY: the driver's handles may be used on any thread, and it does its own locking.
 unsafe impl<T> Send for Shared<*mut T> {}

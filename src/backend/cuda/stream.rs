@@ -1,41 +1,43 @@
 //! Streams, and the marks in them.
 
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUresult};
 
 use super::batch::Batch;
-use super::memory::Memory;
 use super::staging::Staging;
 use super::status::{Shared, call, check, fetch};
-use crate::backend::gpu::lock;
 use crate::{Error, ErrorKind, Result};
 
 /// Reading a counter is far quicker than asking the driver, but only the driver knows of a fault.
 /// It is asked about a mark that has taken this long.
 const OVERDUE: Duration = Duration::from_micros(40);
 
-type SpareEvents = Arc<Mutex<Vec<Shared<sys::CUevent>>>>;
-
-/// Streams are reused and never destroyed, and so are their events.
+/// Streams are reused and never destroyed.
 pub(crate) struct Stream {
-    handle: Shared<sys::CUstream>,
-    events: SpareEvents,
-    /// Where the device writes the number of each mark that it reaches, for it and for the host.
-    counter: (Memory, &'static AtomicU32),
+    counter: Counter,
     marks: u32,
     pub(super) batch: Batch,
     pub(super) staging: Staging,
 }
 
-pub(crate) struct Mark {
-    event: Shared<sys::CUevent>,
-    home: SpareEvents,
-    /// `None` if the device cannot write counters.
-    counted: Option<(&'static AtomicU32, u32)>,
-    made: Instant,
+/// A word of the host's memory, in which a stream writes the number of each mark that it reaches.
+#[derive(Clone, Copy)]
+pub(crate) struct Counter {
+    stream: Shared<sys::CUstream>,
+    on_device: sys::CUdeviceptr,
+    on_host: &'static AtomicU32,
+}
+
+pub(crate) enum Mark {
+    Counted {
+        counter: Counter,
+        number: u32,
+        made: Instant,
+    },
+    /// Where the device cannot write counters.
+    Event(Shared<sys::CUevent>),
 }
 
 pub(super) fn create() -> Result<Shared<sys::CUstream>> {
@@ -51,58 +53,70 @@ pub(super) fn create_event() -> Result<Shared<sys::CUevent>> {
 
 impl Stream {
     /// # Safety
-    /// `host` is where the host finds `counter`: an aligned word that is never freed or shared.
-    pub(super) unsafe fn new(counter: Memory, host: *mut u8) -> Result<Self> {
+    /// The two addresses are of one aligned word, which is never freed or shared.
+    pub(super) unsafe fn new(on_device: sys::CUdeviceptr, on_host: *mut u8) -> Result<Self> {
         // SAFETY: the caller's promise is the same.
-        let seen = unsafe { AtomicU32::from_ptr(host.cast()) };
-        seen.store(0, Ordering::Relaxed);
-        let (events, batch, staging) = Default::default();
-        Ok(Self { handle: create()?, events, counter: (counter, seen), marks: 0, batch, staging })
+        let on_host = unsafe { AtomicU32::from_ptr(on_host.cast()) };
+        on_host.store(0, Ordering::Relaxed);
+        let counter = Counter { stream: create()?, on_device, on_host };
+        Ok(Self { counter, marks: 0, batch: Batch::default(), staging: Staging::default() })
     }
 
     /// The handle, with every launch so far on it. A launch that was held has been reported as
     /// made, so its failure can only be told as the loss of the device.
     pub(super) fn raw(&mut self) -> Result<sys::CUstream> {
         // SAFETY: only `Driver::launch` fills the batch.
-        let sent = unsafe { self.batch.send(self.handle.0) };
+        let sent = unsafe { self.batch.send(self.counter.stream.0) };
         sent.map_err(|error| Error::new(ErrorKind::DeviceLost, error.message().to_owned()))?;
-        Ok(self.handle.0)
+        Ok(self.counter.stream.0)
     }
 
     pub(super) fn mark(&mut self) -> Result<Mark> {
-        let (stream, spare) = (self.raw()?, lock(&self.events).pop());
-        let event = spare.map_or_else(create_event, Ok)?;
         self.marks = self.marks.wrapping_add(1);
-        let mut mark =
-            Mark { event, home: self.events.clone(), counted: None, made: Instant::now() };
-        // SAFETY: the handles and the counter last for good. The write follows a fence for all
-        // that came before. Recording an event again leaves earlier waits as they were.
+        let (stream, counter, number) = (self.raw()?, self.counter, self.marks);
+        // SAFETY: the stream and its counter last for good. The write follows a fence for all
+        // that came before it.
         unsafe {
-            let written =
-                sys::cuStreamWriteValue32_v2(stream, self.counter.0.address, self.marks, 0);
-            mark.counted =
-                (written == CUresult::CUDA_SUCCESS).then_some((self.counter.1, self.marks));
+            if call!(cuStreamWriteValue32_v2(stream, counter.on_device, number, 0)).is_ok() {
+                return Ok(Mark::Counted { counter, number, made: Instant::now() });
+            }
+            let event = create_event()?;
+            let mark = Mark::Event(event);
             call!(cuEventRecord(event.0, stream)).map(|()| mark)
         }
     }
 
+    /// The driver cannot see that a counter orders two streams. That is safe because the write
+    /// has always been submitted before the wait, so no hardware queue has them the wrong way round.
     pub(super) fn follow(&mut self, mark: &Mark) -> Result<()> {
-        // SAFETY: the handles last for good.
-        unsafe { call!(cuStreamWaitEvent(self.raw()?, mark.event.0, 0)) }
+        let at_least = sys::CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ as u32;
+        // SAFETY: counters last for good, and an event may be destroyed while it is waited for.
+        unsafe {
+            match *mark {
+                Mark::Counted { counter, number, .. } => {
+                    call!(cuStreamWaitValue32_v2(self.raw()?, counter.on_device, number, at_least))
+                }
+                Mark::Event(event) => call!(cuStreamWaitEvent(self.raw()?, event.0, 0)),
+            }
+        }
     }
 }
 
 impl Mark {
     pub(super) fn is_reached(&self) -> Result<bool> {
-        if let Some((counter, number)) = self.counted {
-            let is_reached =
-                counter.load(Ordering::Acquire).wrapping_sub(number).cast_signed() >= 0;
-            if is_reached || self.made.elapsed() < OVERDUE {
-                return Ok(is_reached);
+        let status = match *self {
+            Self::Counted { counter, number, made } => {
+                let ahead = counter.on_host.load(Ordering::Acquire).wrapping_sub(number);
+                if ahead.cast_signed() >= 0 || made.elapsed() < OVERDUE {
+                    return Ok(ahead.cast_signed() >= 0);
+                }
+                // SAFETY: the stream lasts for good.
+                unsafe { sys::cuStreamQuery(counter.stream.0) }
             }
-        }
-        // SAFETY: the handle lasts for good.
-        match unsafe { sys::cuEventQuery(self.event.0) } {
+            // SAFETY: the event is this mark's own.
+            Self::Event(event) => unsafe { sys::cuEventQuery(event.0) },
+        };
+        match status {
             CUresult::CUDA_ERROR_NOT_READY => Ok(false),
             status => check("the device's work", status).map(|()| true),
         }
@@ -111,6 +125,9 @@ impl Mark {
 
 impl Drop for Mark {
     fn drop(&mut self) {
-        lock(&self.home).push(self.event);
+        if let Self::Event(event) = self {
+            // SAFETY: the event is this mark's own. This fails only on a lost device.
+            let _ = unsafe { call!(cuEventDestroy_v2(event.0)) };
+        }
     }
 }

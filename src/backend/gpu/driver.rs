@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::Result;
 use crate::backend::DeviceInfo;
-use crate::kernel::emit::{Dialect, Survey};
+use crate::kernel::emit::{Dialect, Hardware, Survey};
 
 /// An address in a device's memory.
 pub(crate) struct At<'a, D: Driver> {
@@ -93,6 +93,8 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
 
     /// Lets this thread use the device.
     fn enter(&self) -> Result<()>;
+
+    fn hardware(&self) -> Hardware;
 
     /// How long a thread should keep asking whether a mark is reached, before it dozes.
     fn patience(&self) -> Duration;

@@ -11,7 +11,7 @@ use std::{fs, io};
 
 use super::cache::{Cache, digest};
 use super::{Driver, Language, lock};
-use crate::kernel::emit::{Dialect, Emitted, Facts, emit, prove};
+use crate::kernel::emit::{Dialect, Emitted, Facts, Hardware, emit, prove};
 use crate::kernel::{Program, ir};
 use crate::{Error, ErrorKind, Result};
 
@@ -99,13 +99,13 @@ pub(super) struct Functions<D: Driver> {
 impl<D: Driver> Recorded<D> {
     pub fn new(driver: &D, program: &Program) -> Result<Self> {
         let kernel = program.record();
-        let checked = Variant::new(&kernel, vec![false; kernel.sites.len()]);
+        let checked = Variant::new(driver, &kernel, vec![false; kernel.sites.len()]);
         driver.admit(&checked.emitted.survey, kernel.fast_math)?;
         Ok(Self { kernel, checked, others: Mutex::default(), latest: Mutex::default() })
     }
 
     /// A variant that is right for this launch.
-    pub fn variant_for(&'static self, facts: Facts) -> &'static Variant<D> {
+    pub fn variant_for(&'static self, driver: &D, facts: Facts) -> &'static Variant<D> {
         if let Some((_, variant)) = lock(&self.latest).as_ref().filter(|(known, _)| *known == facts)
         {
             return variant;
@@ -118,7 +118,7 @@ impl<D: Driver> Recorded<D> {
         let best = others.iter().copied().filter(is_right).max_by_key(|it| left_out(&it.proved));
         let mut variant = best.unwrap_or(&self.checked);
         if variant.proved != proved && others.len() < MOST_VARIANTS {
-            variant = Box::leak(Box::new(Variant::new(&self.kernel, proved)));
+            variant = Box::leak(Box::new(Variant::new(driver, &self.kernel, proved)));
             others.push(variant);
         }
         *lock(&self.latest) = Some((facts, variant));
@@ -127,8 +127,12 @@ impl<D: Driver> Recorded<D> {
 }
 
 impl<D: Driver> Variant<D> {
-    fn new(kernel: &ir::Kernel, proved: Vec<bool>) -> Self {
-        Self { emitted: emit(kernel, D::DIALECT, &proved), proved, functions: Lazy::default() }
+    fn new(driver: &D, kernel: &ir::Kernel, proved: Vec<bool>) -> Self {
+        Self {
+            emitted: emit(kernel, D::DIALECT, driver.hardware(), &proved),
+            proved,
+            functions: Lazy::default(),
+        }
     }
 
     pub fn compile(&self, driver: &D, kernel: &ir::Kernel) -> Result<Functions<D>> {
@@ -146,7 +150,7 @@ impl<D: Driver> Variant<D> {
         Ok(Functions { main: driver.function(&module, &interface.entry)?, fold: fold.transpose()? })
     }
 
-    /// In every dialect, so that a machine with one kind of GPU can check the code for all.
+    /// As each kind of GPU would be given it, so that a machine with none can check the code for all.
     fn write_sources(&self, kernel: &ir::Kernel, directory: &Path) -> io::Result<()> {
         fs::create_dir_all(directory)?;
         let name = format!("{}-{:016x}", kernel.name, digest(self.emitted.code.as_bytes()));
@@ -154,7 +158,7 @@ impl<D: Driver> Variant<D> {
             |(dialect, extension)| {
                 fs::write(
                     directory.join(format!("{name}.{extension}")),
-                    emit(kernel, dialect, &self.proved).code,
+                    emit(kernel, dialect, Hardware::Gpu, &self.proved).code,
                 )
             },
         )

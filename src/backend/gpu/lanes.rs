@@ -20,8 +20,9 @@ use crate::Result;
 use crate::backend::{Command, Position};
 use crate::support::background::thread_refused;
 
-/// The hardware queues that CUDA gives a process. More streams would share them unseen.
-const MOST_LANES: usize = 8;
+/// A lane's thread also copies host memory, and it takes about twelve to keep the bus and the
+/// card busy at once.
+const MOST_LANES: usize = 16;
 
 /// Lanes that are kept from commands which would only sit there waiting for another lane.
 const KEPT_FOR_READY_WORK: usize = 2;

@@ -54,18 +54,27 @@ impl<D: Driver> Call<D> {
         self.region(param).map_or(1, |region| regions[region].len)
     }
 
-    fn variant(&self, grid: [usize; 3], regions: &[Region], is_brief: bool) -> &'static Variant<D> {
+    fn variant(
+        &self,
+        driver: &D,
+        grid: [usize; 3],
+        regions: &[Region],
+        is_brief: bool,
+    ) -> &'static Variant<D> {
         let checked = &self.recorded.checked;
         let survey = &checked.emitted.survey;
         if !survey.can_fail || is_brief || Launch::items(grid) < MANY_LOOPING_ITEMS {
             return checked;
         }
         let arguments = survey.arguments.iter().map(|&it| (it, self.field(it.0, it.1)));
-        self.recorded.variant_for(Facts {
-            grid,
-            lens: (0..self.params.len()).map(|param| self.len(param, regions)).collect(),
-            arguments: arguments.filter(|(_, value)| value.ty().is_integer()).collect(),
-        })
+        self.recorded.variant_for(
+            driver,
+            Facts {
+                grid,
+                lens: (0..self.params.len()).map(|param| self.len(param, regions)).collect(),
+                arguments: arguments.filter(|(_, value)| value.ty().is_integer()).collect(),
+            },
+        )
     }
 
     /// The struct of arguments. `offset` says where each of the interface's buffers starts.
@@ -133,7 +142,7 @@ impl<D: Driver> Worker<D> {
         }
         let mut regions: SmallVec<[_; 8]> = running.regions().collect();
         let is_brief = items <= BRIEF_ITEMS && !call.recorded.checked.emitted.survey.has_loops;
-        let variant = call.variant(grid, &regions, is_brief);
+        let variant = call.variant(&card.driver, grid, &regions, is_brief);
         let compile = || variant.compile(&card.driver, kernel);
         let (functions, emitted) =
             (variant.functions.get_or_make(|| self.settle(), compile)?, &variant.emitted);

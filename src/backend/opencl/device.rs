@@ -1,8 +1,9 @@
 //! Finding OpenCL devices, and what they can do.
 
 use opencl3::device::{
-    CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, CL_FP_DENORM,
-    CL_FP_INF_NAN, CL_FP_ROUND_TO_NEAREST, Device,
+    CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU,
+    CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, CL_FP_DENORM, CL_FP_INF_NAN, CL_FP_ROUND_TO_NEAREST,
+    Device,
 };
 use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::get_platforms;
@@ -36,8 +37,11 @@ pub(super) fn all() -> Result<Vec<Device>> {
     Ok(devices)
 }
 
+/// A simulator that claims to be both is taken for a GPU.
 pub(super) fn is_cpu(device: &Device) -> bool {
-    device.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0)
+    device
+        .dev_type()
+        .is_ok_and(|kind| kind & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU) == CL_DEVICE_TYPE_CPU)
 }
 
 pub(super) fn describe(index: usize, device: &Device) -> Result<DeviceInfo> {
@@ -58,21 +62,24 @@ pub(super) fn describe(index: usize, device: &Device) -> Result<DeviceInfo> {
 
 /// What the rules need and OpenCL leaves optional.
 pub(super) struct Abilities {
-    pub has_exact_f32: bool,
+    /// The options that make `f32` arithmetic exact, if any do.
+    pub exact_f32: Option<&'static str>,
     has_f64: bool,
     has_wide_atomics: bool,
 }
 
 impl Abilities {
     pub fn of(device: &Device) -> Result<Self, ClError> {
-        let exact = CL_FP_DENORM
-            | CL_FP_INF_NAN
-            | CL_FP_ROUND_TO_NEAREST
-            | CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+        let ieee = CL_FP_DENORM | CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST;
+        let floats = device.single_fp_config()?;
         let extensions = device.extensions()?;
         let has = |wanted: &str| extensions.split_whitespace().any(|extension| extension == wanted);
         Ok(Self {
-            has_exact_f32: device.single_fp_config()? & exact == exact,
+            exact_f32: match floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT {
+                _ if floats & ieee != ieee => None,
+                0 => has("cl_khr_fp64").then_some("-w -DEXACT_THROUGH_F64"),
+                _ => Some("-w -cl-fp32-correctly-rounded-divide-sqrt"),
+            },
             has_f64: has("cl_khr_fp64"),
             has_wide_atomics: has("cl_khr_int64_base_atomics")
                 && has("cl_khr_int64_extended_atomics"),
@@ -82,7 +89,7 @@ impl Abilities {
     pub fn admit(&self, survey: &Survey, fast_math: bool) -> Result<()> {
         let why = if survey.uses_f64 && !self.has_f64 {
             "uses `f64`, which this device lacks (cl_khr_fp64)"
-        } else if survey.uses_f32 && !fast_math && !self.has_exact_f32 {
+        } else if survey.uses_f32 && !fast_math && self.exact_f32.is_none() {
             "needs exact `f32` division and denormals, which this device lacks; `fast_math` does without"
         } else if survey.needs_wide_atomics && !self.has_wide_atomics {
             "needs 64-bit atomics, as any kernel that can fail does, and this device lacks them \
@@ -100,7 +107,7 @@ mod tests {
 
     #[test]
     fn what_a_device_lacks_is_refused_by_name() {
-        let poor = Abilities { has_exact_f32: false, has_f64: false, has_wide_atomics: false };
+        let poor = Abilities { exact_f32: None, has_f64: false, has_wide_atomics: false };
         let refusal = |needs: fn(&mut Survey), fast_math| {
             let mut survey = Survey::default();
             needs(&mut survey);

@@ -19,7 +19,7 @@ use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_event, cl_int};
 
 use super::DeviceInfo;
 use super::gpu::{At, Driver, Geometry, Language, Parameter, lock};
-use crate::kernel::emit::{Dialect, Survey};
+use crate::kernel::emit::{Dialect, Hardware, Survey};
 use crate::support::describe_bytes;
 use crate::{Error, ErrorKind, Result};
 use device::Abilities;
@@ -75,10 +75,7 @@ impl OpenCl {
     fn options(&self, language: Language) -> Result<&'static str> {
         match language {
             Language::Emitted { fast_math: true } => Ok("-w -cl-mad-enable"),
-            Language::Emitted { .. } if self.abilities.has_exact_f32 => {
-                Ok("-w -cl-fp32-correctly-rounded-divide-sqrt")
-            }
-            Language::Emitted { .. } => Ok("-w"),
+            Language::Emitted { .. } => Ok(self.abilities.exact_f32.unwrap_or("-w")),
             Language::OpenClC => Ok(""),
             Language::CudaC | Language::Ptx => Err(Error::new(
                 ErrorKind::Unsupported,
@@ -123,6 +120,10 @@ impl Driver for OpenCl {
 
     fn enter(&self) -> Result<()> {
         Ok(())
+    }
+
+    fn hardware(&self) -> Hardware {
+        if self.is_cpu { Hardware::Cpu } else { Hardware::Gpu }
     }
 
     fn patience(&self) -> Duration {

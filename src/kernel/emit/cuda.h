@@ -33,6 +33,7 @@ typedef double f64;
 #define BEGIN_VOTING()
 #define BARRIER_ANY(vote) __syncthreads_or(vote)
 #define SHUFFLE_DOWN(value, lanes) __shfl_down_sync(0xffffffffu, value, lanes)
+#define EXACT(operand) operand
 #define f32_from_bits __uint_as_float
 #define f32_to_bits __float_as_uint
 #define f64_from_bits(bits) __longlong_as_double((i64)(bits))

@@ -160,10 +160,7 @@ impl<'a> Writer<'a> {
     }
 
     fn run(&self) -> String {
-        match (self.shape.mapping, self.shape.run) {
-            (Mapping::Rows, 1) => "launch.run".to_owned(),
-            (_, run) => run.to_string(),
-        }
+        if self.shape.has_open_run() { "launch.run".to_owned() } else { self.shape.run.to_string() }
     }
 
     fn packs_runs(&self) -> bool {
@@ -204,11 +201,8 @@ impl<'a> Writer<'a> {
 
     fn ragged_run(&mut self) {
         // Results stay in registers only if their indexes are constants.
-        self.line(if self.kernel.reduction.is_some() {
-            "#pragma unroll"
-        } else {
-            "#pragma unroll 1"
-        });
+        let is_unrolled = self.kernel.reduction.is_some() || self.run() == "1";
+        self.line(if is_unrolled { "#pragma unroll" } else { "#pragma unroll 1" });
         say!(self, "for (u32 k = 0; k < {}; k++) {{", self.run());
         self.line("if ((i64)(k * step) >= left) break;");
         self.load_own("", "first + k * step");

@@ -33,7 +33,7 @@ mod writer;
 pub use dialect::Dialect;
 pub(crate) use interface::{Argument, Buffer, Interface, Launch, MOST_ITEMS, Report};
 pub(crate) use prove::{Facts, prove};
-pub(crate) use shape::{Mapping, Shape};
+pub(crate) use shape::{Hardware, Mapping, Shape};
 pub(crate) use survey::Survey;
 
 use super::ir::Kernel;
@@ -41,7 +41,7 @@ use writer::Writer;
 
 /// The source that a GPU compiles for `kernel`, with every check in place.
 pub fn source(kernel: &Kernel, dialect: Dialect) -> String {
-    emit(kernel, dialect, &[]).code
+    emit(kernel, dialect, Hardware::Gpu, &[]).code
 }
 
 /// A kernel's source, and what the host must know to launch it.
@@ -53,9 +53,14 @@ pub(crate) struct Emitted {
 }
 
 /// Leaves out the checks of each site that `proved` marks.
-pub(crate) fn emit(kernel: &Kernel, dialect: Dialect, proved: &[bool]) -> Emitted {
+pub(crate) fn emit(
+    kernel: &Kernel,
+    dialect: Dialect,
+    hardware: Hardware,
+    proved: &[bool],
+) -> Emitted {
     let survey = Survey::of(kernel, proved);
-    let shape = Shape::choose(kernel, &survey, dialect);
+    let shape = Shape::choose(kernel, &survey, dialect, hardware);
     let interface = Interface::of(kernel, &survey, dialect);
     let mut writer = Writer::new(kernel, dialect, proved, &survey, &shape, &interface);
     writer.tables();

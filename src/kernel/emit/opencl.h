@@ -37,6 +37,12 @@ typedef float f32;
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define BEGIN_VOTING() __local u32 votes; if (THREAD_X == 0) votes = 0; BARRIER()
 #define BARRIER_ANY(vote) barrier_any(&votes, vote)
+/* A quotient or a root that is rounded to f64 and then to f32 is still correctly rounded. */
+#ifdef EXACT_THROUGH_F64
+#define EXACT(operand) (f64)operand
+#else
+#define EXACT(operand) operand
+#endif
 #define f32_from_bits(bits) as_float((u32)(bits))
 #define f32_to_bits as_uint
 #define f64_from_bits(bits) as_double((u64)(bits))

@@ -123,6 +123,9 @@ impl Writer<'_> {
             UnaryOp::Neg if ty.is_float() => return format!("-{a}"),
             UnaryOp::Not if ty == Scalar::Bool => return format!("!{a}"),
             UnaryOp::Abs if ty.is_float() => return self.math("fabs", &[value]),
+            UnaryOp::Sqrt if ty == Scalar::F32 => {
+                return format!("{}(EXACT({a}))", self.dialect.math("sqrt", ty));
+            }
             UnaryOp::Sqrt => return self.math("sqrt", &[value]),
             UnaryOp::Floor => return self.math("floor", &[value]),
             UnaryOp::Ceil => return self.math("ceil", &[value]),
@@ -177,6 +180,7 @@ impl Writer<'_> {
                 self.helper("remainder", (ty, ty), &operands, "return b == -1 ? 0 : a % b;")
             }
             BinaryOp::Rem if ty.is_float() => self.math("fmod", &[left, right]),
+            BinaryOp::Div if ty == Scalar::F32 => format!("EXACT({a}) / {b}"),
             BinaryOp::Div => infix("/"),
             BinaryOp::Rem => infix("%"),
             BinaryOp::And => infix("&"),

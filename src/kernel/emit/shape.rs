@@ -34,8 +34,16 @@ pub(crate) enum Mapping {
     Groups([usize; 3]),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hardware {
+    Gpu,
+    /// Its compiler makes SIMD lanes of neighbouring threads, if each has one item.
+    Cpu,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Shape {
+    hardware: Hardware,
     pub mapping: Mapping,
     /// The threads of a block.
     pub threads: usize,
@@ -50,7 +58,12 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    pub(super) fn choose(kernel: &Kernel, survey: &Survey, dialect: Dialect) -> Self {
+    pub(super) fn choose(
+        kernel: &Kernel,
+        survey: &Survey,
+        dialect: Dialect,
+        hardware: Hardware,
+    ) -> Self {
         let traits = dialect.traits();
         let result = kernel.reduction.as_ref().map_or(0, |reduction| reduction.layout.size);
         let threads = floor_power(FOLD_BYTES / result.max(1)).saturating_mul(traits.warp);
@@ -62,7 +75,15 @@ impl Shape {
             let bytes: usize = bytes.sum();
             let pooled_local = if bytes > traits.static_local_bytes { bytes } else { 0 };
             let mapping = Mapping::Groups(extents);
-            return Self { mapping, threads, run: 1, is_persistent: false, fold, pooled_local };
+            return Self {
+                hardware,
+                mapping,
+                threads,
+                run: 1,
+                is_persistent: false,
+                fold,
+                pooled_local,
+            };
         }
         let is_persistent = kernel.params.iter().any(|param| param.role == Role::Tally);
         let mapping = match (survey.uses_coordinates, survey.gathers) {
@@ -71,14 +92,26 @@ impl Shape {
             (_, true) => Mapping::Interleaved,
             (_, false) => Mapping::Consecutive,
         };
-        let run = run_length(kernel, survey, mapping, result);
-        Self { mapping, threads, run, is_persistent, fold, pooled_local: 0 }
+        let is_simple = kernel.reduction.is_none() && !is_persistent;
+        let run = if hardware == Hardware::Cpu && is_simple {
+            1
+        } else {
+            run_length(kernel, survey, mapping, result)
+        };
+        Self { hardware, mapping, threads, run, is_persistent, fold, pooled_local: 0 }
     }
 
     /// Where a run is not unrolled, a launch may lengthen it to share the cost of a thread.
+    pub(super) fn has_open_run(&self) -> bool {
+        self.mapping == Mapping::Rows && self.run == 1 && self.hardware == Hardware::Gpu
+    }
+
     pub fn run_for(&self, grid: [usize; 3]) -> usize {
-        let is_open = self.mapping == Mapping::Rows && self.run == 1;
-        if is_open && super::Launch::items(grid) >= PLENTY_OF_ITEMS { 4 } else { self.run }
+        if self.has_open_run() && super::Launch::items(grid) >= PLENTY_OF_ITEMS {
+            4
+        } else {
+            self.run
+        }
     }
 
     /// The blocks of a launch along each axis, and the threads of one. A reduction counts one
@@ -90,7 +123,8 @@ impl Shape {
             Mapping::Rows => {
                 // A tall block reads its neighbouring rows from the nearest cache.
                 let fit = |extent: usize, most: usize| extent.clamp(1, most).next_power_of_two();
-                let (run, lanes) = (self.run_for(grid), fit(grid[0], ROW_STEP));
+                let across = if self.hardware == Hardware::Gpu { ROW_STEP } else { self.threads };
+                let (run, lanes) = (self.run_for(grid), fit(grid[0], across));
                 let y = fit(grid[1], self.threads / lanes);
                 let x = lanes * fit(grid[0].div_ceil(ROW_STEP * run), self.threads / lanes / y);
                 let z = fit(grid[2], (self.threads / x / y).min(64));

@@ -158,8 +158,12 @@ impl<'a> Writer<'a> {
         format!("GLOBAL {element}")
     }
 
-    /// Memory that other threads write is not `RESTRICT`.
     pub fn buffer_parameter(&mut self, buffer: Buffer) -> String {
+        format!("{}* {}", self.pointee(buffer), self.buffer(buffer))
+    }
+
+    /// Memory that other threads write is not `RESTRICT`.
+    fn entry_parameter(&mut self, buffer: Buffer) -> String {
         let is_private = matches!(buffer, Buffer::Param(at)
             if matches!(self.kernel.params[at].role, Role::Element(_) | Role::Slice | Role::Row(_)));
         let restrict = if is_private { "RESTRICT " } else { "" };
@@ -176,7 +180,7 @@ impl<'a> Writer<'a> {
     pub fn begin_entry(&mut self) {
         let interface = self.interface;
         let mut parameters = self.leading_parameters();
-        parameters.extend(interface.buffers.iter().map(|&buffer| self.buffer_parameter(buffer)));
+        parameters.extend(interface.buffers.iter().map(|&buffer| self.entry_parameter(buffer)));
         self.function(&format!("KERNEL({}) {}", self.shape.threads, interface.entry), &parameters);
         for &argument in &interface.arguments {
             if let Argument::Offset(at) = argument {

@@ -10,8 +10,8 @@ use crate::raw::Raw;
 use crate::{Bench, median};
 
 const CHUNKS: usize = 64;
-const AT_ONCE: usize = 8;
-const ROUNDS: usize = 3;
+const AT_ONCE: usize = 12;
+const ROUNDS: usize = 5;
 
 #[offload(kernel)]
 fn churn(steps: u32, word: &mut u32) {
