@@ -1,6 +1,8 @@
-//! Opening, refusing, running out of memory, and keeping independent work apart.
+//! Opening, caching, running out of memory, and keeping independent work apart.
 
+use std::process::Command;
 use std::sync::mpsc;
+use std::{env, fs};
 
 use outboard::native::Arguments;
 use outboard::{Device, ErrorKind, Result, offload};
@@ -40,6 +42,39 @@ async fn the_driver_running_out_of_memory_is_recoverable() -> Result<()> {
         gpu.synchronize().await?;
         assert_eq!(gpu.zeros::<u8>(3).await?.read().await?, [0; 3]);
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn one_launch() -> Result<()> {
+    crate::agree(async |device| {
+        let mut words = [1, 2];
+        add(3, &mut words).on(device).await.map(|()| words)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn another_process_finds_a_kernel_compiled_unless_it_is_damaged() -> Result<()> {
+    let (gpus, cache) = (gpus().await?, tempfile::tempdir().unwrap());
+    let Some(gpu) = gpus.first() else { return Ok(()) };
+    let launch_elsewhere = || {
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.args(["--exact", "devices::one_launch"]).env("OUTBOARD_CACHE_DIR", cache.path());
+        assert!(
+            child.env("OUTBOARD_TEST_DEVICES", &gpu.info().spec).output().unwrap().status.success()
+        );
+        let entries: Vec<_> =
+            fs::read_dir(cache.path().join("kernels")).unwrap().flatten().collect();
+        let [entry] = &entries[..] else { panic!("the cache holds {entries:?}") };
+        (entry.path(), entry.metadata().unwrap().modified().unwrap())
+    };
+    let (path, written) = launch_elsewhere();
+    assert_eq!(launch_elsewhere().1, written, "it was compiled again");
+    let whole = fs::read(&path).unwrap();
+    fs::write(&path, &whole[..whole.len() - 100]).unwrap();
+    launch_elsewhere();
+    assert!(fs::read(&path).unwrap().len() > whole.len() - 100, "it was not mended");
     Ok(())
 }
 

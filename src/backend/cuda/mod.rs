@@ -204,7 +204,12 @@ impl Driver for Cuda {
         Ok(format!("CUDA {}, {compiler}", self.driver_version))
     }
 
-    fn compile(&self, source: &str, language: Language) -> Result<(Module, Option<Vec<u8>>)> {
+    fn compile(
+        &self,
+        source: &str,
+        language: Language,
+        will_be_kept: bool,
+    ) -> Result<(Module, Option<Vec<u8>>)> {
         let source = c_string(source)?;
         let is_ptx = language == Language::Ptx;
         let image = match is_ptx {
@@ -214,7 +219,7 @@ impl Driver for Cuda {
         // SAFETY: the image is a cubin, or PTX that ends in a NUL.
         let module = unsafe { self.load(&image, language) }?;
         // The driver has its own cache for PTX.
-        Ok((module, (!is_ptx).then_some(image)))
+        Ok((module, (will_be_kept && !is_ptx).then_some(image)))
     }
 
     unsafe fn load(&self, binary: &[u8], language: Language) -> Result<Module> {

@@ -115,8 +115,13 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     /// All that a compiled binary depends on, apart from its source.
     fn toolchain(&self, language: Language) -> Result<String>;
 
-    /// Also gives a binary for [`load`](Self::load), if there is one.
-    fn compile(&self, source: &str, language: Language) -> Result<(Self::Module, Option<Vec<u8>>)>;
+    /// Also gives a binary for [`load`](Self::load), if there is one and it `will_be_kept`.
+    fn compile(
+        &self,
+        source: &str,
+        language: Language,
+        will_be_kept: bool,
+    ) -> Result<(Self::Module, Option<Vec<u8>>)>;
 
     /// # Safety
     /// `compile` gave this binary, with the same toolchain.

@@ -174,7 +174,7 @@ pub(super) fn build<D: Driver>(driver: &D, source: &str, language: Language) -> 
     {
         return Ok(module);
     }
-    let (module, binary) = driver.compile(source, language)?;
+    let (module, binary) = driver.compile(source, language, cache.is_some())?;
     if let Some(Err(error)) = cache.zip(binary).map(|(cache, binary)| cache.write(&key, &binary)) {
         tracing::debug!(%error, "a compiled kernel was not cached");
     }

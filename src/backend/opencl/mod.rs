@@ -161,14 +161,20 @@ impl Driver for OpenCl {
         Ok(format!("{}, {}", self.identity, self.options(language)?))
     }
 
-    fn compile(&self, source: &str, language: Language) -> Result<(Program, Option<Vec<u8>>)> {
+    fn compile(
+        &self,
+        source: &str,
+        language: Language,
+        will_be_kept: bool,
+    ) -> Result<(Program, Option<Vec<u8>>)> {
         let mut program = Program::create_from_source(&self.context, source)
             .map_err(failure("reading the source"))?;
         if let Err(error) = program.build(&[self.device.id()], self.options(language)?) {
             let log = program.get_build_log(self.device.id()).unwrap_or_default();
             return Err(Error::invalid(format!("did not compile ({error}):\n{}", log.trim_end())));
         }
-        let binary = program.get_binaries().ok().and_then(|mut binaries| binaries.pop());
+        // Asking for it can make the driver compile again.
+        let binary = will_be_kept.then(|| program.get_binaries().ok()?.pop()).flatten();
         Ok((program, binary.filter(|binary| !binary.is_empty())))
     }
 
