@@ -53,21 +53,20 @@ fn scan_rows<T: Number>(
     rest: Scatter<T>,
 ) {
     // Adding the start last keeps rounding errors of its size from piling up.
-    let (start, mut sum, blocks) = (*start, T::ZERO, row.len() / BLOCK);
-    for block in 0..blocks {
-        let mut elements = [T::ZERO; BLOCK];
-        // Backwards, so that one bounds check serves for all.
-        for i in (0..BLOCK).rev() {
-            elements[i] = row[block * BLOCK + i];
+    let (start, mut sum) = (*start, T::ZERO);
+    if row.len() == ROW {
+        for block in 0..ROW / BLOCK {
+            let mut within = T::ZERO;
+            for i in 0..BLOCK {
+                let place = block * BLOCK + i;
+                row[place] = start + sum + advance(inclusive, &mut within, row[place]);
+            }
+            sum += within;
         }
-        let mut within = T::ZERO;
-        for i in 0..BLOCK {
-            row[block * BLOCK + i] = start + sum + advance(inclusive, &mut within, elements[i]);
+    } else {
+        for i in 0..row.len() {
+            row[i] = start + advance(inclusive, &mut sum, row[i]);
         }
-        sum += within;
-    }
-    for i in blocks * BLOCK..row.len() {
-        row[i] = start + advance(inclusive, &mut sum, row[i]);
     }
     if at.index + 1 == at.width {
         for i in 0..rest_before.len() {

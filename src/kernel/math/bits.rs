@@ -1,6 +1,6 @@
 //! A float's fields, and what depends on their sizes.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
+use std::f64::consts::FRAC_1_SQRT_2;
 use std::marker::PhantomData;
 
 use crate::{Float, offload};
@@ -24,9 +24,8 @@ impl<T: Float> Format<T> {
 
     /// From here on, every float is an integer.
     pub const WHOLE: f64 = (1u64 << Self::FRACTION) as f64;
-    /// Up to here, both `2ˣ` and `2⁻ˣ` are normal with a binade to spare.
-    pub const EXP2_LIMIT: f64 = Self::BIAS as f64 - 2.0;
-    pub const EXP_LIMIT: f64 = Self::EXP2_LIMIT * LN_2;
+    /// Here `2ˣ` is infinite and `2⁻ˣ` is zero, but their square roots are normal.
+    pub const EXP2_LIMIT: f64 = 1.5 * Self::BIAS as f64;
 
     pub const fn either(single: f32, double: f64) -> f64 {
         if Self::IS_SINGLE { single as f64 } else { double }

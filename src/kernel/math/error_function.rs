@@ -49,5 +49,5 @@ fn far_erfc<T: Float>(x: T) -> T {
     };
     let (n, r, rest) = reduce(-high, -(lost + square.1 + Format::<T>::LN_ROOT_PI_LOW as T));
     let above = exact_sum(T::ONE, r + rest);
-    scale(pair_quotient(above, below), n, -high, Format::<T>::EXP_LIMIT as T)
+    scale(pair_quotient(above, below), n)
 }

@@ -12,19 +12,18 @@ pub fn exp<T: Float>(x: T) -> T {
     if fast_math!() {
         quick_exp(x)
     } else {
-        let (n, r, rest) = reduce(x, T::ZERO);
-        scale(T::ONE + (r + rest), n, x, Format::<T>::EXP_LIMIT as T)
+        let (n, r, rest) = reduce(bounded(x), T::ZERO);
+        scale(T::ONE + (r + rest), n)
     }
 }
 
-/// Has no branch, and gives zero in place of the least normal numbers and all below.
+/// Scales in one step, and gives zero in place of the least normal numbers and all below.
 #[offload(helper)]
 fn quick_exp<T: Float>(x: T) -> T {
     // At these bounds the exponent field of `2ⁿ⁻¹` is that of zero, and of infinity.
     let least = const { (1 - Format::<T>::BIAS) as f64 * LN_2 } as T;
     let greatest = const { (2 + Format::<T>::BIAS) as f64 * LN_2 } as T;
-    let x = if x < least { least } else { x };
-    let x = if x > greatest { greatest } else { x };
+    let x = x.clamp(least, greatest);
 
     let (whole, n) = nearest(x, LOG2_E as T);
     let r = x - whole * Format::<T>::LN_2_HIGH as T - whole * Format::<T>::LN_2_LOW as T;
@@ -34,21 +33,22 @@ fn quick_exp<T: Float>(x: T) -> T {
 /// `2ˣ`
 #[offload(helper)]
 pub fn exp2<T: Float>(x: T) -> T {
+    let limit = Format::<T>::EXP2_LIMIT as T;
+    let x = x.clamp(-limit, limit);
     let (whole, n) = nearest(x, T::ONE);
     let r = (x - whole) * LN_2 as T;
-    scale(T::ONE + (r * r * exp_tail(r) + r), n, x, Format::<T>::EXP2_LIMIT as T)
+    scale(T::ONE + (r * r * exp_tail(r) + r), n)
 }
 
 /// `eˣ - 1`, accurate near zero.
 #[offload(helper)]
 pub fn exp_m1<T: Float>(x: T) -> T {
-    let (n, r, rest) = reduce(x, T::ZERO);
-    let limit = Format::<T>::EXP_LIMIT as T;
-    if x.abs() < limit {
+    let (n, r, rest) = reduce(bounded(x), T::ZERO);
+    if n.abs() < Format::<T>::BIAS {
         let power = power_of_two::<T>(n);
         (power - T::ONE + power * r + power * rest).copysign(x)
     } else {
-        scale_far(T::ONE + (r + rest), n, x, limit) - T::ONE
+        scale(T::ONE + (r + rest), n) - T::ONE
     }
 }
 
@@ -62,20 +62,15 @@ pub fn reduce<T: Float>(x: T, low: T) -> (i32, T, T) {
     (n, exact, r * r * exp_tail(r) + small)
 }
 
-/// `2ⁿ y`, for a `y` near 1 and an `n` that was reduced from `x`.
+/// Brings `x` to where `eˣ` has overflowed or underflowed, but [`scale`] still works.
 #[offload(helper)]
-pub fn scale<T: Float>(y: T, n: i32, x: T, limit: T) -> T {
-    if x.abs() < limit { y * power_of_two::<T>(n) } else { scale_far(y, n, x, limit) }
+pub fn bounded<T: Float>(x: T) -> T {
+    let limit = const { Format::<T>::EXP2_LIMIT * LN_2 } as T;
+    x.clamp(-limit, limit)
 }
 
-/// Where `2ⁿ` is not normal. Far enough out, `y` and `n` mean nothing.
+/// `2ⁿ y` in two steps, since `2ⁿ` itself may not be a normal number.
 #[offload(helper)]
-pub fn scale_far<T: Float>(y: T, n: i32, x: T, limit: T) -> T {
-    if x > 1.5 as T * limit {
-        T::INFINITY
-    } else if x < -1.5 as T * limit {
-        T::ZERO
-    } else {
-        y * power_of_two::<T>(n >> 1) * power_of_two::<T>(n - (n >> 1))
-    }
+pub fn scale<T: Float>(y: T, n: i32) -> T {
+    y * power_of_two::<T>(n >> 1) * power_of_two::<T>(n - (n >> 1))
 }

@@ -1,7 +1,7 @@
 //! The hyperbolic functions and their inverses.
 
 use super::bits::Format;
-use super::exponential::{exp, reduce, scale};
+use super::exponential::{bounded, exp, reduce, scale};
 use super::logarithm::ln_1p;
 use super::polynomials::{sinh_tail, tanh_tail};
 use crate::{Float, offload};
@@ -61,8 +61,8 @@ pub fn atanh<T: Float>(x: T) -> T {
 /// `eˣ / 2`, which is finite a little further than `eˣ`.
 #[offload(helper)]
 fn half_exp<T: Float>(x: T) -> T {
-    let (n, r, rest) = reduce(x, T::ZERO);
-    scale(T::ONE + (r + rest), n - 1, x, Format::<T>::EXP_LIMIT as T)
+    let (n, r, rest) = reduce(bounded(x), T::ZERO);
+    scale(T::ONE + (r + rest), n - 1)
 }
 
 /// `ln(1 + sum)`, where for a large `x` the sum is `2x`, or has overflowed on the way there.

@@ -1,7 +1,7 @@
 //! Powers and roots.
 
 use super::bits::{Format, power_of_two};
-use super::exponential::{exp, reduce, scale};
+use super::exponential::{bounded, exp, reduce, scale};
 use super::logarithm::{fine_ln, ln};
 use super::pair::exact_product;
 use crate::{Float, offload};
@@ -14,8 +14,11 @@ pub fn powf<T: Float>(x: T, y: T) -> T {
     } else {
         let logarithm = fine_ln(x.abs());
         let (high, low) = exact_product(y, logarithm.0);
-        let (n, r, rest) = reduce(high, y * logarithm.1 + low);
-        scale(T::ONE + (r + rest), n, high, Format::<T>::EXP_LIMIT as T)
+        // Out of bounds, the low part may be huge or NaN.
+        let exponent = bounded(high);
+        let low = if exponent == high { y * logarithm.1 + low } else { T::ZERO };
+        let (n, r, rest) = reduce(exponent, low);
+        scale(T::ONE + (r + rest), n)
     };
     if x > T::ZERO && !magnitude.is_nan() { magnitude } else { special_power(x, y, magnitude) }
 }
