@@ -1,6 +1,7 @@
 //! Every shape of signature that `#[offload]` accepts compiles without a warning, and runs.
 
 #![forbid(unsafe_code)]
+#![allow(clippy::needless_borrows_for_generic_args, reason = "borrowing is what is tested")]
 
 use std::collections::HashMap;
 use std::path::Path;
