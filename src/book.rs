@@ -10,4 +10,4 @@ macro_rules! pages {
 #[doc = include_str!("../README.md")]
 mod readme {}
 
-pages!(introduction functions kernels groups devices gpus buffers ordering errors backends);
+pages!(introduction functions kernels groups math ops devices gpus buffers ordering errors backends);

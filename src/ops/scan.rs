@@ -4,35 +4,33 @@ use futures::future::try_join;
 
 use crate::{Buffer, Item, Number, Result, Scatter, offload};
 
-/// The same on every device, because it fixes the order in which floats are added.
+// The same on every device, because they fix the order in which floats are added.
 const ROW: usize = 1024;
-
-/// The additions within one block of a row need not wait for those of the block before.
-const BLOCK: usize = 8;
+const BLOCK: usize = 16;
 
 /// Replaces each element with the total up to and with it: `[1, 2, 3]` becomes `[1, 3, 6]`.
 ///
 /// Integers wrap. Floats are added in a fixed order, which is not left to right. One launch does
 /// all the writing, so dropping this future leaves `data` untouched or poisoned (rule 4).
 pub async fn inclusive_scan<T: Number>(data: &mut Buffer<T>) -> Result<()> {
-    scan(true, data).await
+    scan::<T, true>(data).await
 }
 
 /// As [`inclusive_scan`], with the total before each element: `[1, 2, 3]` becomes `[0, 1, 3]`.
 pub async fn exclusive_scan<T: Number>(data: &mut Buffer<T>) -> Result<()> {
-    scan(false, data).await
+    scan::<T, false>(data).await
 }
 
-async fn scan<T: Number>(inclusive: bool, data: &mut Buffer<T>) -> Result<()> {
+async fn scan<T: Number, const INCLUSIVE: bool>(data: &mut Buffer<T>) -> Result<()> {
     let (device, row) = (data.device().clone(), data.len().clamp(1, ROW));
     let rows = data.len() / row;
     let (mut whole, mut rest) = data.split_at_mut(rows * row);
     let (mut starts, rest_before) = try_join(device.zeros(rows), device.upload(&rest)).await?;
     if rows > 1 {
         total_rows(whole.rows(row), &mut starts).await?;
-        Box::pin(scan(false, &mut starts)).await?;
+        Box::pin(exclusive_scan(&mut starts)).await?;
     }
-    scan_rows(inclusive, &starts, whole.rows_mut(row), &rest_before, &mut rest).await
+    scan_rows::<T, INCLUSIVE>(&starts, whole.rows_mut(row), &rest_before, &mut rest).await
 }
 
 #[offload(kernel)]
@@ -42,35 +40,39 @@ fn total_rows<T: Number>(#[row] row: &[T], #[out] total: &mut T) {
     }
 }
 
-/// The last item goes on through the `rest`, which is less than a row.
+/// The last item goes on through the `rest`, which is less than a row. As a parameter, `INCLUSIVE`
+/// would cost a selection for each element.
 #[offload(kernel)]
-fn scan_rows<T: Number>(
+fn scan_rows<T: Number, const INCLUSIVE: bool>(
     at: Item,
-    inclusive: bool,
     start: &T,
     #[row] row: &mut [T],
     rest_before: &[T],
     rest: Scatter<T>,
 ) {
-    // Adding the start last keeps rounding errors of its size from piling up.
-    let (start, mut sum) = (*start, T::ZERO);
+    // Integers run on in one sum. Floats are summed in parts, which keeps the large rounding errors
+    // few, and lets a block's slow additions begin before those of the last have ended.
+    let (start, mut sum) =
+        if const { T::IS_FLOAT } { (*start, T::ZERO) } else { (T::ZERO, *start) };
+    let mut earlier_blocks = T::ZERO;
     if row.len() == ROW {
         for block in 0..ROW / BLOCK {
-            let mut within = T::ZERO;
             for i in 0..BLOCK {
                 let place = block * BLOCK + i;
-                row[place] = start + sum + advance(inclusive, &mut within, row[place]);
+                row[place] = start + earlier_blocks + advance(INCLUSIVE, &mut sum, row[place]);
             }
-            sum += within;
+            if const { T::IS_FLOAT } {
+                (earlier_blocks, sum) = (earlier_blocks + sum, T::ZERO);
+            }
         }
     } else {
         for i in 0..row.len() {
-            row[i] = start + advance(inclusive, &mut sum, row[i]);
+            row[i] = start + advance(INCLUSIVE, &mut sum, row[i]);
         }
     }
     if at.index + 1 == at.width {
         for i in 0..rest_before.len() {
-            rest.set(i, start + advance(inclusive, &mut sum, rest_before[i]));
+            rest.set(i, start + earlier_blocks + advance(INCLUSIVE, &mut sum, rest_before[i]));
         }
     }
 }
