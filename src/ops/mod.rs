@@ -1,7 +1,7 @@
 //! Scan, compaction, sorting and top-k, for buffers on any device.
 //!
 //! ```
-//! # futures::executor::block_on(async {
+//! # #[tokio::main] async fn main() -> outboard::Result<()> {
 //! use outboard::{Device, ops};
 //!
 //! let device = Device::open("emu").await?;
@@ -9,7 +9,7 @@
 //! let (best, positions) = ops::top_k(&scores, 2).await?;
 //! assert_eq!(best.into_vec().await?, [0.9, 0.7]);
 //! assert_eq!(positions.into_vec().await?, [1, 3]);
-//! # outboard::Result::Ok(()) }).unwrap();
+//! # Ok(()) }
 //! ```
 //!
 //! Each is a few kernels written on the public API, and gives the same bits everywhere (rule 7).
