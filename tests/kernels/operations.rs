@@ -49,7 +49,7 @@ macro_rules! float_tests {
             like_plain_rust!(arithmetic, |a: $t, b: $t| -> [$t; 22] {
                 [
                     a + b, a - b, a * b, a / b, a % b, -a, a.abs(), a.sqrt(), a.floor(), a.ceil(), a.trunc(),
-                    a.round(), a.round_ties_even(), a.fract(), a.signum(), a.recip(), a.mul_add(b, 0.1),
+                    a.round(), a.round_ties_even(), a.fract(), a.signum(), a.sqrt().recip() + b / a.sqrt() + b.recip(), a.mul_add(b, 0.1),
                     a * b + 0.1, a.clamp(-2.0, 9.5), a.to_degrees(), a.to_radians(),
                     if b.is_nan() { a } else { a.copysign(b) },
                 ]
@@ -165,18 +165,19 @@ fn integers_wrap_and_powers_multiply_through_local_too() {
 }
 
 #[offload(kernel, fast_math)]
-fn fused(a: &f32, b: &f32, #[out] out: &mut [f32; 3]) {
-    *out = [a * b + 3.0, a * b - 3.0, 3.0 - a * b];
+fn fused(a: &f32, b: &f32, #[out] out: &mut [f32; 5]) {
+    *out = [a * b + 3.0, a * b - 3.0, 3.0 - a * b, a / (b + 1.0).sqrt(), (b * 0.0).sqrt().recip()];
 }
 
 #[tokio::test]
 async fn fast_math_stays_close() -> Result<()> {
     let (a, b) = (Random(1).fractions(100), Random(2).fractions(100));
     for device in devices().await? {
-        let mut found = vec![[0.0; 3]; 100];
+        let mut found = vec![[0.0; 5]; 100];
         fused(&a, &b, &mut found).on(&device).await?;
         for ((a, b), found) in a.iter().zip(&b).zip(found) {
-            let expected = [a * b + 3.0, a * b - 3.0, 3.0 - a * b];
+            let expected = [a * b + 3.0, a * b - 3.0, 3.0 - a * b, a / (b + 1.0).sqrt()];
+            assert_eq!(found[4], f32::INFINITY);
             assert!(
                 found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-6)
             );

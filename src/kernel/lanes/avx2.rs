@@ -108,6 +108,10 @@ impl Isa for Avx2 {
         }
     }
 
+    fn estimate_inverse_root(a: Register) -> Register {
+        call!(_mm256_rsqrt_ps(a))
+    }
+
     fn mul_high(a: Register, b: Register) -> Register {
         let even: Register = call!(_mm256_mul_epu32(a, b));
         let odd: Register = call!(_mm256_mul_epu32(high_halves(a), high_halves(b)));

@@ -19,6 +19,11 @@ target_features!(
 
 type Register = __m512i;
 
+/// Sixteen bits, held in more so that the optimiser does not pack a warp's masks into one general register.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Mask(u64);
+
 /// Which of the 32 lanes of two registers each lane of a result takes.
 const EVEN: [u32; 16] = [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30];
 const ODD: [u32; 16] = [1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31];
@@ -33,7 +38,7 @@ impl Isa for Avx512 {
     const PERMUTES: bool = true;
 
     type Register = Register;
-    type Mask = u16;
+    type Mask = Mask;
 
     fn inlined<T>(body: impl FnOnce() -> T) -> T {
         // SAFETY: the host has the instructions, as the module above argues.
@@ -108,6 +113,10 @@ impl Isa for Avx512 {
         }
     }
 
+    fn estimate_inverse_root(a: Register) -> Register {
+        call!(_mm512_rsqrt14_ps(a))
+    }
+
     fn mul_high(a: Register, b: Register) -> Register {
         let odd_a: Register = call!(_mm512_srli_epi64::<32>(a));
         let odd_b: Register = call!(_mm512_srli_epi64::<32>(b));
@@ -116,8 +125,8 @@ impl Isa for Avx512 {
         call!(_mm512_permutex2var_epi32(even, HIGH_HALVES, odd))
     }
 
-    fn compare<const OP: u8, P: Prim>(a: Register, b: Register) -> u16 {
-        table! { compare::OP, P, (a, b);
+    fn compare<const OP: u8, P: Prim>(a: Register, b: Register) -> Mask {
+        let bits: u16 = table! { compare::OP, P, (a, b);
             EQ: F32 => _mm512_cmp_ps_mask::<_CMP_EQ_OQ>,
             NE: F32 => _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>,
             LT: F32 => _mm512_cmp_ps_mask::<_CMP_LT_OQ>,
@@ -129,35 +138,37 @@ impl Isa for Avx512 {
             LE: U32 => _mm512_cmple_epu32_mask,
             LE: I32 => _mm512_cmple_epi32_mask,
             _ => unreachable!("not a type of 32 bits")
-        }
+        };
+        Mask(bits as u64)
     }
 
-    fn compare_doubles<const OP: u8>(a: Pair<Self>, b: Pair<Self>) -> u16 {
+    fn compare_doubles<const OP: u8>(a: Pair<Self>, b: Pair<Self>) -> Mask {
         let (first, second) = (compare_half::<OP>(a[0], b[0]), compare_half::<OP>(a[1], b[1]));
-        call!(_mm512_kunpackb(second as u16, first as u16))
+        let bits: u16 = call!(_mm512_kunpackb(second as u16, first as u16));
+        Mask(bits as u64)
     }
 
-    fn select(mask: u16, a: Register, b: Register) -> Register {
-        call!(_mm512_mask_blend_epi32(mask, b, a))
+    fn select(Mask(mask): Mask, a: Register, b: Register) -> Register {
+        call!(_mm512_mask_blend_epi32(mask as u16, b, a))
     }
 
-    fn select_doubles(mask: u16, a: Pair<Self>, b: Pair<Self>) -> Pair<Self> {
+    fn select_doubles(Mask(mask): Mask, a: Pair<Self>, b: Pair<Self>) -> Pair<Self> {
         [
             call!(_mm512_mask_blend_pd(mask as u8, b[0], a[0])),
             call!(_mm512_mask_blend_pd((mask >> 8) as u8, b[1], a[1])),
         ]
     }
 
-    fn splat_mask(set: bool) -> u16 {
-        if set { u16::MAX } else { 0 }
+    fn splat_mask(set: bool) -> Mask {
+        Mask(if set { 0xffff } else { 0 })
     }
 
-    fn logic<const OP: u8>(a: u16, b: u16) -> u16 {
-        u16::binary::<OP>(a, b)
+    fn logic<const OP: u8>(a: Mask, b: Mask) -> Mask {
+        Mask(u16::binary::<OP>(a.0 as u16, b.0 as u16) as u64)
     }
 
-    fn bits(mask: u16) -> u64 {
-        mask as u64
+    fn bits(mask: Mask) -> u64 {
+        mask.0
     }
 
     fn to_float(a: Register) -> Register {

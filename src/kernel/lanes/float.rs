@@ -127,3 +127,15 @@ pub fn fused<I: Isa, P: Prim>(a: Reg<I, P>, b: Reg<I, P>, c: Reg<I, P>) -> Reg<I
     };
     P::Class::from_words([first, second])
 }
+
+/// `1 / √a` for `f32`, to about 22 bits: an estimate and one step of Newton's method.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub fn inverse_root<I: Isa>(a: Word<I>) -> Word<I> {
+    let estimate = Word::<I>(I::estimate_inverse_root(a.0));
+    let half = estimate.op::<{ binary::MUL }, f32>(Word::splat((-0.5f32).to_bits()));
+    let root = a.op::<{ binary::MUL }, f32>(estimate);
+    let excess = Word(I::fused::<f32>(root.0, estimate.0, I::splat((-3f32).to_bits())));
+    let refined = half.op::<{ binary::MUL }, f32>(excess);
+    // The step spoils the estimate for zero and infinity.
+    Word::splat(0).test::<{ compare::LT }, f32>(refined).select(refined, estimate)
+}

@@ -17,6 +17,8 @@ pub const MAX_WARP: usize = 64;
 pub trait Isa: Copy + 'static {
     const LANES: usize;
     const FUSES: bool;
+    /// Whether refining an estimate is faster than a root and a division.
+    const ESTIMATES: bool = true;
     /// Whether `gather` and the operations on quads beat a loop over the lanes.
     const PERMUTES: bool;
     /// Whether moving lanes between quads is slow enough to be left to loads and stores.
@@ -36,6 +38,8 @@ pub trait Isa: Copy + 'static {
     fn unary<const OP: u8, P: Prim>(a: Self::Register) -> Self::Register;
     fn binary<const OP: u8, P: Prim>(a: Self::Register, b: Self::Register) -> Self::Register;
     fn fused<P: Prim>(a: Self::Register, b: Self::Register, c: Self::Register) -> Self::Register;
+    /// Of `f32`, to at least 11 bits.
+    fn estimate_inverse_root(a: Self::Register) -> Self::Register;
     /// The high halves of the unsigned products.
     fn mul_high(a: Self::Register, b: Self::Register) -> Self::Register;
 

@@ -38,6 +38,7 @@ where
     const FUSES: bool = cfg!(any(target_arch = "aarch64", target_feature = "fma"));
     // Only the shape that tests use in place of AVX-512 takes the paths that it takes.
     const PERMUTES: bool = N > 4;
+    const ESTIMATES: bool = N > 4;
 
     type Register = <Self as Storage>::Register;
     /// All ones or all zeros in each lane.
@@ -71,6 +72,10 @@ where
 
     fn fused<P: Prim>(a: Self::Register, b: Self::Register, c: Self::Register) -> Self::Register {
         collect(|i| P::fused(get(&a, i), get(&b, i), get(&c, i)))
+    }
+
+    fn estimate_inverse_root(a: Self::Register) -> Self::Register {
+        collect(|i| get::<f32, _>(&a, i).sqrt().recip())
     }
 
     fn mul_high(a: Self::Register, b: Self::Register) -> Self::Register {

@@ -13,7 +13,7 @@ use super::isa::{Isa, MAX_WARP};
 use super::word::{Flags, Word};
 use crate::kernel::element::{Domain, Element, Nothing, Val, zip};
 use crate::kernel::host::{Single, stop_somewhere};
-use crate::kernel::ir::compare;
+use crate::kernel::ir::{binary, compare, unary};
 use crate::kernel::lang::{
     Effect, Exec, Indexed, Mask, Memory, Message, Ops, Readable, Span, Step,
 };
@@ -198,6 +198,17 @@ impl<I: Isa, const R: usize> Ops for Lanes<I, R> {
         Val(c): Val<Self, P>,
     ) -> Val<Self, P> {
         Val(by_register!(I, |a, b, c| super::float::fused::<I, P>(a, b, c)))
+    }
+
+    fn over_root<P: Prim>(a: Val<Self, P>, b: Val<Self, P>) -> Val<Self, P> {
+        if const { !I::ESTIMATES || size_of::<P>() != 4 } {
+            return Self::binary::<{ binary::DIV }, P>(a, Self::unary::<{ unary::SQRT }, P>(b));
+        }
+        let b = b.0;
+        let inverse = by_register!(I, |b| {
+            P::Class::from_words(super::float::inverse_root(P::Class::to_words::<I>(b)[0]).twice())
+        });
+        Self::binary::<{ binary::MUL }, P>(a, Val(inverse))
     }
 
     fn cast<A: Prim, B: Prim>(Val(a): Val<Self, A>) -> Val<Self, B> {

@@ -39,8 +39,8 @@ impl Cost {
     pub const NONE: Self = cost(0, 0, 0);
     /// Mostly counting and indexing, which one item hides or unrolls away.
     pub const SHARED_OPERATION: Self = cost(1, 0, 1);
-    pub const OPERATION: Self = cost(4, 1, 3);
-    pub const DIVISION: Self = cost(20, 5, 15);
+    pub const OPERATION: Self = cost(4, 1, 1);
+    pub const DIVISION: Self = cost(20, 5, 25);
     /// One item pays for the mispredictions.
     pub const BRANCH: Self = cost(40, 2, 8);
     pub const EXIT: Self = cost(5, 2, 5);

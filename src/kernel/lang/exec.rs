@@ -5,7 +5,7 @@ use outboard_macros::inline_all;
 use super::memory::{Effect, Memory, Readable, check_index};
 use super::{Launch, Span};
 use crate::kernel::element::{Domain, Element, Val};
-use crate::kernel::ir::{Constant, Position, binary};
+use crate::kernel::ir::{Constant, Position, binary, unary};
 use crate::kernel::number::Prim;
 
 /// An item has failed. The executor keeps the details.
@@ -36,6 +36,11 @@ pub trait Ops: Domain {
     fn cast<A: Prim, B: Prim>(a: Val<Self, A>) -> Val<Self, B>;
     fn bitcast<A: Prim, B: Prim>(a: Val<Self, A>) -> Val<Self, B>;
     fn select<T: Element>(test: Val<Self, bool>, a: Val<Self, T>, b: Val<Self, T>) -> Val<Self, T>;
+
+    /// `a / √b`, under `fast_math`.
+    fn over_root<P: Prim>(a: Val<Self, P>, b: Val<Self, P>) -> Val<Self, P> {
+        Self::binary::<{ binary::DIV }, P>(a, Self::unary::<{ unary::SQRT }, P>(b))
+    }
 
     /// Selects by a test that is the same in every lane.
     fn choose<T: Element>(

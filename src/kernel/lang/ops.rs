@@ -184,6 +184,14 @@ mod composite {
         }
     }
 
+    /// `a / b.sqrt()`
+    pub fn over_root<const FAST_MATH: bool, D: Ops, T: Float>(
+        a: Val<D, T>,
+        b: Val<D, T>,
+    ) -> Val<D, T> {
+        if const { FAST_MATH } { D::over_root(a, b) } else { div(a, sqrt(b)) }
+    }
+
     /// Halves go away from zero.
     pub fn round<D: Ops, T: Float>(a: Val<D, T>) -> Val<D, T> {
         let just_under_half = literal(T::from_raw(T::to_raw(T::cast_f32(0.5)) - 1));
@@ -279,7 +287,7 @@ mod composite {
         a
     }
 
-    pub fn one<T: Integer>() -> T {
+    pub fn one<T: Number>() -> T {
         T::ONE
     }
 

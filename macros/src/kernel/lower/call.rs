@@ -6,7 +6,7 @@ use syn::{
     Expr, ExprCall, ExprMethodCall, Ident, Member, Path, RangeLimits, Result, Type, parse_quote,
 };
 
-use super::expr::{FLOATS, INTEGERS};
+use super::expr::{FLOATS, INTEGERS, radicand};
 use super::place::{Target, is_constant};
 use super::{Binding, Lowerer, MemoryKind, Outcome, Writable, bare, refuse};
 use crate::kernel::hir::{Argument, Effect, Place, Spacing, Stmt, Value, Var};
@@ -203,6 +203,10 @@ impl Lowerer<'_> {
                 return self.swap(&parse_quote!(#receiver[#i]), &parse_quote!(#receiver[#j]));
             }
             (Some(Binding::Memory { kind, .. }), ..) => return refuse(&call.method, kind.usage()),
+            (None, "recip", []) if let Some(radicand) = radicand(receiver) => {
+                let one = self.constant(quote!(__k::one()), span);
+                self.over_root(one, radicand, span)?
+            }
             (None, "contains", [value]) => {
                 let Expr::Range(syn::ExprRange {
                     start: Some(start), limits, end: Some(end), ..

@@ -27,6 +27,16 @@ pub fn literal(expr: &Expr) -> Option<&Lit> {
     }
 }
 
+/// The `x` of `x.sqrt()`.
+pub fn radicand(expr: &Expr) -> Option<&Expr> {
+    match bare(expr) {
+        Expr::MethodCall(call) if call.method == "sqrt" && call.args.is_empty() => {
+            Some(&call.receiver)
+        }
+        _ => None,
+    }
+}
+
 /// The function of an operator, what it does to spacing, and whether it assigns.
 fn operator(op: BinOp) -> Option<(&'static str, Spacing, bool)> {
     let text = op.to_token_stream().to_string();
@@ -169,6 +179,10 @@ impl Lowerer<'_> {
         let Some((name, spacing, assigns)) = operator(binary.op) else {
             return self.short_circuit(binary).map(Outcome::Value);
         };
+        if let (BinOp::Div(_), Some(radicand)) = (binary.op, radicand(&binary.right)) {
+            let dividend = self.value(&binary.left)?;
+            return self.over_root(dividend, radicand, span).map(Outcome::Value);
+        }
         let fuses = matches!(name, "add" | "sub");
         if !assigns {
             let (left, right) = (self.term(&binary.left, fuses)?, self.term(&binary.right, fuses)?);
@@ -180,6 +194,13 @@ impl Lowerer<'_> {
         let result = self.apply(name, spacing, left, right, &binary.right, span);
         self.write_target(target, result);
         Ok(Outcome::Unit)
+    }
+
+    pub(super) fn over_root(&mut self, dividend: Var, radicand: &Expr, span: Span) -> Result<Var> {
+        let fast_math = crate::kernel::signature::fast_math(self.function);
+        let function = quote_spanned!(span=> over_root::<#fast_math, _, _>);
+        let args = vec![dividend, self.value(radicand)?];
+        Ok(self.define(Value::Op { function, spacing: Spacing::Ignores, args }, span))
     }
 
     fn term(&mut self, expr: &Expr, may_fuse: bool) -> Result<Term> {
