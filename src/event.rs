@@ -25,7 +25,7 @@ use crate::{Error, ErrorKind, Result};
 /// assert!(!answer.is_done());
 /// trigger.fire();
 /// assert_eq!(answer.await?, 42);
-/// # outboard::Result::Ok(()) }).unwrap();
+/// # outboard::Result::<()>::Ok(()) }).unwrap();
 /// ```
 #[must_use = "an event does nothing unless it is awaited or passed to `.after`"]
 pub struct Event(pub(crate) Watch);

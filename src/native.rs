@@ -17,7 +17,7 @@
 //! let arguments = Arguments::new().value(2.0f32).update(&mut x);
 //! // SAFETY: the kernel takes these two, and its 4 × 256 threads stay within `x`.
 //! unsafe { arguments.launch(&scale, [4], [256]) }.await?;
-//! # outboard::Result::Ok(()) }).unwrap();
+//! # outboard::Result::<()>::Ok(()) }).unwrap();
 //! ```
 
 use bytemuck::Pod;

@@ -41,7 +41,7 @@ use crate::{Device, Error, Offload, Result};
 /// let mut buffer = device.upload(vec![1, 2, 3, 4]).await?;
 /// buffer.slice_mut(2..).fill(0).await?;
 /// assert_eq!(buffer.into_vec().await?, [1, 2, 0, 0]);
-/// # outboard::Result::Ok(()) }).unwrap();
+/// # outboard::Result::<()>::Ok(()) }).unwrap();
 /// ```
 pub struct Buffer<T> {
     held: Held,

@@ -25,7 +25,7 @@ use crate::{Error, ErrorKind, Offload, Result, Stream};
 /// let device = outboard::Device::open("emu?cores=8&memory=1GiB").await?;
 /// let buffer = device.zeros::<f32>(1024).await?;
 /// assert_eq!(device.memory().used, 4096);
-/// # outboard::Result::Ok(()) }).unwrap();
+/// # outboard::Result::<()>::Ok(()) }).unwrap();
 /// ```
 #[derive(Clone)]
 pub struct Device(Arc<Handle>);

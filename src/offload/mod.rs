@@ -50,7 +50,7 @@ use crate::{Error, Event, Result};
 /// # futures::executor::block_on(async {
 /// let device = Device::open("emu").await?;
 /// assert_eq!(total(&[1, 2, 3]).on(&device).label("small").await?, 6);
-/// # outboard::Result::Ok(()) }).unwrap();
+/// # outboard::Result::<()>::Ok(()) }).unwrap();
 /// ```
 #[must_use = "an offload does nothing until it is awaited or signalled, and dropping it cancels it"]
 pub struct Offload<'a, T> {

@@ -21,7 +21,7 @@ use crate::{Error, Event, Result};
 /// # futures::executor::block_on(async {
 /// let (a, b) = (square(3).signal(), square(4).signal()); // both are running
 /// assert_eq!(a.await? + b.await?, 25);
-/// # outboard::Result::Ok(()) }).unwrap();
+/// # outboard::Result::<()>::Ok(()) }).unwrap();
 /// ```
 pub struct Signal<T> {
     owner: Owner,
