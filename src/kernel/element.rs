@@ -47,18 +47,28 @@ pub unsafe trait Element: Copy + Send + Sync + 'static {
 pub struct Census {
     /// The size without padding.
     pub(crate) bytes: usize,
+    scalars: usize,
     pub(crate) integers: bool,
     pub(crate) floats: bool,
 }
 
 impl Census {
     /// That of `()`.
-    pub const NONE: Self = Self { bytes: 0, integers: false, floats: false };
+    pub const NONE: Self = Self { bytes: 0, scalars: 0, integers: false, floats: false };
+
+    /// Fails the build for a value that could overflow a thread's stack (rule 6).
+    pub(crate) const fn assert_holdable(self) {
+        assert!(
+            self.scalars <= 8192,
+            "a kernel's value holds at most 8,192 numbers; take a slice or a `#[row]`"
+        );
+    }
 
     /// That of a type with one more field.
     pub const fn and(self, field: Self) -> Self {
         Self {
             bytes: self.bytes + field.bytes,
+            scalars: self.scalars + field.scalars,
             integers: self.integers | field.integers,
             floats: self.floats | field.floats,
         }
@@ -189,7 +199,7 @@ pub fn zeroed<T: Element>() -> T {
 unsafe impl<P: Prim> Element for P {
     type Parts<D: Domain> = D::Leaf<P>;
     const CENSUS: Census =
-        Census { bytes: size_of::<P>(), integers: P::IS_INTEGER, floats: P::IS_FLOAT };
+        Census { bytes: size_of::<P>(), scalars: 1, integers: P::IS_INTEGER, floats: P::IS_FLOAT };
     const IS_SCALAR: bool = true;
 
     fn zip<Z: Zip>(zip: &mut Z, at: usize, a: &Val<Z::A, P>, b: &Val<Z::B, P>) -> Val<Z::Out, P> {
@@ -201,7 +211,8 @@ unsafe impl<P: Prim> Element for P {
 // SAFETY: the elements of an array follow one another.
 unsafe impl<T: Element, const N: usize> Element for [T; N] {
     type Parts<D: Domain> = [Val<D, T>; N];
-    const CENSUS: Census = Census { bytes: N * T::CENSUS.bytes, ..T::CENSUS };
+    const CENSUS: Census =
+        Census { bytes: N * T::CENSUS.bytes, scalars: N * T::CENSUS.scalars, ..T::CENSUS };
 
     fn zip<Z: Zip>(
         zip: &mut Z,

@@ -144,3 +144,35 @@ async fn an_out_element_starts_at_zero() -> Result<()> {
     }
     Ok(())
 }
+
+like_plain_rust!(writes_go_through_a_named_borrow, |a: [u16; 3], b: Particle| -> [u16; 3] {
+    let (mut out, mut particle) = (a, b);
+    for (i, part) in out.iter_mut().enumerate() {
+        *part ^= i as u16;
+    }
+    let Particle { flags: [_, flag], id, .. } = &mut particle;
+    *flag |= 1;
+    let chosen = &mut out[*id as usize % 3];
+    if a[0] > 9 {
+        *chosen = particle.flags[1].into();
+    }
+    out
+});
+
+#[offload(kernel)]
+fn normalise(x: &mut [f32; 2], #[row] row: &mut [f32]) {
+    let length = dot(x, *x).sqrt();
+    for part in x {
+        *part /= length;
+    }
+    for entry in row {
+        *entry += length;
+    }
+}
+
+#[test]
+fn a_for_over_a_mutable_parameter_writes_it() {
+    let (mut x, mut row) = ([3.0, 4.0], [1.0, 2.0]);
+    normalise::local(&mut x, &mut row);
+    assert_eq!((x, row), ([0.6, 0.8], [6.0, 7.0]));
+}

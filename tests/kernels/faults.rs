@@ -127,3 +127,29 @@ async fn writes_before_a_fault_do_not_move_the_blame() -> Result<()> {
 fn a_helper_called_on_the_host_panics() {
     look_up(&[0], 1);
 }
+
+#[offload(kernel, group = [4, 4])]
+fn two_failures(group: Group, at: Item) {
+    group.each(|_| assert!(at.index != 3 * at.width && at.index != 61)); // side by side
+}
+
+#[offload(kernel, group = [256])]
+fn hoard(group: Group, x: &mut f32) {
+    let copies = group.each(|_| [*x; 2048]);
+    group.each(|t| *x = copies[t][7]);
+}
+
+#[tokio::test]
+async fn a_later_group_may_hold_the_lowest_item_and_one_too_large_is_refused() -> Result<()> {
+    for device in devices().await? {
+        assert_fault(
+            two_failures().grid([64, 8]).on(&device).await,
+            61,
+            "side by side",
+            "assertion",
+        );
+        let refusal = hoard(&mut vec![0.0; 256]).on(&device).await.expect_err("it does not fit");
+        assert!(refusal.message().contains("local memory"), "{refusal}");
+    }
+    Ok(())
+}

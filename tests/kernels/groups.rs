@@ -48,7 +48,7 @@ async fn a_tiled_product_covers_a_ragged_grid() -> Result<()> {
         product::<16>(&a, &b, inner, &mut found).grid([columns, rows]).on(&device).await?;
         assert_same(&device, &found, &expected, |_| String::new());
     }
-    assert_eq!(product::__program::<16>().local_bytes(), 2 * 16 * 16 * 4, "`c` needs none");
+    assert_eq!(product::local_bytes::<16>(), 2 * 16 * 16 * 4, "`c` needs none");
     Ok(())
 }
 

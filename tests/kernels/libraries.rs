@@ -35,3 +35,22 @@ async fn helpers_are_found_as_functions_are() -> Result<()> {
     }
     Ok(())
 }
+
+macro_rules! map {
+    ($name:ident, |$input:ident| $result:expr) => {
+        #[offload(kernel)]
+        fn $name(io: &mut u32) {
+            let $input = *io;
+            let x = 100;
+            *io = $result + x;
+        }
+    };
+}
+map!(double, |x| x * 2);
+
+#[test]
+fn a_macro_does_not_capture_the_names_of_its_caller() {
+    let mut io = 1;
+    double::local(&mut io);
+    assert_eq!(io, 102);
+}

@@ -66,9 +66,15 @@ fn lowered(function: &Function, passed: &[Passed]) -> syn::Result<TokenStream> {
         let (input, span) =
             (local(&format!("__argument{position}"), Span::call_site()), pat.span());
         match passed {
-            Passed::Value(ty, _) => {
-                inputs.push(quote!(#input: __k::Val<#index, #ty>));
-                let value = lowerer.given(Shape::Index, quote!(#input), span);
+            Passed::Value(ty, by_reference) => {
+                let (passed, value) = match by_reference {
+                    true => {
+                        (quote!(impl __k::Borrowed<__E, #ty>), quote!(__k::Borrowed::value(#input)))
+                    }
+                    false => (quote!(__k::Val<#index, #ty>), quote!(#input)),
+                };
+                inputs.push(quote!(#input: #passed));
+                let value = lowerer.given(Shape::Index, value, span);
                 let value = if is_float(function, ty) {
                     lowerer.widen(value, Shape::Varying)
                 } else {

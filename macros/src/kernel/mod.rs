@@ -4,6 +4,7 @@
 //! share, `generate` writes the calls, and `program` and `helper` put signatures around them.
 
 mod analyse;
+mod assigned;
 mod cost;
 mod counters;
 mod element;

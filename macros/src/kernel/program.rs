@@ -45,6 +45,15 @@ pub fn expand(function: &Function) -> syn::Result<TokenStream> {
     let held: Vec<_> = held.map(|ty| quote_spanned!(ty.span()=> #ty: __k::Element)).collect();
     let assumed = (clause.is_none() && !held.is_empty()).then(|| quote!(where #(#held),*));
     let (declared, declared_clause) = (generics, &generics.where_clause);
+    let local_bytes = options.group.as_ref().map(|_| {
+        let arguments = generic_arguments(generics);
+        quote! {
+            /// The local memory that one group needs.
+            pub fn local_bytes #declared() -> usize #declared_clause {
+                Self::__program::<#(#arguments),*>().local_bytes()
+            }
+        }
+    });
     Ok(quote! {
         #lints
         const _: () = {
@@ -72,6 +81,8 @@ pub fn expand(function: &Function) -> syn::Result<TokenStream> {
             impl #name #assumed { #local }
 
             impl #name {
+
+                #local_bytes
 
                 #[doc(hidden)]
                 #[inline]

@@ -82,9 +82,12 @@ impl Entry {
             2..4 => Self::on_lanes::<K, Avx512<2>>(),
             _ => Self::on_lanes::<K, Avx512<4>>(),
         };
-        // With debug assertions, lanes are there to be tested.
-        let portable = K::FIT.portable || cfg!(debug_assertions);
-        [scalar, if portable { Self::on_lanes::<K, Baseline>() } else { scalar }, avx2, avx512]
+        [
+            scalar,
+            if K::FIT.portable { Self::on_lanes::<K, Baseline>() } else { scalar },
+            avx2,
+            avx512,
+        ]
     }
 
     const fn on_lanes<K: Kernel, E: Vector + Exec<Uniform = Single>>() -> Self {

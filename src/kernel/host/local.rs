@@ -7,6 +7,9 @@ use crate::kernel::ir::Role;
 use crate::kernel::lang::{Alone, Cursor, Kernel, Launch, Span, Step};
 use crate::kernel::{Fault, Frame, Item, LaneWidth, Program, Slot};
 
+/// Half the stack of a spawned thread.
+const MOST_LOCAL_BYTES: usize = 1 << 20;
+
 impl Single {
     /// The result of a call.
     ///
@@ -63,6 +66,8 @@ pub unsafe fn launch_local<K: Kernel>(
         let covers = !matches!(param.role, Role::Element(_)) || len == items;
         assert!(covers, "`{name}` has {len} elements, and the grid has {items} items");
     }
+    let bytes = program.local_bytes();
+    assert!(bytes <= MOST_LOCAL_BYTES, "a group needs {bytes} bytes of this thread's stack");
     let mut result = zeroed::<K::Output>();
     // SAFETY: the slots cover the grid and outlive the run, and one worker runs each unit once.
     let outcome = unsafe {

@@ -1,6 +1,7 @@
 //! One launch of a kernel, cut into units for host threads.
 
 use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::entry::{Entry, Stopped, count_groups};
 use super::failure::take_fault;
@@ -8,7 +9,7 @@ use super::scratch::{Block, InPlace, ScratchTooLarge};
 use super::tallies::Tallies;
 use super::tree::{self, Tree};
 use crate::kernel::lang::Launch;
-use crate::kernel::{Fault, Frame, LaneWidth, Program, Slot, lanes};
+use crate::kernel::{Fault, Frame, Item, LaneWidth, Program, Slot, lanes};
 
 /// Room for the partial results of a small reduction.
 const IN_PLACE_BYTES: usize = 128;
@@ -36,6 +37,14 @@ pub struct Run {
     partials: InPlace<IN_PLACE_BYTES>,
     spilled: Option<Block>,
     tallies: Option<Box<Tallies>>,
+    /// A group's fault waits here for `finish`, since a later group may hold an earlier item.
+    held: Mutex<Option<Box<Held>>>,
+}
+
+struct Held {
+    fault: Fault,
+    /// The groups from this one on hold only later items.
+    end: usize,
 }
 
 // SAFETY: the contracts of `start` and `execute` give each thread its own items, partial results and
@@ -78,7 +87,18 @@ impl Run {
         }
         let tallies = Tallies::new(slots, program.params.iter().map(|param| param.tally), workers)?;
         let unit_shift = unit.trailing_zeros();
-        Ok(Self { program, entry, grid, slots, steps, unit_shift, partials, spilled, tallies })
+        Ok(Self {
+            program,
+            entry,
+            grid,
+            slots,
+            steps,
+            unit_shift,
+            partials,
+            spilled,
+            tallies,
+            held: Mutex::new(None),
+        })
     }
 
     /// How many indivisible units the launch has, in item order.
@@ -89,6 +109,8 @@ impl Run {
 
     /// Runs some of the units, and reports the lowest failing item among them. Never unwinds.
     ///
+    /// A kernel whose groups span rows leaves its fault to `finish`.
+    ///
     /// # Safety
     /// The units exist and none is run twice. Calls that overlap in time have distinct
     /// `worker < workers`.
@@ -97,6 +119,43 @@ impl Run {
         if steps.is_empty() {
             return Ok(());
         }
+        let Some(band) = self.groups_side_by_side() else {
+            // SAFETY: as the caller promises.
+            return unsafe { self.run(worker, steps) };
+        };
+        if self.held().as_ref().is_some_and(|held| steps.start >= held.end) {
+            return Ok(());
+        }
+        // SAFETY: as the caller promises.
+        if let Err(fault) = unsafe { self.run(worker, steps) } {
+            let mut held = self.held();
+            if held.as_ref().is_none_or(|held| fault.item < held.fault.item) {
+                let end = (self.group_of(fault.item) + 1).next_multiple_of(band);
+                *held = Some(Box::new(Held { fault, end }));
+            }
+        }
+        Ok(())
+    }
+
+    /// How many successive groups hold items of the same rows, if more than one does.
+    fn groups_side_by_side(&self) -> Option<usize> {
+        self.program.group.map(|extents| band(self.grid, extents)).filter(|&groups| groups > 1)
+    }
+
+    fn group_of(&self, item: usize) -> usize {
+        let extents @ [width, height, depth] = self.program.group.unwrap_or([1; 3]);
+        let (Item { x, y, z, .. }, [across, down, _]) =
+            (Item::new(item, self.grid), count_groups(self.grid, extents));
+        (z / depth * down + y / height) * across + x / width
+    }
+
+    fn held(&self) -> MutexGuard<'_, Option<Box<Held>>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// # Safety
+    /// That of `execute`, for these steps.
+    unsafe fn run(&self, worker: usize, steps: Range<usize>) -> Result<(), Fault> {
         let worker = self.worker(worker);
         // SAFETY: these steps and their partial results are this thread's.
         unsafe {
@@ -118,6 +177,9 @@ impl Run {
     /// Every unit has been run, this is the only call, and `result` is valid for a write of the
     /// kernel's return type.
     pub unsafe fn finish(&mut self, result: *mut u8) -> Result<(), Fault> {
+        if let Some(held) = self.held.get_mut().unwrap_or_else(PoisonError::into_inner).take() {
+            return Err(held.fault);
+        }
         if let Some(tallies) = self.tallies.take() {
             // SAFETY: every unit has been run.
             unsafe { tallies.merge() };
@@ -136,6 +198,16 @@ impl Run {
             entry: self.entry,
             launch: Launch { grid: self.grid, slots },
         }
+    }
+}
+
+/// How many successive groups hold items of the same rows.
+fn band(grid: [usize; 3], extents: [usize; 3]) -> usize {
+    let [across, down, _] = count_groups(grid, extents);
+    match extents {
+        [_, 1, 1] => 1,
+        [_, _, 1] => across,
+        _ => across * down,
     }
 }
 
@@ -177,12 +249,7 @@ impl Worker<'_> {
         };
         let first = on_lanes.then(|| retry(stopped.at..stopped.at + 1)).flatten().unwrap_or(first);
         // The groups beside this one hold items of the same rows, which may come earlier.
-        let [across, down, _] = count_groups(self.launch.grid, extents);
-        let beside = match extents {
-            [_, 1, 1] => 1,
-            [_, _, 1] => across,
-            _ => across * down,
-        };
+        let beside = band(self.launch.grid, extents);
         let others = stopped.at + 1..end.min((stopped.at + 1).next_multiple_of(beside));
         let faults = others.filter_map(|group| retry(group..group + 1));
         faults.fold(first, |lowest, fault| if fault.item < lowest.item { fault } else { lowest })

@@ -207,6 +207,7 @@ impl Exec for Single {
 #[inline_all]
 impl Uniform for Single {
     type Address = *mut u8;
+    type Storage<A> = A;
 
     fn constant<T: Element>(value: T) -> Val<Self, T> {
         if const { T::IS_SCALAR } {

@@ -28,6 +28,8 @@ const ROUNDS_OF_A_LOOP: u64 = 8;
 const IDLE_FACTOR: u64 = 2;
 /// A loop that costs more than this on lanes has too much alive for four registers to a value.
 const ROOMY_LOOP: u64 = 16;
+/// The same of any body that works on `f64`, which takes two registers for one.
+const ROOMY_DOUBLES: u64 = 48;
 /// Splitting a 64-bit integer into halves costs more than lanes gain on this little work.
 const TRIVIAL: u64 = 4 * Cost::OPERATION.alone;
 
@@ -87,19 +89,25 @@ impl Cost {
     /// The kernel's cost, with one of its per-item parameters or its result.
     pub const fn with_element<T: Element>(self, body: Self) -> Self {
         let is_wide = T::IS_SCALAR && T::CENSUS.integers && size_of::<T>() == 8;
-        if size_of::<T>() > MAX_ELEMENT_BYTES || is_wide && body.alone <= TRIVIAL {
+        if size_of::<T>() > MAX_ELEMENT_BYTES {
+            return self.plus(Self::of_array(size_of::<T>()), 1);
+        } else if is_wide && body.alone <= TRIVIAL {
             return self.plus(cost(0, u64::MAX, u64::MAX), 1);
         }
-        self.plus(Self::CONSECUTIVE_LOAD, 1)
+        let is_double = T::CENSUS.floats && align_of::<T>() == 8;
+        let crowded = self.crowded || is_double && body.native > ROOMY_DOUBLES;
+        Self { crowded, ..self.plus(Self::CONSECUTIVE_LOAD, 1) }
     }
 
     /// The optimiser vectorises a `straight` body, with no branch, load or call, as well as portable
     /// lanes would.
     pub const fn fit(self, straight: bool) -> Fit {
         let fits = self.array_len <= MAX_ARRAY_LEN;
+        // With debug assertions, lanes are there to be tested.
+        let always = cfg!(debug_assertions);
         Fit {
-            native: fits && self.native <= self.alone,
-            portable: fits && !straight && self.portable < self.alone,
+            native: fits && (always || self.native <= self.alone),
+            portable: fits && (always || !straight && self.portable < self.alone),
             crowded: self.crowded,
         }
     }

@@ -241,6 +241,8 @@ pub enum Opening {
 #[inline_all]
 pub trait Uniform: Exec<Uniform = Self, Index = Self, Mask = Alone> {
     type Address: Copy;
+    /// What it needs on its stack to hold an `A`.
+    type Storage<A>;
     /// Whether it writes the body down, passing once through every arm and loop.
     const RECORDS: bool = false;
 
@@ -287,6 +289,26 @@ pub(crate) use attempt;
 
 /// Gives a helper its executor, its mask and its caller's `fast_math`.
 pub struct Caller<E: Exec, const FAST_MATH: bool>(pub E::Mask);
+
+/// What a helper's `&T` parameter takes: a value, or a `&mut` that its caller passes on.
+#[diagnostic::on_unimplemented(message = "the helper takes a `&{T}` here")]
+pub trait Borrowed<E: Exec, T: Element> {
+    fn value(self) -> Indexed<E, T>;
+}
+
+#[inline_all]
+impl<E: Exec<Index = D>, D: Ops, T: Element> Borrowed<E, T> for Val<D, T> {
+    fn value(self) -> Self {
+        self
+    }
+}
+
+#[inline_all]
+impl<E: Exec, T: Element> Borrowed<E, T> for &mut Val<E, T> {
+    fn value(self) -> Indexed<E, T> {
+        E::opaque(E::read(self))
+    }
+}
 
 /// Stands in for a function that is called as a helper and is not one.
 pub mod not_a_helper {

@@ -77,6 +77,9 @@ pub struct ParamInfo {
 
 impl ParamInfo {
     pub const fn of<T: Element>(name: &'static str, role: Role) -> Self {
+        if matches!(role, Role::Value | Role::Element(_)) {
+            T::CENSUS.assert_holdable();
+        }
         Self { name, role, layout: layout::<T>, tally: None }
     }
 

@@ -308,6 +308,7 @@ mod composite {
     }
 
     pub fn array<D: Domain, T: Element, const N: usize>(parts: [Val<D, T>; N]) -> Val<D, [T; N]> {
+        const { <[T; N]>::CENSUS.assert_holdable() };
         Val(parts)
     }
 

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use outboard_macros::inline_all;
 
 use super::ops::mul;
-use super::{Exec, Indexed, Mask, Memory, Opening, Ops, Same, Uniform, kind};
+use super::{Exec, Indexed, Kernel, Mask, Memory, Opening, Ops, Same, Uniform, kind};
 use crate::kernel::element::{Element, Val};
 use crate::kernel::ir::Position;
 
@@ -156,25 +156,35 @@ impl Cursor {
     }
 }
 
+/// A larger tile counts as local memory even if it is not shared, so that a device can refuse it.
+const LARGEST_PRIVATE_TILE: usize = 64 << 10;
+
 /// Room for what one phase of a group yields.
 #[repr(align(64))]
-pub struct TileStorage<T, const W: usize, const H: usize, const D: usize>(
-    MaybeUninit<[[[T; W]; H]; D]>,
+pub struct TileStorage<U: Uniform, T, const W: usize, const H: usize, const D: usize>(
+    MaybeUninit<U::Storage<[[[T; W]; H]; D]>>,
 );
 
 #[inline_all]
-impl<T: Element, const W: usize, const H: usize, const D: usize> TileStorage<T, W, H, D> {
-    pub fn uninit() -> Self {
+impl<U: Uniform, T: Element, const W: usize, const H: usize, const D: usize>
+    TileStorage<U, T, W, H, D>
+{
+    pub fn uninit<K: Kernel>() -> Self {
+        const {
+            let fits = matches!(K::GROUP, Some([w, h, d]) if w == W && h == H && d == D);
+            assert!(fits, "the body redefines a constant that `group` uses");
+        }
         Self(MaybeUninit::uninit())
     }
 
     /// # Safety
     /// A phase stores every element before any is read.
-    pub unsafe fn tile<U: Uniform>(
+    pub unsafe fn tile(
         &mut self,
         name: &'static str,
         shared: bool,
     ) -> Memory<'_, U, T, kind::Slice> {
+        let shared = shared || size_of::<T>() * W * H * D > LARGEST_PRIVATE_TILE;
         let address = U::tile::<T>(name, self.0.as_mut_ptr().cast(), shared);
         // SAFETY: the storage is borrowed for as long, and the caller fills it.
         unsafe { Memory::new((address, U::constant(W * H * D))) }

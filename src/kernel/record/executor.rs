@@ -269,6 +269,7 @@ impl Exec for Recorder {
 
 impl Uniform for Recorder {
     type Address = Storage;
+    type Storage<A> = ();
     const RECORDS: bool = true;
 
     #[inline(never)]

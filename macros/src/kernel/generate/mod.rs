@@ -124,8 +124,8 @@ impl Generator<'_> {
                 let (name, shared) = (&info.name, info.kind == VarKind::Tile { shared: true });
                 let uniform = domain(Shape::Uniform);
                 quote! {
-                    let mut __storage = __k::TileStorage::<_, #extents>::uninit();
-                    let #var = unsafe { __storage.tile::<#uniform>(#name, #shared) };
+                    let mut __storage = __k::TileStorage::<#uniform, _, #extents>::uninit::<Self>();
+                    let #var = unsafe { __storage.tile(#name, #shared) };
                 }
             }
             Stmt::Phase(body) => self.phase(body),

@@ -8,7 +8,7 @@ use syn::{
 
 use super::expr::{FLOATS, INTEGERS, radicand};
 use super::place::{Target, is_constant};
-use super::{Binding, Lowerer, MemoryKind, Outcome, Writable, bare, refuse};
+use super::{Binding, Lowerer, MemoryKind, Outcome, bare, refuse};
 use crate::kernel::hir::{Argument, Effect, Place, Spacing, Stmt, Value, Var};
 
 const ATOMIC_METHODS: [(&str, &str); 12] = [
@@ -117,14 +117,6 @@ impl Lowerer<'_> {
         let mut lowered = Vec::new();
         for &arg in args {
             let (place, span) = (lent(arg).unwrap_or(arg), arg.span());
-            let is_reference = matches!(arg, Expr::Path(_))
-                && matches!(
-                    self.lookup(arg),
-                    Some(
-                        Binding::Value { access: Writable::Reference, .. }
-                            | Binding::OwnElement { written: true, .. }
-                    )
-                );
             lowered.push(match self.lookup(place) {
                 Some(Binding::Memory { var, kind: MemoryKind::Slice }) => {
                     Argument::Shared(var.at(span))
@@ -138,8 +130,13 @@ impl Lowerer<'_> {
                 None if matches!(arg, Expr::Reference(_)) && is_constant(bare(arg)) => {
                     Argument::Shared(self.table(bare(arg)))
                 }
-                _ if is_reference || lent(arg).is_some() => {
+                _ if self.borrowed(arg).is_some() => {
                     let target = self.place_to_write(place)?;
+                    if lent(arg).is_some()
+                        && returned.iter().any(|(other, _)| other.may_overlap(&target))
+                    {
+                        return refuse(arg, "this may be lent as `&mut` twice");
+                    }
                     let value = self.read_target(&target);
                     let copy = self.variable("lent", Some(value), None, span);
                     returned.push((target, copy));

@@ -241,6 +241,7 @@ impl Lowerer<'_> {
 
     fn jump(&mut self, target: usize, value: Option<&Expr>) -> Result<Outcome> {
         if let Some(value) = value {
+            self.refuse_reference(value)?;
             let value = self.value(value)?;
             let result = self.targets[target].result.unwrap_or_else(|| {
                 let result = self.var(VarKind::Mutable, Shape::Uniform, value.span);

@@ -100,7 +100,10 @@ impl Lowerer<'_> {
             Expr::Cast(cast) => self.cast(cast)?,
             Expr::Tuple(tuple) if tuple.elems.is_empty() => return Ok(Outcome::Unit),
             Expr::Tuple(tuple) => Value::Tuple(self.values(&tuple.elems)?),
-            Expr::Array(array) => Value::Array(self.values(&array.elems)?),
+            Expr::Array(array) => {
+                array.elems.iter().try_for_each(|part| self.refuse_reference(part))?;
+                Value::Array(self.values(&array.elems)?)
+            }
             Expr::Repeat(repeat) => Value::Repeat {
                 value: self.value(&repeat.expr)?,
                 len: repeat.len.to_token_stream(),
@@ -121,7 +124,7 @@ impl Lowerer<'_> {
             Expr::Reference(_) => {
                 return refuse(
                     expr,
-                    "in a kernel, `&mut` only lends to a helper; name the place again instead",
+                    "in a kernel, `&mut` goes in a `let`, a `for` or a call of a helper",
                 );
             }
             Expr::Closure(_) => {

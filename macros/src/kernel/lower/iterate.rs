@@ -5,9 +5,10 @@ use quote::quote;
 use syn::spanned::Spanned;
 use syn::{Expr, ExprForLoop, RangeLimits, Result};
 
+use super::alias::{Elements, unwrapped};
 use super::control::label_name;
 use super::pattern::Parts;
-use super::{Lowerer, Outcome, bare, refuse};
+use super::{Binding, Lowerer, MemoryKind, Outcome, bare, refuse};
 use crate::kernel::hir::{Place, Spacing, Test, Value, Var};
 
 /// The values of a counter, and what each round makes of it.
@@ -18,11 +19,17 @@ struct Sequence {
     reversed: bool,
     step: Option<Var>,
     /// What the counter indexes: nothing, one thing, or two that are zipped.
-    sources: Vec<Var>,
+    sources: Vec<Source>,
     numbered: bool,
 }
 
-const SUPPORTED: &str = "a kernel's `for` takes a range, a slice or an array, with `.iter()`, `.zip(..)`, `.rev()`, \
+struct Source {
+    whole: Var,
+    /// If the loop may write the elements.
+    mutable: Option<Elements>,
+}
+
+const SUPPORTED: &str = "a kernel's `for` takes a range, a slice or an array, with `.iter()` or `.iter_mut()`, `.zip(..)`, `.rev()`, \
                          `.step_by(..)` and `.enumerate()` in that order; otherwise loop over indexes";
 
 impl Lowerer<'_> {
@@ -80,7 +87,10 @@ impl Lowerer<'_> {
             let mut elements: Vec<_> = sequence
                 .sources
                 .iter()
-                .map(|source| Parts::One(this.element_of(*source, counter, span)))
+                .map(|source| match &source.mutable {
+                    None => Parts::One(this.element_of(source.whole, counter, span)),
+                    Some(elements) => Parts::Borrow(elements.at(counter)),
+                })
                 .collect();
             let mut item = match elements.len() {
                 0 => Parts::One(counter),
@@ -118,7 +128,7 @@ impl Lowerer<'_> {
     }
 
     fn sequence(&mut self, expr: &Expr) -> Result<Sequence> {
-        let (expr, span) = (bare(expr), expr.span());
+        let span = expr.span();
         let plain = |first, end, sources| Sequence {
             first,
             end,
@@ -128,7 +138,14 @@ impl Lowerer<'_> {
             sources,
             numbered: false,
         };
-        match expr {
+        let is_row =
+            matches!(self.lookup(expr), Some(Binding::Memory { kind: MemoryKind::SliceMut, .. }));
+        let mutable = match unwrapped(expr) {
+            Expr::MethodCall(call) if call.method == "iter_mut" => Some(&*call.receiver),
+            Expr::Path(_) if is_row => Some(expr),
+            _ => self.borrowed(expr),
+        };
+        match bare(expr) {
             Expr::Range(range) => {
                 let (Some(first), Some(end)) = (&range.start, &range.end) else {
                     return refuse(range, "give this range both its ends, or use `loop`");
@@ -139,13 +156,14 @@ impl Lowerer<'_> {
                     ..plain(first, end, Vec::new())
                 })
             }
-            Expr::MethodCall(call) => self.adapt(call, span),
-            Expr::Reference(_) => refuse(expr, SUPPORTED),
+            Expr::MethodCall(call) if mutable.is_none() => self.adapt(call, span),
+
             _ => {
-                let source = self.indexable(expr)?;
+                let source = self.indexable(mutable.unwrap_or(expr))?;
                 let (first, end) =
                     (self.constant(quote!(0usize), span), self.define(Value::Len(source), span));
-                Ok(plain(first, end, vec![source]))
+                let elements = mutable.map(|place| self.mutable_elements(place)).transpose()?;
+                Ok(plain(first, end, vec![Source { whole: source, mutable: elements }]))
             }
         }
     }
@@ -156,7 +174,10 @@ impl Lowerer<'_> {
             !sequence.reversed && sequence.step.is_none() && !sequence.numbered
         };
         match (call.method.to_string().as_str(), call.args.first()) {
-            ("iter" | "into_iter" | "copied" | "cloned", None) => {}
+            ("into_iter", None) => {}
+            ("iter" | "copied" | "cloned", None) => {
+                sequence.sources.iter_mut().for_each(|source| source.mutable = None)
+            }
             ("rev", None) if is_plain(&sequence) => sequence.reversed = true,
             ("enumerate", None) if !sequence.numbered => sequence.numbered = true,
             ("step_by", Some(step)) if sequence.step.is_none() && !sequence.numbered => {

@@ -161,7 +161,10 @@ impl Lowerer<'_> {
                 });
             }
         }
-        names.retain(|name| self.lookup_name(name).is_some());
+        names.retain(|name| {
+            syn::parse_str::<Ident>(name).is_ok()
+                && self.lookup_name(&captured(name.clone())).is_some()
+        });
         args.extend(names.into_iter().map(captured).map(|name| syn::parse_quote!(#name = #name)));
         for arg in &args {
             let (name, value) = match arg {

@@ -1,5 +1,6 @@
 //! Checks that a body keeps to the subset, and flattens it.
 
+mod alias;
 mod call;
 mod control;
 mod expr;
@@ -7,6 +8,7 @@ mod group;
 mod iterate;
 mod macros;
 mod methods;
+mod names;
 mod pattern;
 mod place;
 
@@ -33,6 +35,8 @@ pub enum Binding {
         var: Var,
         kind: MemoryKind,
     },
+    /// A `&mut` to this place.
+    Alias(place::Target),
     Position(Position),
     Tile {
         var: Var,
@@ -118,7 +122,9 @@ pub struct Lowerer<'a> {
     /// Inside the definition of a method, whose calls name functions of `lang`.
     in_method: bool,
     /// The `const` and `use` items of the body.
-    pub items: Vec<syn::Item>,
+    items: Vec<syn::Item>,
+    /// The variables of each `let x;`.
+    deferred: Vec<usize>,
 }
 
 pub fn refuse<T>(tokens: impl ToTokens, message: impl std::fmt::Display) -> Result<T> {
@@ -151,6 +157,7 @@ impl<'a> Lowerer<'a> {
             groups: None,
             in_method: false,
             items: Vec::new(),
+            deferred: Vec::new(),
         }
     }
 
@@ -161,7 +168,9 @@ impl<'a> Lowerer<'a> {
     /// Lowers the function's block, and gives its result in at least this shape.
     pub fn function_body(&mut self, shape: Shape) -> Result<Var> {
         let Function { body, output, .. } = self.function;
+        names::check_body(body)?;
         let outcome = self.target(None, TargetKind::Body, body.span(), |this| this.block(body))?;
+        super::assigned::check_assigned(&self.body.stmts, &self.deferred)?;
         let span = body.stmts.last().map_or_else(|| body.span(), Spanned::span);
         let value = self.materialise(outcome, span);
         let ty = output.clone().unwrap_or_else(|| syn::parse_quote!(()));
@@ -258,17 +267,20 @@ impl<'a> Lowerer<'a> {
     }
 
     pub fn bind(&mut self, name: &Ident, binding: Binding) {
-        self.scopes.last_mut().expect("there is always a scope").insert(name.to_string(), binding);
+        let scope = self.scopes.last_mut().expect("there is always a scope");
+        scope.extend([(name.to_string(), binding.clone()), (names::hygienic(name), binding)]);
     }
 
-    fn lookup_name(&self, name: &str) -> Option<Binding> {
-        self.scopes.iter().rev().find_map(|scope| scope.get(name)).cloned()
+    /// Another procedural macro can give one name several contexts, so the bare name comes second.
+    fn lookup_name(&self, name: &Ident) -> Option<Binding> {
+        let find = |key: String| self.scopes.iter().rev().find_map(|scope| scope.get(&key));
+        find(names::hygienic(name)).or_else(|| find(name.to_string())).cloned()
     }
 
     /// What the expression names, if it is a local name.
     fn lookup(&self, expr: &Expr) -> Option<Binding> {
         let Expr::Path(path) = bare(expr) else { return None };
-        self.lookup_name(&path.path.get_ident()?.to_string())
+        self.lookup_name(path.path.get_ident()?)
     }
 
     fn scoped<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
@@ -300,13 +312,16 @@ impl<'a> Lowerer<'a> {
     fn stmt(&mut self, stmt: &syn::Stmt) -> Result<Outcome> {
         let (outcome, discarded) = match stmt {
             syn::Stmt::Local(local) => (self.local(local).map(|()| Outcome::Unit)?, false),
-            syn::Stmt::Expr(expr, semicolon) => (self.expr(expr)?, semicolon.is_some()),
+            syn::Stmt::Expr(expr, semicolon) => {
+                self.refuse_reference(expr)?;
+                (self.expr(expr)?, semicolon.is_some())
+            }
             syn::Stmt::Macro(call) => (self.macro_call(&call.mac)?, call.semi_token.is_some()),
             syn::Stmt::Item(
                 item @ (syn::Item::Const(_) | syn::Item::Use(_) | syn::Item::Static(_)),
             ) => {
                 self.push(Stmt::Verbatim(item.to_token_stream()));
-                self.keep_item(item);
+                self.items.push(item.clone());
                 (Outcome::Unit, false)
             }
             syn::Stmt::Item(item) => return refuse(item, "define this outside the kernel"),
@@ -315,18 +330,6 @@ impl<'a> Lowerer<'a> {
             Outcome::Value(_) if discarded => Outcome::Unit,
             outcome => outcome,
         })
-    }
-
-    /// Keeps the first of the constants that share a name.
-    fn keep_item(&mut self, item: &syn::Item) {
-        let key = |item: &syn::Item| match item {
-            syn::Item::Const(item) => item.ident.to_string(),
-            syn::Item::Static(item) => item.ident.to_string(),
-            other => other.to_token_stream().to_string(),
-        };
-        if self.items.iter().all(|kept| key(kept) != key(item)) {
-            self.items.push(item.clone());
-        }
     }
 }
 

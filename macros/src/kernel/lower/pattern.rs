@@ -6,6 +6,7 @@ use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Arm, Expr, Local, Member, Pat, PatIdent, RangeLimits, Result};
 
+use super::place::Target;
 use super::{Binding, Lowerer, Outcome, POSITION_FIELDS, Position, Writable, bare, refuse};
 use crate::kernel::hir::{Place, Spacing, Step, Stmt, Test, Value, Var};
 
@@ -13,6 +14,18 @@ use crate::kernel::hir::{Place, Spacing, Step, Stmt, Test, Value, Var};
 pub enum Parts {
     One(Var),
     Tuple(Vec<Parts>, Span),
+    /// A `&mut`.
+    Borrow(Target),
+}
+
+impl Parts {
+    fn borrows(&self) -> bool {
+        match self {
+            Self::One(_) => false,
+            Self::Tuple(parts, _) => parts.iter().any(Self::borrows),
+            Self::Borrow(_) => true,
+        }
+    }
 }
 
 /// Whether a name in a pattern means a constant.
@@ -26,9 +39,18 @@ fn is_constant(name: &PatIdent) -> bool {
 fn checkable(pat: &Pat) -> Pat {
     struct Strip;
     impl VisitMut for Strip {
+        fn visit_field_pat_mut(&mut self, field: &mut syn::FieldPat) {
+            field.colon_token.get_or_insert_default();
+            self.visit_pat_mut(&mut field.pat);
+        }
+
         fn visit_pat_mut(&mut self, pat: &mut Pat) {
             match pat {
                 Pat::Reference(inner) => *pat = checkable(&inner.pat),
+                // This is an error if the name is a constant's, which would otherwise match anything.
+                Pat::Ident(name) if name.subpat.is_none() && !is_constant(name) => {
+                    name.subpat = Some((Default::default(), Box::new(syn::parse_quote!(_))));
+                }
                 Pat::Guard(guarded) => {
                     *guarded.guard = syn::parse_quote!(false);
                     self.visit_pat_mut(&mut guarded.pat);
@@ -53,6 +75,7 @@ impl Lowerer<'_> {
                 return refuse(pat, "give these variables their values here");
             };
             let var = self.variable(&name.ident.to_string(), None, ty, name.span());
+            self.deferred.push(var.id);
             self.bind(&name.ident, Binding::Value { var, access: Writable::Yes });
             return Ok(());
         };
@@ -67,13 +90,16 @@ impl Lowerer<'_> {
                 self.bind(&name.ident, binding);
                 Ok(())
             }
+            _ if self.is_tile(&init.expr) => {
+                refuse(pat, "give the tile one name, and take its elements apart")
+            }
             (Some(Binding::Position(position)), _) => self.bind_position(pat, position),
             _ => {
                 let value = match ty {
-                    Some(ty) => {
+                    Some(ty) if self.borrowed(&init.expr).is_none() => {
                         Parts::One(self.value(&init.expr).map(|value| self.ascribe(value, ty))?)
                     }
-                    None => self.parts(&init.expr)?,
+                    _ => self.parts(&init.expr)?,
                 };
                 self.bind_parts(pat, value)
             }
@@ -81,6 +107,9 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn parts(&mut self, expr: &Expr) -> Result<Parts> {
+        if let Some(place) = self.borrowed(expr) {
+            return self.place_to_write(place).map(Parts::Borrow);
+        }
         match bare(expr) {
             Expr::Tuple(tuple) if !tuple.elems.is_empty() => Ok(Parts::Tuple(
                 tuple.elems.iter().map(|part| self.parts(part)).collect::<Result<_>>()?,
@@ -93,6 +122,7 @@ impl Lowerer<'_> {
     pub(super) fn join(&mut self, parts: Parts) -> Var {
         match parts {
             Parts::One(var) => var,
+            Parts::Borrow(target) => self.read_target(&target),
             Parts::Tuple(parts, span) => {
                 let parts = parts.into_iter().map(|part| self.join(part)).collect();
                 self.define(Value::Tuple(parts), span)
@@ -108,6 +138,10 @@ impl Lowerer<'_> {
             {
                 tuple.elems.iter().zip(parts).try_for_each(|(pat, part)| self.bind_parts(pat, part))
             }
+            (_, Parts::Borrow(target)) => self.bind_alias(pat, target),
+            (_, parts) if parts.borrows() => {
+                refuse(pat, "name each part of this tuple, since one is a `&mut`")
+            }
             (_, parts) => {
                 let value = self.join(parts);
                 self.bind_value(pat, value)
@@ -118,7 +152,12 @@ impl Lowerer<'_> {
     /// Binds a pattern that must match.
     pub fn bind_value(&mut self, pat: &Pat, value: Var) -> Result<()> {
         let checkable = checkable(pat);
-        if !matches!(&checkable, Pat::Wild(_) | Pat::Ident(PatIdent { subpat: None, .. })) {
+        let is_name = |name: &PatIdent| {
+            name.subpat.as_ref().is_none_or(|(_, inner)| matches!(**inner, Pat::Wild(_)))
+        };
+        if !matches!(&checkable, Pat::Wild(_))
+            && !matches!(&checkable, Pat::Ident(name) if is_name(name))
+        {
             self.push(Stmt::Patterns { value, arms: quote!(#checkable => {}) });
         }
         self.destructure(pat, value, false).map(drop)
@@ -148,7 +187,7 @@ impl Lowerer<'_> {
     /// Binds the pattern's names, and gives the test of whether it matches unless it always does.
     fn destructure(&mut self, pat: &Pat, value: Var, refutable: bool) -> Result<Option<Var>> {
         let span = pat.span();
-        let (parts, combine): (Vec<(&Pat, Option<Step>)>, _) = match pat {
+        let (parts, combine): (Subpatterns<'_>, _) = match pat {
             Pat::Wild(_) | Pat::Rest(_) => return Ok(None),
             Pat::Paren(inner) => return self.destructure(&inner.pat, value, refutable),
             Pat::Reference(inner) => return self.destructure(&inner.pat, value, refutable),
@@ -173,20 +212,10 @@ impl Lowerer<'_> {
                 return Ok(self.fold("and", tests, span));
             }
             Pat::Or(cases) => (cases.cases.iter().map(|case| (case, None)).collect(), "or"),
-            Pat::Tuple(syn::PatTuple { elems, .. })
-            | Pat::TupleStruct(syn::PatTupleStruct { elems, .. }) => {
-                (numbered(elems, |index| Step::Field(Member::Unnamed(index)))?, "and")
-            }
-            Pat::Slice(array) => (numbered(&array.elems, Step::Nth)?, "and"),
-            Pat::Struct(fields) => (
-                fields
-                    .fields
-                    .iter()
-                    .map(|field| (&*field.pat, Some(Step::Field(field.member.clone()))))
-                    .collect(),
-                "and",
-            ),
-            _ => return refuse(pat, "a kernel cannot use this pattern"),
+            _ => match subpatterns(pat)? {
+                Some(parts) => (parts, "and"),
+                None => return refuse(pat, "a kernel cannot use this pattern"),
+            },
         };
         let (mut tests, names) = (Vec::new(), self.scopes.last().map(|scope| scope.len()));
         for (part, step) in parts {
@@ -262,6 +291,7 @@ impl Lowerer<'_> {
         let body = |this: &mut Self| {
             this.scoped(|this| {
                 this.scopes.last_mut().expect("it was just pushed").extend(names);
+                this.refuse_reference(&arm.body)?;
                 this.expr(&arm.body)
             })
         };
@@ -274,11 +304,31 @@ impl Lowerer<'_> {
     }
 }
 
+/// Each with the step to the part that it matches, unless that is the whole.
+type Subpatterns<'p> = Vec<(&'p Pat, Option<Step>)>;
+
+/// Those of a tuple, array or struct pattern.
+pub fn subpatterns(pat: &Pat) -> Result<Option<Subpatterns<'_>>> {
+    Ok(Some(match pat {
+        Pat::Tuple(syn::PatTuple { elems, .. })
+        | Pat::TupleStruct(syn::PatTupleStruct { elems, .. }) => {
+            numbered(elems, |index| Step::Field(Member::Unnamed(index)))?
+        }
+        Pat::Slice(array) => numbered(&array.elems, Step::Nth)?,
+        Pat::Struct(fields) => fields
+            .fields
+            .iter()
+            .map(|field| (&*field.pat, Some(Step::Field(field.member.clone()))))
+            .collect(),
+        _ => return Ok(None),
+    }))
+}
+
 /// Pairs the parts of a tuple or array pattern with the steps to them.
 fn numbered<'p>(
     parts: impl IntoIterator<Item = &'p Pat>,
     step: impl Fn(syn::Index) -> Step,
-) -> Result<Vec<(&'p Pat, Option<Step>)>> {
+) -> Result<Subpatterns<'p>> {
     let mut parts: Vec<_> = parts.into_iter().collect();
     parts.pop_if(|last| matches!(last, Pat::Rest(_)));
     let with_step = |(index, part): (usize, &'p Pat)| match part {

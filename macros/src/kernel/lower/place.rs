@@ -13,6 +13,7 @@ use crate::kernel::generate::domain;
 use crate::kernel::hir::{Effect, Place, Shape, Step, Value, Var, VarKind};
 
 /// Where an assignment goes.
+#[derive(Clone)]
 pub enum Target {
     Variable(Place),
     /// Part of an element of a row, which is read, changed and written whole.
@@ -21,6 +22,26 @@ pub enum Target {
         index: Var,
         steps: Vec<Step>,
     },
+}
+
+impl Target {
+    pub(super) fn then(mut self, more: impl IntoIterator<Item = Step>) -> Self {
+        let (Self::Variable(Place { steps, .. }) | Self::Row { steps, .. }) = &mut self;
+        steps.extend(more);
+        self
+    }
+    /// As the borrow checker sees it: only different fields are apart.
+    pub(super) fn may_overlap(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Variable(a), Self::Variable(b)) => {
+                let apart = |steps| matches!(steps, (Step::Field(a), Step::Field(b)) if a.to_token_stream().to_string() != b.to_token_stream().to_string());
+                a.var.id == b.var.id
+                    && !a.steps.iter().cloned().zip(b.steps.iter().cloned()).any(apart)
+            }
+            (Self::Row { memory: a, .. }, Self::Row { memory: b, .. }) => a.id == b.id,
+            _ => false,
+        }
+    }
 }
 
 enum Projection<'e> {
@@ -52,6 +73,10 @@ impl Lowerer<'_> {
         let (span, binding) = (root.span(), self.resolve(root)?);
         let (var, rest) = match (binding, &projections[..]) {
             (Some(Binding::Value { var, .. }), all) => (var.at(span), all),
+            (Some(Binding::Alias(target)), all) => {
+                let steps = self.steps(all)?;
+                return Ok(self.read_target(&target.then(steps)));
+            }
             (Some(Binding::Position(position)), [Projection::Field(member), rest @ ..]) => {
                 (position.field(member)?, rest)
             }
@@ -208,6 +233,13 @@ impl Lowerer<'_> {
                 refuse(left, "declare this with `let mut`")
             };
         }
+        if self.names_reference(left) {
+            return refuse(
+                left,
+                "a kernel cannot point a `&mut` elsewhere; write `*` before it to assign its value",
+            );
+        }
+        self.refuse_reference(right)?;
         let value = self.parts(right)?;
         self.assign_parts(left, value)
     }
@@ -253,6 +285,12 @@ impl Lowerer<'_> {
     pub(super) fn place_to_write(&mut self, expr: &Expr) -> Result<Target> {
         let (root, projections) = project(expr);
         let (var, rest) = match (self.lookup(root), &projections[..]) {
+            (Some(Binding::Alias(target)), all) => {
+                if let Target::Variable(place) = &target {
+                    self.check_owner(place.var, root)?;
+                }
+                return Ok(target.then(self.steps(all)?));
+            }
             (Some(Binding::Value { var, access: Writable::Yes | Writable::Reference }), all) => {
                 self.check_owner(var, root)?;
                 (var, all)
