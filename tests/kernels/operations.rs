@@ -166,7 +166,13 @@ fn integers_wrap_and_powers_multiply_through_local_too() {
 
 #[offload(kernel, fast_math)]
 fn fused(a: &f32, b: &f32, #[out] out: &mut [f32; 5]) {
-    *out = [a * b + 3.0, a * b - 3.0, 3.0 - a * b, a / (b + 1.0).sqrt(), (b * 0.0).sqrt().recip()];
+    *out = [
+        a * a - b * b + 3.0,
+        a * b - 3.0,
+        3.0 - a * b,
+        a / (b + 1.0).sqrt(),
+        (b * 0.0).sqrt().recip(),
+    ];
 }
 
 #[tokio::test]
@@ -176,7 +182,7 @@ async fn fast_math_stays_close() -> Result<()> {
         let mut found = vec![[0.0; 5]; 100];
         fused(&a, &b, &mut found).on(&device).await?;
         for ((a, b), found) in a.iter().zip(&b).zip(found) {
-            let expected = [a * b + 3.0, a * b - 3.0, 3.0 - a * b, a / (b + 1.0).sqrt()];
+            let expected = [a * a - b * b + 3.0, a * b - 3.0, 3.0 - a * b, a / (b + 1.0).sqrt()];
             assert_eq!(found[4], f32::INFINITY);
             assert!(
                 found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-6)

@@ -186,6 +186,9 @@ impl Lowerer<'_> {
             let dividend = self.value(&binary.left)?;
             return self.over_root(dividend, radicand, span).map(Outcome::Value);
         }
+        if let Some(sum) = self.two_products_and_a_term(binary)? {
+            return Ok(Outcome::Value(sum));
+        }
         let fuses = matches!(name, "add" | "sub");
         if !assigns {
             let (left, right) = (self.term(&binary.left, fuses)?, self.term(&binary.right, fuses)?);
@@ -197,6 +200,34 @@ impl Lowerer<'_> {
         let result = self.apply(name, spacing, left, right, &binary.right, span);
         self.write_target(target, result);
         Ok(Outcome::Unit)
+    }
+
+    /// `a * b ± c * d + e` as `a * b + (e ± c * d)`, so that both products fuse. A helper keeps its
+    /// order, because it may have chosen that to cancel rounding errors.
+    fn two_products_and_a_term(&mut self, sum: &ExprBinary) -> Result<Option<Var>> {
+        let is_product =
+            |expr| matches!(bare(expr), Expr::Binary(ExprBinary { op: BinOp::Mul(_), .. }));
+        let (BinOp::Add(_), Expr::Binary(pair), options) =
+            (sum.op, bare(&sum.left), &self.function.options)
+        else {
+            return Ok(None);
+        };
+        let (Some((name @ ("add" | "sub"), spacing, false)), span) =
+            (operator(pair.op), sum.op.span())
+        else {
+            return Ok(None);
+        };
+        if !(options.fast_math
+            && options.form == Form::Kernel
+            && is_product(&pair.left)
+            && is_product(&pair.right))
+        {
+            return Ok(None);
+        }
+        let (first, second) = (self.term(&pair.left, true)?, self.term(&pair.right, true)?);
+        let last = self.term(&sum.right, true)?;
+        let inner = Term::Whole(self.apply(name, spacing, last, second, &pair.right, span));
+        Ok(Some(self.apply("add", spacing, first, inner, &sum.right, span)))
     }
 
     pub(super) fn over_root(&mut self, dividend: Var, radicand: &Expr, span: Span) -> Result<Var> {
