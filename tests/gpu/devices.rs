@@ -91,6 +91,9 @@ async fn work_passes_a_held_command_and_all_that_waits_for_it() -> Result<()> {
         let holding = unsafe { Arguments::new().update(&mut held).call(wait) }.signal();
         readers.iter_mut().for_each(|reader| drop(gather(&held, &held, reader).signal()));
 
+        let mut crowd =
+            futures::future::try_join_all((0..100).map(|_| gpu.zeros::<u32>(9))).await?;
+        futures::future::try_join_all(crowd.iter_mut().map(|words| add(1, words))).await?;
         add(5, &mut free).await?;
         assert_eq!(free.read().await?, [5; 9]);
         assert!(!holding.is_done());
@@ -131,12 +134,12 @@ async fn a_long_chain_keeps_each_launch_and_each_fault_its_own() -> Result<()> {
 async fn chains_that_keep_joining_stay_in_order() -> Result<()> {
     crate::agree(async |device| {
         let mut rows =
-            futures::future::try_join_all((0..12).map(|at| device.upload(vec![at; 64]))).await?;
+            futures::future::try_join_all((0..40).map(|at| device.upload(vec![at; 64]))).await?;
         for step in 0..1500 {
             let picks =
-                [step % 12, (step + 1 + step / 12 % 5) % 12, (step + 6 + step / 7 % 6) % 12];
+                [step % 40, (step + 1 + step / 40 % 5) % 40, (step + 6 + step / 7 % 30) % 40];
             let [out, a, b] = rows.get_disjoint_mut(picks).unwrap();
-            drop(if step % 3 == 0 {
+            drop(if step % 3 == 0 && step > 100 {
                 gather(a, b, out).signal()
             } else {
                 add(step as u32, out).signal()

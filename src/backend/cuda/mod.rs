@@ -288,8 +288,11 @@ impl Driver for Cuda {
         to: At<Self>,
         bytes: usize,
     ) -> Result<()> {
+        let stream = queue.raw()?;
         // SAFETY: the caller's promise is the same.
-        unsafe { queue.staging.transfer(Direction::Up, from.cast_mut(), address(to), bytes) }
+        unsafe {
+            queue.staging.transfer(stream, Direction::Up, from.cast_mut(), address(to), bytes)
+        }
     }
 
     unsafe fn download(
@@ -299,8 +302,9 @@ impl Driver for Cuda {
         to: *mut u8,
         bytes: usize,
     ) -> Result<()> {
+        let stream = queue.raw()?;
         // SAFETY: the caller's promise is the same.
-        unsafe { queue.staging.transfer(Direction::Down, to, address(from), bytes) }
+        unsafe { queue.staging.transfer(stream, Direction::Down, to, address(from), bytes) }
     }
 
     unsafe fn copy(

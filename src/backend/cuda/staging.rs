@@ -29,6 +29,7 @@ pub(super) enum Direction {
 #[derive(Default)]
 pub(super) struct Staging(Vec<Channel>);
 
+/// One thread's way to the device.
 struct Channel {
     stream: Shared<sys::CUstream>,
     slots: Shared<*mut u8>,
@@ -40,9 +41,11 @@ impl Staging {
     /// Returns when all has arrived.
     ///
     /// # Safety
-    /// Both sides have `bytes`, and nothing else uses them in a conflicting way meanwhile.
+    /// Both sides have `bytes`, and nothing else uses them in a conflicting way meanwhile. The
+    /// stream is always the same one.
     pub unsafe fn transfer(
         &mut self,
+        stream: sys::CUstream,
         direction: Direction,
         host: *mut u8,
         device: sys::CUdeviceptr,
@@ -55,7 +58,7 @@ impl Staging {
                 .min(wanted),
         };
         while self.0.len() < threads {
-            self.0.push(Channel::new()?);
+            self.0.push(Channel::new(stream)?);
         }
         let share = bytes.div_ceil(threads).next_multiple_of(SLOT_BYTES);
         // SAFETY: the context is current.
@@ -89,11 +92,11 @@ impl Staging {
 }
 
 impl Channel {
-    fn new() -> Result<Self> {
+    fn new(stream: sys::CUstream) -> Result<Self> {
         let done = (0..SLOTS).map(|_| super::stream::create_event()).collect::<Result<_>>()?;
         // SAFETY: the context is current.
         let slots = Shared(unsafe { fetch!(cuMemHostAlloc(SLOTS * SLOT_BYTES, 0)) }?.cast());
-        Ok(Self { stream: super::stream::create()?, slots, done })
+        Ok(Self { stream: Shared(stream), slots, done })
     }
 
     /// Each turn waits for a slot's earlier piece, and then starts its next.

@@ -5,6 +5,7 @@ use std::sync::{Mutex, OnceLock};
 
 use super::desk::Desk;
 use super::kernels::Kernels;
+use super::lanes::MOST_THREADS;
 use super::{Driver, lock};
 use crate::backend::DeviceInfo;
 use crate::support::{background, describe_bytes};
@@ -48,12 +49,15 @@ impl<D: Driver> Card<D> {
             let found = if found.is_empty() { "no device".to_owned() } else { found.join(", ") };
             return Err(Error::new(ErrorKind::Unavailable, format!("the driver has {found}")));
         };
+        // Made now, because CUDA can make a new stream wait for every kernel that is running.
+        let driver = D::connect(index)?;
+        let queues = (0..2 * MOST_THREADS).map(|_| driver.queue()).collect::<Result<_>>()?;
         Ok(Self {
-            driver: D::connect(index)?,
+            driver,
             info,
             kernels: Kernels::default(),
             spare_desks: Mutex::default(),
-            spare_queues: Mutex::default(),
+            spare_queues: Mutex::new(queues),
             garbage: Mutex::default(),
             collecting: Mutex::default(),
             loss: OnceLock::new(),

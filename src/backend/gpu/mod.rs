@@ -21,7 +21,7 @@ mod transfer;
 mod worker;
 
 use std::alloc::Layout;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -42,7 +42,7 @@ const ROUND_TRIP: Duration = Duration::from_micros(24);
 struct Gpu<D: Driver> {
     info: DeviceInfo,
     card: &'static Card<D>,
-    lanes: Lanes<D>,
+    lanes: Arc<Lanes<D>>,
 }
 
 pub(super) async fn open<D: Driver>(mut spec: Spec) -> Result<Box<dyn Backend>> {

@@ -1,4 +1,4 @@
-//! The thread of one lane: it puts commands on the lane's queue, and ends them as the device
+//! The thread of a lane: it puts the commands on its queue, and ends them as the device
 //! gets past them.
 //!
 //! It learns of that by asking the driver, never from a callback, so it also learns of a fault
@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use super::card::Card;
 use super::desk::Answer;
-use super::lanes::{Job, Lane, Marks};
+use super::lanes::{Job, Lane, Lanes, Marks};
 use super::{BATCH, Driver, lock};
 use crate::backend::{Running, Work};
 use crate::support::spin::{Record, spin};
@@ -28,7 +28,7 @@ const WINDOW: usize = 4 * BATCH;
 /// How long an idle lane looks for the next command, while that pays off.
 const LINGER: Duration = Duration::from_micros(50);
 
-/// Beyond this, a wait gives its core to whoever else wants it, and counts as a stall.
+/// Beyond this, a wait gives its core to whoever else wants it.
 const SHORT_WAIT: Duration = Duration::from_micros(50);
 
 /// What must last until the device has got past a command.
@@ -61,19 +61,21 @@ pub(super) struct Worker<D: Driver> {
 }
 
 impl<D: Driver> Worker<D> {
-    pub fn serve(card: &'static Card<D>, lane: Arc<Lane<D>>) {
+    /// Starts on `lane`, whose commands up to `ended` are over.
+    pub fn serve(lanes: &Lanes<D>, lane: Arc<Lane<D>>, ended: u64) {
+        let card = lanes.card;
         let mut worker = Self {
             card,
             scratch: [None, None],
             lane,
             queue: None,
             flights: VecDeque::new(),
-            launched: 0,
-            marked: 0,
+            launched: ended,
+            marked: ended,
             has_unmarked_work: false,
             lingering: Record::new(),
         };
-        while worker.turn() {}
+        while worker.turn(lanes) {}
         worker.scratch = [None, None];
         if let Some(queue) = worker.queue {
             card.return_queue(queue);
@@ -83,8 +85,7 @@ impl<D: Driver> Worker<D> {
     }
 
     /// False once the lane is closed and empty.
-    fn turn(&mut self) -> bool {
-        let is_closed = self.lane.is_closed.load(Acquire);
+    fn turn(&mut self, lanes: &Lanes<D>) -> bool {
         while (self.has_room() || self.marked < self.launched)
             && let Some(job) = self.lane.jobs.pop()
         {
@@ -97,14 +98,29 @@ impl<D: Driver> Worker<D> {
         self.mark();
         if !lock(&self.lane.marks).ahead.is_empty() {
             self.pass_mark(|it| it.has_room() && !it.lane.jobs.is_empty());
-        } else if is_closed && self.lane.jobs.is_empty() {
-            return false;
-        } else if !self.linger() {
-            // A wait inside this turn may have used up the wake-up that came with the closing.
-            if !self.lane.is_closed.load(Acquire) && self.lane.jobs.is_empty() {
-                thread::park();
-            }
+            return true;
         }
+        if (lanes.has_line.load(Relaxed) && self.move_on(lanes))
+            || self.linger()
+            || self.move_on(lanes)
+        {
+            return true;
+        }
+        // Read now, because a wait in this turn may have used up the wake-up that came with it.
+        let is_closed = lanes.is_closed.load(Acquire);
+        if self.lane.jobs.is_empty() {
+            if is_closed {
+                return false;
+            }
+            thread::park();
+        }
+        true
+    }
+
+    fn move_on(&mut self, lanes: &Lanes<D>) -> bool {
+        let Some(next) = lanes.move_on(&self.lane) else { return false };
+        let ended = next.ended.load(Acquire);
+        (self.lane, self.launched, self.marked) = (next, ended, ended);
         true
     }
 
@@ -154,7 +170,6 @@ impl<D: Driver> Worker<D> {
             }
         }
         self.launched += 1;
-        self.lane.is_stalled.store(false, Relaxed);
     }
 
     fn run(&mut self, running: &mut Running, baggage: &mut Baggage<D>) -> Result<()> {
@@ -189,7 +204,6 @@ impl<D: Driver> Worker<D> {
             marks.waiters.push(thread::current());
             drop(marks);
             if !self.pass_mark(|_| false) {
-                self.lane.is_stalled.store(true, Relaxed);
                 thread::park();
             }
         }
@@ -219,7 +233,6 @@ impl<D: Driver> Worker<D> {
     pub fn settle(&mut self) -> Result<()> {
         self.mark();
         while self.pass_mark(|_| false) {}
-        self.lane.is_stalled.store(true, Relaxed);
         self.card.loss()
     }
 
@@ -238,7 +251,6 @@ impl<D: Driver> Worker<D> {
             }
             let waited = began.elapsed();
             if waited >= SHORT_WAIT.min(driver.patience()) {
-                self.lane.is_stalled.store(true, Relaxed);
                 if waited < driver.patience() {
                     thread::yield_now()
                 } else {
@@ -246,7 +258,6 @@ impl<D: Driver> Worker<D> {
                 }
             }
         };
-        self.lane.is_stalled.store(false, Relaxed);
         lock(&self.lane.marks).ahead.pop_front();
         self.end_up_to(number, failure);
         true
