@@ -32,6 +32,8 @@ pub struct Shape {
     pub threads: [usize; 2],
 }
 
+pub type Exercise = Box<dyn FnMut() -> Result<()>>;
+
 pub trait Raw: Sized {
     type Memory;
     type Function;
@@ -45,7 +47,7 @@ pub trait Raw: Sized {
     fn finish(&self) -> Result<()>;
 
     /// What sends `bytes` of pinned memory up and as many down at once: the most that the bus does.
-    fn both_ways(&self, _bytes: usize) -> Result<Option<Box<dyn FnMut() -> Result<()>>>> {
+    fn both_ways(&self, _bytes: usize) -> Result<Option<Exercise>> {
         Ok(None)
     }
 
@@ -112,7 +114,7 @@ impl Raw for Cuda {
         Ok(self.stream.synchronize()?)
     }
 
-    fn both_ways(&self, bytes: usize) -> Result<Option<Box<dyn FnMut() -> Result<()>>>> {
+    fn both_ways(&self, bytes: usize) -> Result<Option<Exercise>> {
         let (context, up) = (self.stream.context(), self.stream.clone());
         let down = context.new_stream()?;
         // SAFETY: only the device reads or writes it.
