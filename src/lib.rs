@@ -54,7 +54,7 @@ mod schedule;
 mod stream;
 mod support;
 
-pub use backend::{Backend, DeviceInfo};
+pub use backend::{Backend, DeviceInfo, Occupancy};
 pub use buffer::{Buffer, ChunksMut, Mapped, MappedMut, Rows, RowsMut, View, ViewMut};
 pub use bytemuck;
 pub use device::{Device, MemoryUsage};

@@ -1,3 +1,5 @@
+use crate::{Error, ErrorKind, Result};
+
 /// What a device is and can do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -45,4 +47,39 @@ impl DeviceInfo {
     pub fn max_group_size(&self) -> usize {
         self.warps.saturating_mul(self.lanes)
     }
+
+    /// How groups of `group_size` items share a core, or why they do not fit one.
+    pub fn occupancy(&self, group_size: usize) -> Result<Occupancy> {
+        let most = self.max_group_size();
+        if group_size == 0 {
+            return Err(Error::invalid("a group has at least one item"));
+        }
+        if group_size > most {
+            let message = format!(
+                "a group of {group_size} items is past the {most} that `{}` allows",
+                self.spec
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        let warps_per_group = group_size.div_ceil(self.lanes);
+        let groups_per_core = self.warps / warps_per_group;
+        Ok(Occupancy {
+            warps_per_group,
+            groups_per_core,
+            local_memory_per_group: self.local_memory / groups_per_core,
+        })
+    }
+}
+
+/// How groups of one size share a core, from [`DeviceInfo::occupancy`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Occupancy {
+    /// The warps that one group takes, the last perhaps in part.
+    pub warps_per_group: usize,
+    /// How many groups [`DeviceInfo::warps`] hold at once.
+    pub groups_per_core: usize,
+    /// The local memory that this leaves each of them, in bytes. A group may use more, up to
+    /// [`DeviceInfo::local_memory`], and fewer groups then run at once.
+    pub local_memory_per_group: usize,
 }

@@ -25,7 +25,7 @@ use async_trait::async_trait;
 pub use command::{Access, Command, Place, Position, Region, Running, Work, WorkKind};
 pub(crate) use command::{Operation, Slots};
 pub use host::HostRun;
-pub use info::DeviceInfo;
+pub use info::{DeviceInfo, Occupancy};
 pub(crate) use open::list;
 pub use open::open;
 pub use spec::Spec;

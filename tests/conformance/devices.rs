@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use outboard::ErrorKind::{Cancelled, InvalidArgument, Panicked, Unavailable};
+use outboard::ErrorKind::{Cancelled, InvalidArgument, Panicked, Unavailable, Unsupported};
 use outboard::{Device, Event, Result};
 
 use crate::harness::{Fails, Opener, assert_mentions, poll_once, round_trip};
@@ -19,7 +19,7 @@ cases! {
     handles_drop_in_any_order_with_work_pending,
 }
 
-cases! { once: the_list_has_the_emulated_device }
+cases! { once: the_list_has_the_emulated_device, occupancy_shares_local_memory_among_groups }
 
 async fn a_device_describes_itself(device: Device) -> Result<()> {
     let info = device.info();
@@ -138,5 +138,18 @@ async fn close_does_not_wait_for_another_device_behind_a_refusal(opener: Opener)
     let behind = y.fill(1).signal();
     device.close().await?;
     behind.await.fails(Cancelled);
+    Ok(())
+}
+
+async fn occupancy_shares_local_memory_among_groups() -> Result<()> {
+    let device = Device::open("emu?warps=16&local_memory=48KiB").await?;
+    let (info, lanes) = (device.info(), device.info().lanes);
+    let fit = info.occupancy(4 * lanes + 1)?;
+    assert_eq!((fit.warps_per_group, fit.groups_per_core), (5, 3));
+    assert_eq!(fit.local_memory_per_group, 16 << 10);
+    assert_eq!(info.occupancy(16 * lanes)?.local_memory_per_group, 48 << 10);
+    let too_large = info.occupancy(16 * lanes + 1).fails(Unsupported);
+    assert_mentions(too_large, &[&(16 * lanes + 1).to_string(), &(16 * lanes).to_string()]);
+    info.occupancy(0).fails(InvalidArgument);
     Ok(())
 }
