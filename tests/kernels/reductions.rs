@@ -114,3 +114,57 @@ async fn a_custom_reduction_keeps_the_order_of_the_items() -> Result<()> {
     }
     Ok(())
 }
+
+/// Neither associative nor commutative, so that only the one tree gives its result.
+#[offload(helper)]
+fn tangle(a: Mixed, b: Mixed) -> Mixed {
+    if a.3 && b.3 {
+        (a.0 * 0.75 - b.0, a.1 * 31 + (b.1 ^ b.1 >> 7), a.2 * 3 - b.2, true)
+    } else if a.3 {
+        a
+    } else {
+        b
+    }
+}
+
+type Mixed = (f64, u64, i8, bool);
+
+#[offload(kernel, reduce = tangle, identity = (0.0, 0, 0, false))]
+fn tangled(x: &u32) -> Mixed {
+    (*x as f64, *x as u64 * 0x1_0001_0001, *x as i8, true)
+}
+
+#[tokio::test]
+async fn scalars_of_every_size_follow_the_tree_together() -> Result<()> {
+    let devices = devices().await?;
+    for len in [1, 16, 17, 33, 64, 100, 129, 513, 1024, 2049, 20_011] {
+        let x = Random(3).samples::<u32>(len);
+        let expected = tree(x.iter().map(tangled::local).collect(), (0.0, 0, 0, false), tangle);
+        for device in &devices {
+            assert_eq!(tangled(&x).on(device).await?, expected, "{len} on {device:?}");
+        }
+    }
+    Ok(())
+}
+
+#[offload(helper)]
+fn add_within_limit(a: u32, b: u32) -> u32 {
+    assert!(a + b < 100, "{a} and {b} are too much");
+    a + b
+}
+
+#[offload(kernel, reduce = add_within_limit, identity = 0)]
+fn limited_sum(x: &u32) -> u32 {
+    *x
+}
+
+#[tokio::test]
+async fn a_fold_that_fails_says_why() -> Result<()> {
+    let mut x = vec![0; 5000];
+    (x[1234], x[1237]) = (60, 70);
+    for device in devices().await? {
+        let error = limited_sum(&x).on(&device).await.unwrap_err().to_string();
+        assert!(error.contains("60 and 70 are too much"), "{error} on {device:?}");
+    }
+    Ok(())
+}

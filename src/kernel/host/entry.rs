@@ -1,13 +1,14 @@
 //! The loops that are compiled once for each kernel and instruction set.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use outboard_macros::inline_all;
 
-use super::Single;
+use super::{Single, pairs};
 use crate::kernel::Item;
 use crate::kernel::element::{Element, Filled, Val};
-use crate::kernel::lanes::{self, Avx2, Avx512, Baseline, Vector};
+use crate::kernel::lanes::{self, Avx2, Avx512, Baseline, Vector, Warp};
 use crate::kernel::lang::{Cursor, Exec, Kernel, Launch, Mask, Order, Span, Uniform, is_any_order};
 
 /// Where a loop stopped: the first item of the failing warp, or the failing group.
@@ -38,9 +39,16 @@ pub enum Results {
     /// Each whole four warps' worth is folded to one, while loads are in flight. The rest are where
     /// `Each` would put them.
     Folded,
+    /// One level of the items' subtree, with a node for each lane.
+    Paired,
 }
 
 impl Results {
+    /// Whether any number of items leave no more than a result for each lane.
+    pub const fn is_one_warp(self) -> bool {
+        matches!(self, Self::Accumulated | Self::Paired)
+    }
+
     const fn of<K: Kernel, E: Exec>() -> Self {
         match K::REDUCTION {
             _ if K::GROUP.is_some() => Self::Each,
@@ -48,6 +56,14 @@ impl Results {
             Some(_) if E::LANES == 1 && K::Output::CENSUS.floats => Self::Each,
             _ if is_any_order::<K>() => Self::Accumulated,
             Some(Order::Sum) if K::FAST_MATH => Self::Accumulated,
+            // Warps that end with a row are out of step with the tree.
+            Some(_)
+                if E::LANES > 1
+                    && !K::USES_COORDINATES
+                    && size_of::<Val<E, K::Output>>() <= pairs::MAX_WARP_BYTES =>
+            {
+                Self::Paired
+            }
             Some(Order::Sum) => Self::Folded,
             _ => Self::Each,
         }
@@ -73,7 +89,7 @@ impl Entry {
         };
         let avx2 = match width / Avx2::<1>::LANES {
             0..2 => Self::on_lanes::<K, Avx2<1>>(),
-            4.. if !K::FIT.crowded => Self::on_lanes::<K, Avx2<4>>(),
+            4.. if !is_crowded::<K>() => Self::on_lanes::<K, Avx2<4>>(),
             _ => Self::on_lanes::<K, Avx2<2>>(),
         };
         let avx512 = match width / Avx512::<1>::LANES {
@@ -90,12 +106,12 @@ impl Entry {
         ]
     }
 
-    const fn on_lanes<K: Kernel, E: Vector + Exec<Uniform = Single>>() -> Self {
+    const fn on_lanes<K: Kernel, E: Vector + Warp>() -> Self {
         Self::of::<K, E, E>()
     }
 
     /// Runs `E` with the instructions of `V`.
-    const fn of<K: Kernel, V: Vector, E: Exec<Uniform = Single>>() -> Self {
+    const fn of<K: Kernel, V: Vector, E: Warp>() -> Self {
         Self {
             run: run::<K, V, E>,
             fold: fold::<K, V, E>,
@@ -103,6 +119,12 @@ impl Entry {
             results: Results::of::<K, E>(),
         }
     }
+}
+
+/// Whether four registers to a value are too many. A fold of pairs holds two results at once.
+const fn is_crowded<K: Kernel>() -> bool {
+    let pairs = matches!(Results::of::<K, Avx2<4>>(), Results::Paired);
+    K::FIT.crowded || pairs && size_of::<K::Output>() > size_of::<f32>()
 }
 
 impl Vector for Single {
@@ -115,7 +137,7 @@ impl Vector for Single {
 /// # Safety
 /// The host has the instructions of `V`, the launch is as `Program::start` requires, no other thread
 /// runs this range, and `results` has room for its results.
-unsafe fn run<K: Kernel, V: Vector, E: Exec<Uniform = Single>>(
+unsafe fn run<K: Kernel, V: Vector, E: Warp>(
     launch: &Launch<'_>,
     range: Range<usize>,
     results: *mut u8,
@@ -126,8 +148,15 @@ unsafe fn run<K: Kernel, V: Vector, E: Exec<Uniform = Single>>(
         move || unsafe {
             if const { K::GROUP.is_some() } {
                 run_groups::<K, E>(launch, range, results)
+            } else if const { matches!(Results::of::<K, E>(), Results::Paired) } {
+                run_items::<K, E>(
+                    launch,
+                    range,
+                    results,
+                    &mut [MaybeUninit::uninit(); pairs::LEVELS],
+                )
             } else {
-                run_items::<K, E>(launch, range, results)
+                run_items::<K, E>(launch, range, results, &mut [])
             }
         },
     )
@@ -135,7 +164,7 @@ unsafe fn run<K: Kernel, V: Vector, E: Exec<Uniform = Single>>(
 
 /// # Safety
 /// The host has the instructions of `V`, and both addresses cover what `Entry::fold` says.
-unsafe fn fold<K: Kernel, V: Vector, E: Exec<Uniform = Single>>(
+unsafe fn fold<K: Kernel, V: Vector, E: Warp>(
     source: *const u8,
     target: *mut u8,
     range: Range<usize>,
@@ -156,10 +185,11 @@ mod loops {
     use super::*;
     use crate::kernel::lang::{Step, attempt};
 
-    pub(super) unsafe fn run_items<K: Kernel, E: Exec<Uniform = Single>>(
+    pub(super) unsafe fn run_items<K: Kernel, E: Warp>(
         launch: &Launch<'_>,
         items: Range<usize>,
         results: *mut u8,
+        waiting: &mut pairs::Waiting<K, E>,
     ) -> Result<(), Stopped> {
         let grid @ [width, height, depth] = launch.grid;
         // SAFETY: the slots match the parameters.
@@ -171,6 +201,8 @@ mod loops {
         }
         let identity = E::splat(Single::constant(K::identity()));
         let (mut total, mut folded) = (identity, 0);
+        // A fold that fails leaves no item to run again.
+        let in_fold = |_| Stopped { at: items.end, item: items.start };
         while cursor.index < items.end {
             // Whole warps up to the end of the row, or else the partial one that is left.
             let mut left = items.end - cursor.index;
@@ -182,19 +214,28 @@ mod loops {
             let mask = E::Mask::first(count);
             while cursor.index < end {
                 let at = cursor.index;
-                let reads_ahead = const { matches!(Results::of::<K, E>(), Results::Folded) };
+                let reads_ahead =
+                    const { matches!(Results::of::<K, E>(), Results::Folded | Results::Paired) };
                 cursor.span = Span { first: at, count, fresh: width * height * depth, reads_ahead };
                 // SAFETY: these items are this thread's.
                 let Ok(result) = (unsafe { K::run::<E>(&args, &mut cursor, mask) }) else {
                     return Err(Stopped { at, item: at });
                 };
-                if const { matches!(Results::of::<K, E>(), Results::Accumulated) } {
+                if const { Results::of::<K, E>().is_one_warp() } {
                     let mut term = result;
                     if count != E::LANES {
                         term = identity;
                         E::blend(mask, &mut term, result);
                     }
-                    total = K::combine(mask, total, term).map_err(|_| Stopped { at, item: at })?;
+                    if const { matches!(Results::of::<K, E>(), Results::Paired) } {
+                        let before = (at - items.start) / E::LANES;
+                        // SAFETY: each earlier warp was whole, and has been added.
+                        unsafe { pairs::carry::<K, E>(waiting, before, 0, term) }
+                            .map_err(in_fold)?;
+                    } else {
+                        total =
+                            K::combine(mask, total, term).map_err(|_| Stopped { at, item: at })?;
+                    }
                 } else if const { K::REDUCTION.is_some() } {
                     let span = Span::new(at - items.start, count);
                     // SAFETY: there is room for a result for each item, and those folded are written.
@@ -216,14 +257,19 @@ mod loops {
                 cursor.at = if y + 1 < height { [0, y + 1, z] } else { [0, 0, z + 1] };
             }
         }
-        if const { matches!(Results::of::<K, E>(), Results::Accumulated) } {
+        if const { matches!(Results::of::<K, E>(), Results::Paired) } && !items.is_empty() {
+            let count = items.len().div_ceil(E::LANES);
+            // SAFETY: each of these warps has been added.
+            total = unsafe { pairs::top::<K, E>(waiting, count, identity) }.map_err(in_fold)?;
+        }
+        if const { Results::of::<K, E>().is_one_warp() } {
             // SAFETY: there is room for a result for each lane.
             unsafe { E::store_own(results, Span::new(0, E::LANES), total) };
         }
         Ok(())
     }
 
-    pub(super) unsafe fn run_groups<K: Kernel, E: Exec<Uniform = Single>>(
+    pub(super) unsafe fn run_groups<K: Kernel, E: Warp>(
         launch: &Launch<'_>,
         groups: Range<usize>,
         results: *mut u8,
@@ -249,7 +295,7 @@ mod loops {
         Ok(())
     }
 
-    pub(super) unsafe fn fold_fours<K: Kernel, E: Exec<Uniform = Single>>(
+    pub(super) unsafe fn fold_fours<K: Kernel, E: Warp>(
         source: *mut u8,
         target: *mut u8,
         range: Range<usize>,
@@ -264,7 +310,7 @@ mod loops {
         Ok(())
     }
 
-    unsafe fn fold_warp<K: Kernel, E: Exec<Uniform = Single>>(
+    unsafe fn fold_warp<K: Kernel, E: Warp>(
         source: *mut u8,
         target: *mut u8,
         span: Span,

@@ -3,6 +3,7 @@
 mod entry;
 mod failure;
 mod local;
+mod pairs;
 mod run;
 mod scratch;
 mod single;

@@ -16,7 +16,7 @@ const BATCH: usize = 1024;
 
 /// The most steps in a unit, and in a subtree that one thread folds alone.
 const LARGEST_UNIT: usize = 16 * BATCH;
-const LARGEST_SUBTREE: usize = 64 * BATCH;
+pub const LARGEST_SUBTREE: usize = 64 * BATCH;
 
 /// Room for the batches of the largest subtree, with results of eight bytes.
 const STACK_BYTES: usize = 4 * BATCH * 8;
@@ -46,7 +46,9 @@ impl Tree<'_> {
         unit: usize,
         partials: *mut u8,
     ) -> Result<(), Fault> {
-        let longest = steps.len().max(self.worker.entry().lanes).next_multiple_of(RADIX);
+        let Entry { lanes, results, .. } = *self.worker.entry();
+        let most = if results.is_one_warp() { lanes } else { steps.len().max(lanes) };
+        let longest = most.next_multiple_of(RADIX);
         let mut batches = InPlace::<STACK_BYTES>::uninit();
         let room = if longest <= BATCH { longest } else { 4 * BATCH };
         let spilled = batches.reserve(self.reduction, room).map_err(|failure| {
@@ -99,7 +101,7 @@ impl Tree<'_> {
         batch: *mut u8,
     ) -> Result<usize, Fault> {
         let Entry { lanes, results, .. } = *self.worker.entry();
-        if size <= BATCH || results == Results::Accumulated {
+        if size <= BATCH || results.is_one_warp() {
             // SAFETY: the batch has room for these results.
             unsafe { self.worker.run(steps.clone(), batch) }?;
             let folded = steps.len() / (RADIX * lanes) * lanes;
@@ -107,6 +109,7 @@ impl Tree<'_> {
             return match results {
                 Results::Each => Ok(steps.len()),
                 Results::Accumulated => Ok(lanes),
+                Results::Paired => Ok(lanes.min(steps.len())),
                 Results::Folded if unfolded == 0 => Ok(folded),
                 // SAFETY: as above.
                 Results::Folded => unsafe {

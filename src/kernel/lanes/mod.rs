@@ -23,12 +23,14 @@ mod gather;
 mod index;
 mod isa;
 mod narrow;
+mod neighbours;
 mod portable;
 mod transpose;
 mod warp;
 mod wide;
 mod word;
 
+pub use self::neighbours::Warp;
 use portable::Portable;
 use warp::Lanes;
 
