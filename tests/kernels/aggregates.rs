@@ -159,6 +159,26 @@ like_plain_rust!(writes_go_through_a_named_borrow, |a: [u16; 3], b: Particle| ->
     out
 });
 
+#[offload(helper)]
+fn mix(a: &mut u16, b: &mut u16) {
+    (*a, *b) = (*b, *a ^ *b);
+}
+
+#[offload(helper)]
+fn common_bits(a: &u16, b: &u16) -> u16 {
+    a & b
+}
+
+like_plain_rust!(borrows_that_are_apart_or_only_read_go_together, |a: [u16; 3],
+                                                                   b: u16|
+ -> [u16; 3] {
+    let mut out = a;
+    let [first, second, third] = &mut out;
+    mix(first, second);
+    *third = common_bits(first, first) ^ b;
+    out
+});
+
 #[offload(kernel)]
 fn normalise(x: &mut [f32; 2], #[row] row: &mut [f32]) {
     let length = dot(x, *x).sqrt();

@@ -54,4 +54,11 @@ fn chooses_a_borrow(first: bool, a: &mut u32, b: &mut u32) {
     *either = 1;
 }
 
+#[offload(kernel)]
+fn lent_twice_by_name(i: usize, x: &mut [u32; 2]) {
+    let a = &mut x[i];
+    let b = &mut x[1];
+    exchange(a, b);
+}
+
 fn main() {}

@@ -8,6 +8,7 @@ use quote::quote;
 use super::generate::helper_item;
 use super::hir::{Argument, Body, Effect, Place, Shape, Spacing, Stmt, Test, Value, local, walk};
 use crate::function::Function;
+use crate::options::Reduce;
 use crate::param::{Access, Role};
 
 /// A constant expression of the type `lang::Fit`.
@@ -20,7 +21,9 @@ pub fn fit(function: &Function, body: &Body, items: &[syn::Item]) -> TokenStream
         _ => None,
     });
     let estimate = Estimator { body, in_helper: false }.whole(function, items);
-    let (output, straight) = (function.output.iter(), is_straight(body));
+    // The optimiser does not vectorise a custom fold.
+    let is_custom = matches!(function.options.reduce, Some(Reduce::Custom { .. }));
+    let (output, straight) = (function.output.iter(), is_straight(body) && !is_custom);
     quote!({
         let __body = #estimate;
         __body #(.with_element::<#elements>(__body))* #(.with_element::<(#output,)>(__body))*.fit(#straight)

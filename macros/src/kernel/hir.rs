@@ -261,12 +261,17 @@ pub enum Argument {
     Written { memory: Var, atomic: bool },
     /// A variable that stands in for what the source lends as `&mut`.
     Lent(Var),
+    /// The value behind a `&mut` that an earlier argument may borrow too, so only a `&T` takes it.
+    LentTwice(Var),
 }
 
 impl Argument {
     pub fn var(self) -> Var {
         match self {
-            Self::Shared(var) | Self::Written { memory: var, .. } | Self::Lent(var) => var,
+            Self::Shared(var)
+            | Self::Written { memory: var, .. }
+            | Self::Lent(var)
+            | Self::LentTwice(var) => var,
         }
     }
 }

@@ -310,6 +310,16 @@ impl<E: Exec, T: Element> Borrowed<E, T> for &mut Val<E, T> {
     }
 }
 
+/// What is left of a `&mut` that another argument of the call may borrow too.
+pub struct LentTwice<V>(pub V);
+
+#[inline_all]
+impl<E: Exec<Index = D>, D: Ops, T: Element> Borrowed<E, T> for LentTwice<Val<D, T>> {
+    fn value(self) -> Val<D, T> {
+        self.0
+    }
+}
+
 /// Stands in for a function that is called as a helper and is not one.
 pub mod not_a_helper {
     pub type __Callee = super::PlainFunction<()>;

@@ -166,6 +166,10 @@ impl Generator<'_> {
         let ((executor, mask), fast_math) = (executor(shape), &self.fast_math);
         let args = args.iter().map(|arg| match *arg {
             Argument::Lent(var) => quote_spanned!(var.span=> &mut #var),
+            Argument::LentTwice(var) => {
+                let value = self.operand(var, shape.min(Shape::Index));
+                quote_spanned!(var.span=> __k::LentTwice(#value))
+            }
             _ => self.operand(arg.var(), shape.min(Shape::Index)),
         });
         attempt(

@@ -132,15 +132,18 @@ impl Lowerer<'_> {
                 }
                 _ if self.borrowed(arg).is_some() => {
                     let target = self.place_to_write(place)?;
-                    if lent(arg).is_some()
-                        && returned.iter().any(|(other, _)| other.may_overlap(&target))
-                    {
+                    let twice = returned.iter().any(|(other, _)| other.may_overlap(&target));
+                    if twice && lent(arg).is_some() {
                         return refuse(arg, "this may be lent as `&mut` twice");
                     }
                     let value = self.read_target(&target);
-                    let copy = self.variable("lent", Some(value), None, span);
-                    returned.push((target, copy));
-                    Argument::Lent(copy)
+                    if twice {
+                        Argument::LentTwice(value.at(span))
+                    } else {
+                        let copy = self.variable("lent", Some(value), None, span);
+                        returned.push((target, copy));
+                        Argument::Lent(copy)
+                    }
                 }
                 _ => Argument::Shared(self.value(arg)?),
             });

@@ -30,17 +30,21 @@ impl Target {
         steps.extend(more);
         self
     }
-    /// As the borrow checker sees it: only different fields are apart.
+
+    /// Only different fields, and different literal indexes, are known to be apart.
     pub(super) fn may_overlap(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Variable(a), Self::Variable(b)) => {
-                let apart = |steps| matches!(steps, (Step::Field(a), Step::Field(b)) if a.to_token_stream().to_string() != b.to_token_stream().to_string());
-                a.var.id == b.var.id
-                    && !a.steps.iter().cloned().zip(b.steps.iter().cloned()).any(apart)
+        let (Self::Variable(Place { var: a, steps: to_a })
+        | Self::Row { memory: a, steps: to_a, .. }) = self;
+        let (Self::Variable(Place { var: b, steps: to_b })
+        | Self::Row { memory: b, steps: to_b, .. }) = other;
+        let apart = |steps: (&Step, &Step)| match steps {
+            (Step::Field(a), Step::Field(b)) => {
+                a.to_token_stream().to_string() != b.to_token_stream().to_string()
             }
-            (Self::Row { memory: a, .. }, Self::Row { memory: b, .. }) => a.id == b.id,
+            (Step::Nth(a), Step::Nth(b)) => a.index != b.index,
             _ => false,
-        }
+        };
+        a.id == b.id && !to_a.iter().zip(to_b).any(apart)
     }
 }
 
