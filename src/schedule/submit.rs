@@ -121,7 +121,9 @@ impl Scheduler {
         }
         match mode {
             Mode::Internal => {}
-            _ if self.take_room(&mut ledger, ready) => drop(op.set(State::ADMITTED)),
+            _ if self.take_room(&mut ledger, ready) => {
+                op.set(State::ADMITTED | if mode == Mode::Awaited { 0 } else { State::DETACHED });
+            }
             Mode::Awaited | Mode::Offered => self.wait_for_room(op, &mut ledger, ready),
             Mode::Signalled => return Err(self.overloaded()),
         }

@@ -35,9 +35,12 @@ impl Owner {
     /// Marks an operation that is under way, and may have failed, as one that may never be polled.
     #[inline]
     pub fn detach(&self) {
+        if self.op.state().has(State::DETACHED) {
+            return;
+        }
         let links = self.op.links.lock();
         let before = self.op.set(State::DETACHED);
-        if before.has(State::FAILED) && !before.has(State::DETACHED) {
+        if before.has(State::FAILED) {
             failures::report(&self.op, &links);
         }
     }

@@ -104,6 +104,7 @@ pub(super) struct Crew {
     cores: usize,
     /// The threads that may run launches at once: no more than the host can.
     launch_threads: usize,
+    host_threads: usize,
     reserved_cores: AtomicUsize,
 }
 
@@ -118,6 +119,7 @@ impl Crew {
             width: options.width,
             cores,
             launch_threads: cores.min(options.host_threads),
+            host_threads: options.host_threads,
             reserved_cores: AtomicUsize::new(0),
         });
         let limits = [cores, crew.launch_threads, options.channels, usize::MAX];
@@ -166,10 +168,22 @@ impl Crew {
         self.queue(class).is_waited_for() && !self.queue(class).has_room()
     }
 
-    /// One core is left to the submitter.
+    /// Spinners leave one core to the submitter, and take none from a busy worker.
     #[inline]
     pub fn has_core_to_spin_on(&self) -> bool {
-        self.idle.searchers() < self.launch_threads.max(2)
+        let searchers = self.idle.searchers();
+        searchers < self.launch_threads.max(2)
+            && searchers + self.busy_threads() <= self.host_threads
+    }
+
+    #[inline]
+    pub fn fills_the_host(&self) -> bool {
+        self.busy_threads() >= self.host_threads
+    }
+
+    #[inline]
+    fn busy_threads(&self) -> usize {
+        self.queues.iter().map(|queue| queue.busy.load(Relaxed)).sum()
     }
 
     /// Returns `false` if the worker is to leave.
@@ -179,8 +193,7 @@ impl Crew {
                 .iter()
                 .any(|it| it.jobs.len() + it.short_jobs.len() > BACKLOG && it.has_room())
         };
-        let is_busy = !self.queues.iter().all(|queue| queue.busy.load(Relaxed) == 0);
-        self.idle.sleep(is_busy, || self.has_work(), is_backed_up)
+        self.idle.sleep(self.busy_threads() > 0, || self.has_work(), is_backed_up)
     }
 
     #[inline]

@@ -23,6 +23,9 @@ const CHUNK_TIME: u64 = 100_000;
 /// Less work than this is finished before a second thread could wake.
 const WORTH_SHARING: u64 = 25_000;
 
+/// With every core taken, a second thread may be preempted while it holds a chunk.
+const WORTH_CROWDING: u64 = 4 * CHUNK_TIME;
+
 /// A shorter chunk says more about cold caches than about the units.
 const WORTH_TRUSTING: u64 = 2_000;
 
@@ -148,7 +151,9 @@ fn lead(turn: Turn<'_>, run: HostRun, threads: usize) {
         let growth = if is_plain_rust { PLAIN_RUST_GROWTH } else { GROWTH };
         let mut largest_chunk = usize::MAX;
         loop {
-            if time_left >= WORTH_SHARING {
+            if time_left >= WORTH_CROWDING
+                || (time_left >= WORTH_SHARING && !turn.crew.fills_the_host())
+            {
                 return share(turn, Gang::new(run, threads, done));
             }
             let chunk = pace.next_chunk.min(units - done).min(largest_chunk);
