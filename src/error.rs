@@ -149,6 +149,11 @@ impl Error {
         Self::new(ErrorKind::InvalidArgument, message)
     }
 
+    /// Ends a command that was told to stop. The reason for stopping takes its place.
+    pub(crate) fn stopped() -> Self {
+        Self::new(ErrorKind::Cancelled, "was stopped")
+    }
+
     /// Only the first cause is kept, so a long chain of failures stays one link deep.
     pub(crate) fn caused_by(self, earlier: &Error) -> Self {
         self.with(|details| details.cause = Some(earlier.first_cause().clone()))

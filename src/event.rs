@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
 
-use crate::function::Descriptor;
+use crate::function::named;
 use crate::schedule::{Needs, NewOp, Op, State, Watch, join};
 use crate::support::background;
 use crate::{Error, ErrorKind, Result};
@@ -30,18 +30,11 @@ use crate::{Error, ErrorKind, Result};
 #[must_use = "an event does nothing unless it is awaited or passed to `.after`"]
 pub struct Event(pub(crate) Watch);
 
-macro_rules! plan {
-    ($name:literal) => {{
-        static DESCRIPTOR: Descriptor = Descriptor::new($name, &[]);
-        NewOp::new(&DESCRIPTOR)
-    }};
-}
-
 impl Event {
     /// Happens when all of `events` have, and fails as soon as one of them does.
     #[track_caller]
     pub fn all(events: impl IntoIterator<Item: Into<Event>>) -> Self {
-        Self::of(join(plan!("Event::all"), Needs::All(watches(events))))
+        Self::of(join(NewOp::new(named!("Event::all")), Needs::All(watches(events))))
     }
 
     /// Ends as the first of `events` to end does. With no events it is `InvalidArgument`.
@@ -49,7 +42,7 @@ impl Event {
     pub fn any(events: impl IntoIterator<Item: Into<Event>>) -> Self {
         let events = watches(events);
         let is_empty = events.is_empty();
-        let op = join(plan!("Event::any"), Needs::Any(events));
+        let op = join(NewOp::new(named!("Event::any")), Needs::Any(events));
         if is_empty {
             op.abort(Error::invalid("has no events, so it could never happen"));
         }
@@ -59,7 +52,7 @@ impl Event {
     /// An event that happens when its trigger is fired, and fails if that is dropped instead.
     #[track_caller]
     pub fn manual() -> (Trigger, Self) {
-        Self::triggered(plan!("Event::manual"))
+        Self::triggered(NewOp::new(named!("Event::manual")))
     }
 
     /// Happens when `future` completes, and fails if that yields `Err` or `None`, or panics.
@@ -69,7 +62,7 @@ impl Event {
     /// dropped, so for something long-lived make one event and clone it.
     #[track_caller]
     pub fn when(future: impl Future<Output: Completion> + Send + 'static) -> Self {
-        let (trigger, event) = Self::triggered(plan!("Event::when"));
+        let (trigger, event) = Self::triggered(NewOp::new(named!("Event::when")));
         match tokio::runtime::Handle::try_current().or_else(|_| background::runtime().cloned()) {
             Ok(runtime) => drop(runtime.spawn(Firing { future, trigger: Some(trigger) })),
             Err(error) => trigger.0.abort(error),

@@ -35,10 +35,14 @@ pub(super) fn copy<'a, T: Pod + Send + Sync>(
     let copying = Copying::from(source, &mut draft);
     draft.bind(target.into_data(), 0, Use::Overwrite);
     if from != to {
-        draft.refuse(Error::invalid(format!("cannot copy {from} elements over {to}")));
+        draft.refuse(unequal_lengths(from, to));
     }
     // SAFETY: the source is borrowed for `'a`, and the span came from an exclusive borrow.
     unsafe { Offload::new(draft, Yield::Delivered(Box::new(Replacing(copying)))) }
+}
+
+pub(super) fn unequal_lengths(from: usize, to: usize) -> Error {
+    Error::invalid(format!("cannot copy {from} elements over {to}"))
 }
 
 #[track_caller]

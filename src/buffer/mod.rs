@@ -26,6 +26,7 @@ pub use map::{Mapped, MappedMut};
 use span::Span;
 pub use view::{ChunksMut, View, ViewMut};
 
+use crate::function::named;
 use crate::schedule::Held;
 use crate::{Device, Error, Offload, Result};
 
@@ -49,16 +50,6 @@ pub struct Buffer<T> {
     len: usize,
     elements: PhantomData<T>,
 }
-
-/// A static descriptor, for the name of a transfer.
-macro_rules! named {
-    ($name:literal) => {{
-        static DESCRIPTOR: crate::function::Descriptor =
-            crate::function::Descriptor::new($name, &[]);
-        &DESCRIPTOR
-    }};
-}
-use named;
 
 impl<T: Pod + Send + Sync> Buffer<T> {
     fn new(held: Held, device: Device, len: usize) -> Self {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use super::copy::unequal_lengths;
 use super::create::layout_of;
 use super::{Buffer, Data, Span, named};
 use crate::backend::host::HostBlock;
 use crate::offload::{Delivery, Draft, Loan, Yield};
 use crate::schedule::{Operand, Step, Use};
-use crate::{Error, Offload, Result};
+use crate::{Offload, Result};
 
 /// Makes the draft a copy of its one operand, of `len` elements, into a new block.
 pub(super) fn download<T>(draft: &mut Draft, len: usize) -> Result<Arc<HostBlock>> {
@@ -70,7 +71,7 @@ pub(super) fn read_into<'a, T: Pod + Send + Sync>(
     let address = source.held.host_address().map(|start| start.wrapping_add(source.bytes().start));
     draft.bind(source.into_data(), 0, Use::Read);
     if from != to {
-        draft.refuse(Error::invalid(format!("cannot copy {from} elements over {to}")));
+        draft.refuse(unequal_lengths(from, to));
     } else if let Some(address) = address {
         // SAFETY: the buffer is borrowed, so nothing writes it until the offload is over.
         draft.lend(unsafe { Loan::direct(target, address, Use::Overwrite) });

@@ -39,6 +39,16 @@ impl Descriptor {
     }
 }
 
+/// The descriptor of something that has a name and no parameters: a transfer or an event.
+macro_rules! named {
+    ($name:literal) => {{
+        static DESCRIPTOR: $crate::function::Descriptor =
+            $crate::function::Descriptor::new($name, &[]);
+        &DESCRIPTOR
+    }};
+}
+pub(crate) use named;
+
 pub struct Parameter {
     pub name: &'static str,
     /// Whether the body holds the argument itself. If not, it is the next of the call's regions.

@@ -10,7 +10,7 @@ use crate::function::{Body, Cancellation, Descriptor};
 use crate::kernel::Slot;
 use crate::support::cache::prefetch_shared;
 use crate::support::sync::{Acquire, Relaxed};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 impl Cancellation for Node {
     #[inline]
@@ -104,7 +104,7 @@ impl Operation for Node {
     fn start(&self) -> Result<()> {
         prefetch_shared::<Self>(self.upcoming.load(Relaxed));
         if !self.try_start() {
-            return Err(Error::new(ErrorKind::Cancelled, "was stopped"));
+            return Err(Error::stopped());
         }
         // Until its predecessors have ended the poison is not yet its own; its end checks again.
         if self.unended.load(Acquire) > 1 {

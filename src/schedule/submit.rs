@@ -10,7 +10,7 @@ use super::link::{follow_events, link};
 use super::op::{Home, Node, Residence, Wait};
 use super::ready::Ready;
 use super::{NewOp, Op, Scheduler, State, Storage, StreamState, Use};
-use crate::function::Descriptor;
+use crate::function::named;
 use crate::{Error, ErrorKind, Result};
 
 /// Who is submitting, which settles what a refusal does (rule 5) and what a full queue does.
@@ -227,8 +227,7 @@ impl Scheduler {
 
     /// Drops `value` once all of `users` are done.
     pub(super) fn release_after(self: &Arc<Self>, users: &[Op], value: Box<dyn Send>) {
-        static RELEASE: Descriptor = Descriptor::new("release", &[]);
-        let mut plan = NewOp::new(&RELEASE);
+        let mut plan = NewOp::new(named!("release"));
         plan.keep(value);
         let op = self.clone().adopt(plan, None);
         let mut ready = Ready::default();

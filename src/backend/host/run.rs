@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 
 use super::copy::{copy_part, fill};
-use crate::backend::{Operation, Place, Region, Running, Slots, WorkKind};
+use crate::backend::{Place, Region, Running, Slots, WorkKind};
 use crate::function::{Code, Kernel, Parallel, Task, run_body};
 use crate::kernel::{self, Fault, Frame, LaneWidth, ScratchTooLarge, Slot, Tallies};
 use crate::support::describe_bytes;
@@ -142,11 +142,7 @@ impl HostRun {
 
     #[inline]
     fn check_not_cancelled(&self) -> Result<()> {
-        if self.running.is_cancelled() {
-            Err(Error::new(ErrorKind::Cancelled, "was stopped"))
-        } else {
-            Ok(())
-        }
+        if self.running.is_cancelled() { Err(Error::stopped()) } else { Ok(()) }
     }
 
     /// Assembles the result and ends the command. `about_to_end` is called between the two,
@@ -204,7 +200,11 @@ fn prepare(
         };
         return Ok((job, slots[0].len.div_ceil(unit)));
     };
-    let regions = host_slots(operation)?;
+    let mut regions = Slots::new();
+    // SAFETY: the command is running.
+    if !unsafe { operation.add_slots(&mut regions) } {
+        return Err(out_of_reach());
+    }
     // SAFETY: the body is the started command's alone, and `HostRun` takes the command with it.
     match unsafe { &mut *body.as_ptr() }.code() {
         Code::Native(_) => Err(Error::new(ErrorKind::Unsupported, "is a GPU's own code")),
@@ -258,14 +258,6 @@ unsafe fn assemble(job: &mut Job, running: &Running) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The operation must have started.
-#[inline(always)]
-fn host_slots(operation: &dyn Operation) -> Result<Slots> {
-    let mut slots = Slots::new();
-    // SAFETY: both callers have a `Running`.
-    if unsafe { operation.add_slots(&mut slots) } { Ok(slots) } else { Err(out_of_reach()) }
 }
 
 #[cold]
