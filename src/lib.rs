@@ -53,6 +53,8 @@ pub mod ops;
 mod schedule;
 mod stream;
 mod support;
+#[cfg(feature = "test-util")]
+pub mod test;
 
 pub use backend::{Backend, DeviceInfo, Occupancy};
 pub use buffer::{Buffer, ChunksMut, Mapped, MappedMut, Rows, RowsMut, View, ViewMut};

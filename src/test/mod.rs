@@ -1,0 +1,1 @@
+//! Tools for testing code that offloads. They need the feature `test-util`.
