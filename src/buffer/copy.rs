@@ -60,6 +60,13 @@ pub(super) fn clear_poison<T>(target: Span<'_, T>) -> Signal<()> {
     Signal::new(owner, Yield::nothing())
 }
 
+fn copy_plan(name: &'static Descriptor, operands: [Operand; 2]) -> NewOp {
+    let mut plan = NewOp::new(name);
+    plan.step = Step::Copy;
+    plan.operands.extend(operands);
+    plan
+}
+
 /// Submits bookkeeping that nobody awaits. A failure shows as poison.
 ///
 /// # Safety
@@ -71,9 +78,7 @@ pub(super) unsafe fn internally(
     operands: [Operand; 2],
     kept: Option<Box<dyn Send>>,
 ) {
-    let mut plan = NewOp::new(name);
-    plan.step = Step::Copy;
-    plan.operands.extend(operands);
+    let mut plan = copy_plan(name, operands);
     kept.into_iter().for_each(|kept| plan.keep(kept));
     // SAFETY: the caller's promise is the same.
     unsafe { scheduler.submit(&scheduler.clone().adopt(plan, None), Submission::internal()) };
@@ -139,15 +144,9 @@ impl<T: Pod + Send + Sync> Copying<T> {
             let bounce = Held::new(&source.scheduler, Memory::Host(block), bytes, None);
             let of_bounce = |usage| Operand::in_buffer(&bounce, 0..bytes, 0, usage);
             let from = std::mem::replace(&mut draft.plan.operands[0], of_bounce(Use::Read));
-            // SAFETY: the source is borrowed, and nobody else has the bounce block.
-            unsafe {
-                internally(
-                    named!("copy_from"),
-                    &source.scheduler,
-                    [from, of_bounce(Use::Overwrite)],
-                    None,
-                )
-            };
+            let download = copy_plan(named!("copy_from"), [from, of_bounce(Use::Overwrite)]);
+            // SAFETY: the source is borrowed, and the draft keeps the bounce block, which is its own.
+            unsafe { draft.precede(&source.scheduler, download) };
             draft.plan.keep(Box::new(bounce));
         }
         Ok(())
@@ -160,6 +159,10 @@ struct Replacing<T>(Copying<T>);
 impl<T: Pod + Send + Sync> Delivery<()> for Replacing<T> {
     fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
         self.0.prepare(draft).map(|()| draft.skip_staging_if_idle())
+    }
+
+    fn is_recordable(&self) -> bool {
+        true
     }
 
     fn deliver(self: Box<Self>, outcome: Result<()>) -> Result<()> {

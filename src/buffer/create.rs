@@ -145,10 +145,10 @@ pub(super) fn relocate(held: &mut Held, layout: Layout) -> Result<()> {
     // Zeroed, because `clear_poison` could show it after a failed copy.
     let memory = Memory::Host(HostBlock::zeroed(layout)?);
     let own = Held::new(&held.scheduler, memory, held.bytes, held.take_claim());
-    own.replaces(held);
     let operands = [whole(held, Use::Read), whole(&own, Use::Overwrite)];
     // SAFETY: both are held here, and nobody else has the new one.
     unsafe { copy::internally(named!("relocate"), &own.scheduler, operands, None) };
+    own.replaces(held);
     *held = own;
     Ok(())
 }

@@ -68,7 +68,8 @@ pub(super) fn read_into<'a, T: Pod + Send + Sync>(
 ) -> Offload<'a, ()> {
     let mut draft = Draft::new(named!("read_into"));
     let (from, to) = (source.len, target.len());
-    let address = source.held.host_address().map(|start| start.wrapping_add(source.bytes().start));
+    let address = source.held.host_address().filter(|_| !source.held.is_shared());
+    let address = address.map(|start| start.wrapping_add(source.bytes().start));
     draft.bind(source.into_data(), 0, Use::Read);
     if from != to {
         draft.refuse(unequal_lengths(from, to));
@@ -99,7 +100,8 @@ struct Emptying<T> {
 
 impl<T: Pod + Send + Sync> Delivery<Vec<T>> for Emptying<T> {
     fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
-        if self.buffer.held.inspect_block(HostBlock::moves_into_vec::<T>) != Some(true) {
+        let held = &self.buffer.held;
+        if !held.is_sole() || held.inspect_block(HostBlock::moves_into_vec::<T>) != Some(true) {
             self.block = Some(download::<T>(draft, self.buffer.len)?);
         }
         Ok(())

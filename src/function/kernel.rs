@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::mem::MaybeUninit;
 
-use super::{Body, Code, Kernel};
+use super::{Body, BoxedBody, Code, Kernel};
 use crate::Result;
 use crate::kernel::Program;
 
 /// By-value arguments as a list: `(first, (second, ()))`.
-pub trait Values: Send + Sync + 'static {
+pub trait Values: Clone + Send + Sync + 'static {
     fn address(&self, index: usize) -> *const u8;
 }
 
@@ -18,7 +18,7 @@ impl Values for () {
     }
 }
 
-impl<First: Send + Sync + 'static, Rest: Values> Values for (First, Rest) {
+impl<First: Clone + Send + Sync + 'static, Rest: Values> Values for (First, Rest) {
     fn address(&self, index: usize) -> *const u8 {
         index.checked_sub(1).map_or((&raw const self.0).cast(), |index| self.1.address(index))
     }
@@ -50,6 +50,10 @@ impl<V: Values, R: Send + 'static> Body for KernelCall<V, R> {
 
     fn discard_output(&mut self) {
         self.output.take();
+    }
+
+    fn again(&self) -> Option<BoxedBody> {
+        Some(smallbox::smallbox!(Self::new(self.program, self.values.clone())))
     }
 }
 

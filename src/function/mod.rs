@@ -5,12 +5,16 @@ mod context;
 mod kernel;
 mod parallel;
 pub mod reduce;
+pub mod repeat;
 pub mod slots;
 mod task;
 
 use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
+
+use smallbox::SmallBox;
+use smallbox::space::S4;
 
 pub use context::cancelled;
 pub(crate) use context::{Cancellation, inside_body, run_body};
@@ -66,7 +70,12 @@ pub trait Body: Send {
     fn output(&mut self) -> &mut dyn Any;
 
     fn discard_output(&mut self);
+
+    /// The same call once more, if this one has not run and its arguments can be cloned.
+    fn again(&self) -> Option<BoxedBody>;
 }
+
+pub type BoxedBody = SmallBox<dyn Body, S4>;
 
 pub enum Code<'a> {
     Task(&'a mut dyn Task),

@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::{Mutex, PoisonError};
 
-use super::{Body, Code, Parallel};
+use super::repeat::Repeat;
+use super::{Body, BoxedBody, Code, Parallel};
 use crate::kernel::{Frame, Item, Slot, TallyType};
 use crate::support::aside::drop_aside;
 use crate::support::describe_bytes;
@@ -15,6 +16,9 @@ use crate::{Error, ErrorKind, Result};
 /// What becomes of the items' return values.
 pub trait Collect<R>: Send + Sync {
     type Output: Send + 'static;
+
+    /// Another of the same kind, which has collected nothing.
+    fn fresh(&self) -> Self;
 
     /// Says how many units the items are cut into.
     fn prepare(&mut self, items: usize) -> Result<usize>;
@@ -35,31 +39,39 @@ pub trait Items<R> {
     fn fold<A>(&mut self, range: Range<usize>, start: A, step: impl FnMut(A, R) -> A) -> A;
 }
 
-/// `SLOTS` is the number of regions. `POSITIONS` says whether the function takes an [`Item`].
-pub struct ParallelCall<F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool> {
-    live: Option<(F, C)>,
-    tally_types: fn(usize) -> Option<TallyType>,
+/// `A` is the tuple of by-value arguments, and `F` captures nothing. `SLOTS` is the number of
+/// regions. `POSITIONS` says whether the function takes an [`Item`].
+pub struct ParallelCall<A, P, F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool> {
+    live: Option<(A, C)>,
+    repeat: P,
+    call: F,
+    tally_types: TallyTypes,
     output: Option<C::Output>,
 }
 
-impl<F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool>
-    ParallelCall<F, C, R, SLOTS, POSITIONS>
+type TallyTypes = fn(usize) -> Option<TallyType>;
+
+impl<A, P, F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool>
+    ParallelCall<A, P, F, C, R, SLOTS, POSITIONS>
 {
-    pub fn new(collect: C, tally_types: fn(usize) -> Option<TallyType>, call: F) -> Self
+    pub fn new(repeat: P, arguments: A, collect: C, tally_types: TallyTypes, call: F) -> Self
     where
-        F: Fn(&[Slot; SLOTS], Item) -> R,
+        F: Fn(&[Slot; SLOTS], Item, &A) -> R,
     {
-        Self { live: Some((call, collect)), tally_types, output: None }
+        Self { live: Some((arguments, collect)), repeat, call, tally_types, output: None }
     }
 }
 
 const RELEASED: &str = "a body is released only after its device is done with it";
 
-impl<F, C, R, const SLOTS: usize, const POSITIONS: bool> Body
-    for ParallelCall<F, C, R, SLOTS, POSITIONS>
+impl<A, P, F, C, R, const SLOTS: usize, const POSITIONS: bool> Body
+    for ParallelCall<A, P, F, C, R, SLOTS, POSITIONS>
 where
-    F: Fn(&[Slot; SLOTS], Item) -> R + Send + Sync,
-    C: Collect<R>,
+    A: Send + Sync + 'static,
+    P: Repeat<A>,
+    F: Fn(&[Slot; SLOTS], Item, &A) -> R + Copy + Send + Sync + 'static,
+    C: Collect<R> + 'static,
+    R: 'static,
 {
     fn code(&mut self) -> Code<'_> {
         Code::Parallel(self)
@@ -76,18 +88,25 @@ where
     fn discard_output(&mut self) {
         drop_aside(&mut self.output);
     }
+
+    fn again(&self) -> Option<BoxedBody> {
+        let (arguments, collect) = self.live.as_ref()?;
+        let (arguments, collect) = (P::again(arguments)?, collect.fresh());
+        let again = Self::new(self.repeat, arguments, collect, self.tally_types, self.call);
+        Some(smallbox::smallbox!(again))
+    }
 }
 
-// SAFETY: a shared reference reaches only `live`, which is `Sync`; the output needs `&mut`.
-unsafe impl<F: Sync, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool> Sync
-    for ParallelCall<F, C, R, SLOTS, POSITIONS>
+// SAFETY: a shared reference reaches only what is `Sync`; the output needs `&mut`.
+unsafe impl<A: Sync, P: Sync, F: Sync, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool>
+    Sync for ParallelCall<A, P, F, C, R, SLOTS, POSITIONS>
 {
 }
 
-impl<F, C, R, const SLOTS: usize, const POSITIONS: bool> Parallel
-    for ParallelCall<F, C, R, SLOTS, POSITIONS>
+impl<A: Sync, P: Sync, F, C, R, const SLOTS: usize, const POSITIONS: bool> Parallel
+    for ParallelCall<A, P, F, C, R, SLOTS, POSITIONS>
 where
-    F: Fn(&[Slot; SLOTS], Item) -> R + Sync,
+    F: Fn(&[Slot; SLOTS], Item, &A) -> R + Sync,
     C: Collect<R>,
 {
     fn prepare(&mut self, items: usize) -> Result<usize> {
@@ -99,9 +118,10 @@ where
     }
 
     unsafe fn run(&self, frame: Frame<'_>, units: Range<usize>, failed_item: &mut usize) {
-        let (call, collect) = self.live.as_ref().expect(RELEASED);
+        let (arguments, collect) = self.live.as_ref().expect(RELEASED);
         let slots = frame.slots.try_into().expect("one slot for each region");
-        let items = Loop::<F, SLOTS, POSITIONS> { call, slots, grid: frame.grid, failed_item };
+        let (call, grid) = (&self.call, frame.grid);
+        let items = Loop::<A, F, SLOTS, POSITIONS> { call, arguments, slots, grid, failed_item };
         // SAFETY: the caller's promise is the same, and the processor has what is enabled.
         unsafe {
             #[cfg(all(
@@ -131,8 +151,9 @@ unsafe fn run_with_avx2<R>(collect: &impl Collect<R>, units: Range<usize>, items
     unsafe { collect.run(units, &mut { items }) }
 }
 
-struct Loop<'a, F, const SLOTS: usize, const POSITIONS: bool> {
+struct Loop<'a, A, F, const SLOTS: usize, const POSITIONS: bool> {
     call: &'a F,
+    arguments: &'a A,
     /// A copy on the stack, so that the optimiser knows that no store changes the slots.
     slots: [Slot; SLOTS],
     grid: [usize; 3],
@@ -152,9 +173,10 @@ impl Drop for Cursor<'_> {
     }
 }
 
-impl<F, R, const SLOTS: usize, const POSITIONS: bool> Items<R> for Loop<'_, F, SLOTS, POSITIONS>
+impl<V, F, R, const SLOTS: usize, const POSITIONS: bool> Items<R>
+    for Loop<'_, V, F, SLOTS, POSITIONS>
 where
-    F: Fn(&[Slot; SLOTS], Item) -> R,
+    F: Fn(&[Slot; SLOTS], Item, &V) -> R,
 {
     #[inline(always)]
     fn fold<A>(&mut self, range: Range<usize>, mut sum: A, mut step: impl FnMut(A, R) -> A) -> A {
@@ -165,7 +187,7 @@ where
             let mut cursor = Cursor { at: Item::new(next, grid), last_seen: self.failed_item };
             let in_row = (range.end - next).min(grid[0] - cursor.at.x);
             for _ in 0..in_row {
-                sum = step(sum, (self.call)(&self.slots, cursor.at));
+                sum = step(sum, (self.call)(&self.slots, cursor.at, self.arguments));
                 cursor.at.index += 1;
                 cursor.at.x += 1;
             }
@@ -180,6 +202,10 @@ pub struct Discard;
 
 impl Collect<()> for Discard {
     type Output = ();
+
+    fn fresh(&self) -> Self {
+        Self
+    }
 
     fn prepare(&mut self, items: usize) -> Result<usize> {
         Ok(items)
@@ -225,6 +251,10 @@ impl<R> Drop for Written<'_, R> {
 
 impl<R: Send + 'static> Collect<R> for Gather<R> {
     type Output = Vec<R>;
+
+    fn fresh(&self) -> Self {
+        Self::default()
+    }
 
     fn prepare(&mut self, items: usize) -> Result<usize> {
         self.values.try_reserve_exact(items).map_err(|_| {
@@ -314,10 +344,14 @@ where
 impl<R, Identity, Combine> Collect<R> for Fold<R, Identity, Combine>
 where
     R: Send + 'static,
-    Identity: Fn() -> R + Send + Sync,
-    Combine: Fn(R, R) -> R + Send + Sync,
+    Identity: Fn() -> R + Copy + Send + Sync,
+    Combine: Fn(R, R) -> R + Copy + Send + Sync,
 {
     type Output = R;
+
+    fn fresh(&self) -> Self {
+        Self::new(self.identity, self.combine)
+    }
 
     fn prepare(&mut self, items: usize) -> Result<usize> {
         self.items = items;

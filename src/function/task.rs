@@ -2,29 +2,35 @@
 
 use std::any::Any;
 
-use super::{Body, Code, Task};
+use super::repeat::Repeat;
+use super::{Body, BoxedBody, Code, Task};
 use crate::kernel::Slot;
 use crate::support::aside::drop_aside;
 use crate::{Error, ErrorKind, Result};
 
-pub struct TaskCall<F, R> {
-    call: Option<F>,
+/// `A` is the tuple of by-value arguments. `F` captures nothing.
+pub struct TaskCall<A, P, F, R> {
+    arguments: Option<A>,
+    repeat: P,
+    call: F,
     output: Option<R>,
 }
 
-impl<F, R> TaskCall<F, R> {
+impl<A, P, F, R> TaskCall<A, P, F, R> {
     /// `call` yields the task's value and, if that is an `Err`, what to tell its dependants.
-    pub fn new(call: F) -> Self
+    pub fn new(repeat: P, arguments: A, call: F) -> Self
     where
-        F: FnOnce(&[Slot]) -> (R, Option<String>),
+        F: Fn(&[Slot], A) -> (R, Option<String>),
     {
-        Self { call: Some(call), output: None }
+        Self { arguments: Some(arguments), repeat, call, output: None }
     }
 }
 
-impl<F, R> Body for TaskCall<F, R>
+impl<A, P, F, R> Body for TaskCall<A, P, F, R>
 where
-    F: FnOnce(&[Slot]) -> (R, Option<String>) + Send,
+    A: Send + 'static,
+    P: Repeat<A>,
+    F: Fn(&[Slot], A) -> (R, Option<String>) + Copy + Send + 'static,
     R: Send + 'static,
 {
     fn code(&mut self) -> Code<'_> {
@@ -32,7 +38,7 @@ where
     }
 
     fn release(&mut self) {
-        drop_aside(&mut self.call);
+        drop_aside(&mut self.arguments);
     }
 
     fn output(&mut self) -> &mut dyn Any {
@@ -42,11 +48,17 @@ where
     fn discard_output(&mut self) {
         drop_aside(&mut self.output);
     }
+
+    fn again(&self) -> Option<BoxedBody> {
+        let arguments = P::again(self.arguments.as_ref()?)?;
+        Some(smallbox::smallbox!(Self::new(self.repeat, arguments, self.call)))
+    }
 }
 
-impl<F: FnOnce(&[Slot]) -> (R, Option<String>), R> Task for TaskCall<F, R> {
+impl<A, P, F: Fn(&[Slot], A) -> (R, Option<String>), R> Task for TaskCall<A, P, F, R> {
     unsafe fn run(&mut self, slots: &[Slot]) -> Result<()> {
-        let (output, failure) = self.call.take().expect("a task runs once")(slots);
+        let (output, failure) =
+            (self.call)(slots, self.arguments.take().expect("a task runs once"));
         self.output = Some(output);
         failure.map_or(Ok(()), |message| Err(Error::new(ErrorKind::Failed, message)))
     }

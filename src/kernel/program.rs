@@ -4,6 +4,7 @@ use std::alloc::Layout;
 use std::collections::BTreeMap;
 use std::sync::{PoisonError, RwLock};
 
+use super::emit::walk;
 use super::host::{Entry, Run, ScratchTooLarge, Single};
 use super::lang::{Element, Kernel, ParamInfo, Uniform};
 use super::{Frame, LaneWidth, ir, record};
@@ -79,19 +80,39 @@ impl Program {
 
     /// The local memory that one group needs.
     pub fn local_bytes(&self) -> usize {
-        // The types of a body's tiles are inferred, so only a recording can add them up.
-        static KNOWN: RwLock<BTreeMap<usize, usize>> = RwLock::new(BTreeMap::new());
-        if self.group.is_none() {
-            return 0;
-        }
+        if self.group.is_none() { 0 } else { self.facts().local_bytes }
+    }
+
+    /// Whether one item may take any time.
+    pub(crate) fn has_loops(&self) -> bool {
+        self.facts().has_loops
+    }
+
+    /// For each parameter that is not by value, whether an item uses only its own part of it.
+    pub(crate) fn regions_are_per_item(&self) -> impl Iterator<Item = bool> {
+        let regions = self.params.iter().filter(|param| param.role != ir::Role::Value);
+        regions.map(|param| matches!(param.role, ir::Role::Element(_) | ir::Role::Row(_)))
+    }
+
+    fn facts(&self) -> Facts {
+        static KNOWN: RwLock<BTreeMap<usize, Facts>> = RwLock::new(BTreeMap::new());
         let key = self.record as usize;
         let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
         known.unwrap_or_else(|| {
-            let bytes = self.record().local_bytes();
-            KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(key, bytes);
-            bytes
+            let kernel = self.record();
+            let mut facts = Facts { local_bytes: kernel.local_bytes(), has_loops: false };
+            walk(&kernel.body, &mut |stmt| facts.has_loops |= matches!(stmt, ir::Stmt::Loop(..)));
+            KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(key, facts);
+            facts
         })
     }
+}
+
+/// What only a recording can tell, since a body's types are inferred and its helpers lie elsewhere.
+#[derive(Clone, Copy)]
+struct Facts {
+    local_bytes: usize,
+    has_loops: bool,
 }
 
 /// # Safety

@@ -6,6 +6,7 @@ use super::{Draft, Offload, Yield};
 use crate::Error;
 use crate::backend::{Access, WorkKind};
 use crate::buffer::{Data, Part};
+use crate::function::repeat::Repeat;
 use crate::function::{Body, Collect, Descriptor, KernelCall, ParallelCall, TaskCall, Values};
 use crate::kernel::{Item, Program, Slot};
 use crate::schedule::Use;
@@ -104,9 +105,11 @@ impl<'a> Call<'a> {
     /// # Safety
     /// `task` uses its slots as they were bound.
     #[inline]
-    pub unsafe fn finish_task<F, R>(self, task: TaskCall<F, R>) -> Offload<'a, R>
+    pub unsafe fn finish_task<A, P, F, R>(self, task: TaskCall<A, P, F, R>) -> Offload<'a, R>
     where
-        F: FnOnce(&[Slot]) -> (R, Option<String>) + Send + 'static,
+        A: Send + 'static,
+        P: Repeat<A>,
+        F: Fn(&[Slot], A) -> (R, Option<String>) + Copy + Send + 'static,
         R: Send + 'static,
     {
         // SAFETY: the caller's promise is the same.
@@ -116,12 +119,14 @@ impl<'a> Call<'a> {
     /// # Safety
     /// `parallel` uses its slots as they were bound.
     #[inline]
-    pub unsafe fn finish_parallel<F, C, R, const SLOTS: usize, const POSITIONS: bool>(
+    pub unsafe fn finish_parallel<A, P, F, C, R, const SLOTS: usize, const POSITIONS: bool>(
         self,
-        parallel: ParallelCall<F, C, R, SLOTS, POSITIONS>,
+        parallel: ParallelCall<A, P, F, C, R, SLOTS, POSITIONS>,
     ) -> Offload<'a, C::Output>
     where
-        F: Fn(&[Slot; SLOTS], Item) -> R + Send + Sync + 'static,
+        A: Send + Sync + 'static,
+        P: Repeat<A>,
+        F: Fn(&[Slot; SLOTS], Item, &A) -> R + Copy + Send + Sync + 'static,
         C: Collect<R> + 'static,
         R: 'static,
     {

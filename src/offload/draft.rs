@@ -42,6 +42,8 @@ struct Rare {
     /// The device that a transfer has chosen.
     home: Option<Arc<Scheduler>>,
     opening: Option<Opening>,
+    /// What is to run first, if the draft is being recorded for a graph.
+    recorded: Option<Vec<(Arc<Scheduler>, NewOp)>>,
 }
 
 impl Draft {
@@ -162,6 +164,19 @@ impl Draft {
             self.plan.step = Step::Wait;
             self.plan.operands.remove(0);
         }
+    }
+
+    /// Has a device run `plan` first, as bookkeeping whose failure shows as poison.
+    ///
+    /// # Safety
+    /// The draft borrows or keeps the plan's operands as it does its own.
+    pub unsafe fn precede(&mut self, scheduler: &Arc<Scheduler>, mut plan: NewOp) {
+        plan.call_site = self.plan.call_site;
+        if let Some(recorded) = self.rare.as_mut().and_then(|rare| rare.recorded.as_mut()) {
+            return recorded.push((scheduler.clone(), plan));
+        }
+        // SAFETY: the caller's promise is the same.
+        unsafe { scheduler.submit(&scheduler.clone().adopt(plan, None), Submission::internal()) };
     }
 
     /// Settles the device of a transfer. `.on` must agree.

@@ -11,6 +11,11 @@ pub(crate) trait Delivery<T>: Send + Sync {
     /// Allocates and completes the draft, when the offload is first polled.
     fn prepare(&mut self, draft: &mut Draft) -> Result<()>;
 
+    /// Whether the prepared plan is the whole transfer, so that a graph can run it again.
+    fn is_recordable(&self) -> bool {
+        false
+    }
+
     /// Makes the value. After an error, a device may still be using the operands.
     fn deliver(self: Box<Self>, outcome: Result<()>) -> Result<T>;
 }

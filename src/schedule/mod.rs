@@ -5,9 +5,9 @@
 //! stream's last, and those that it is `.after`. The thread that finishes an operation hands its
 //! successors to their devices, so nothing here waits to be polled.
 //!
-//! Locks are taken in this order, and no user code runs under any of them: a scheduler's ledger;
-//! a stream's tail or a buffer's hazards; an operation's links; a buffer's poison or a device's
-//! failures.
+//! Locks are taken in this order, and no user code runs under any of them: the one for shared
+//! storages; a scheduler's ledger; a stream's tail or a buffer's hazards; an operation's links; a
+//! buffer's poison or a device's failures.
 
 mod abort;
 mod command;

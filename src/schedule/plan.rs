@@ -6,14 +6,12 @@ use std::panic::Location;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use smallbox::SmallBox;
-use smallbox::space::S4;
 use smallvec::SmallVec;
 
 use super::Storage;
 use crate::backend::{Access, WorkKind};
 use crate::error::Origin;
-use crate::function::{Body, Code, Descriptor};
+use crate::function::{Body, BoxedBody, Code, Descriptor};
 use crate::kernel::Program;
 use crate::support::cache::prefetch;
 use crate::support::sync::UnsafeCell;
@@ -104,6 +102,7 @@ impl Operand {
     }
 }
 
+#[derive(Clone)]
 pub(crate) enum Step {
     /// Only takes a place in the order. No backend sees it.
     Wait,
@@ -115,7 +114,7 @@ pub(crate) enum Step {
 /// What is dropped as soon as the operation ends, apart from the body's result.
 #[derive(Default)]
 pub(super) struct Payload {
-    pub body: Option<SmallBox<dyn Body, S4>>,
+    pub body: Option<BoxedBody>,
     /// Whatever the operands point into.
     pub kept: Vec<Box<dyn Send>>,
 }

@@ -30,6 +30,7 @@ pub(crate) struct Storage {
     pub bytes: usize,
     pub scheduler: Arc<Scheduler>,
     lease_count: AtomicUsize,
+    is_shared: AtomicBool,
     /// How many [`Held`]s there are.
     holders: AtomicUsize,
     /// Submitters write this, so it stays off the line that devices read.
@@ -39,6 +40,9 @@ pub(crate) struct Storage {
     leases: Mutex<Slab<(Range<usize>, bool)>>,
     /// The read-only storage that this one replaced, whose mappings still count.
     replaced: OnceLock<Weak<Storage>>,
+    /// Where the buffer has gone from a shared storage, for those who still hold this one.
+    successor: OnceLock<Held>,
+    this: Weak<Storage>,
     /// Locked only to be given away, by `into_vec` or to a writable copy.
     owned: Mutex<(Option<Memory>, Option<Claim>)>,
 }
@@ -60,6 +64,31 @@ impl Storage {
             (Some(allocation), _) => Place::Device { allocation: &**allocation, offset },
             (None, address) => Place::Host(address.unwrap_or_default().wrapping_add(offset)),
         }
+    }
+
+    /// Declares that work may be submitted on it by somebody who does not borrow its buffer,
+    /// as a graph's replay is. The caller borrows what that work will use, as the work would.
+    ///
+    /// What borrows otherwise ensure then falls to a lock: such submissions are made one at a
+    /// time. And a poll no longer reads or writes the memory in place.
+    pub fn share(&self) {
+        self.is_shared.store(true, Release);
+    }
+
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        self.is_shared.load(Acquire)
+    }
+
+    /// Another count, for one who has borrowed a count.
+    pub fn hold(&self) -> Held {
+        self.holders.fetch_add(1, Relaxed);
+        Held(self.this.upgrade().expect("it is borrowed"))
+    }
+
+    /// The storage that has taken this one's place in its buffer.
+    pub fn successor(&self) -> Option<&Held> {
+        self.successor.get().map(|next| next.successor().unwrap_or(next))
     }
 
     pub fn inspect_block<R>(&self, look: impl FnOnce(&HostBlock) -> R) -> Option<R> {
@@ -110,6 +139,7 @@ impl Storage {
     ) -> Option<*mut u8> {
         let is_idle = self.hazards.lock().is_idle(&range);
         let is_free = is_idle
+            && !self.is_shared()
             && self.check_leases(range.clone(), true).is_ok()
             && self.scheduler.refusal().is_none();
         let start = self.host_address.filter(|_| is_free)?.wrapping_add(range.start);
@@ -187,7 +217,7 @@ impl Held {
             Memory::Foreign(ref foreign) => (Some(foreign.start()), None, Some(memory)),
             Memory::Device(allocation) => (None, Some(allocation), None),
         };
-        Self(Arc::new(Storage {
+        Self(Arc::new_cyclic(|this| Storage {
             host_address,
             allocation,
             is_poisoned: AtomicBool::new(false),
@@ -195,18 +225,31 @@ impl Held {
             bytes,
             scheduler: scheduler.clone(),
             lease_count: AtomicUsize::new(0),
+            is_shared: AtomicBool::new(false),
             holders: AtomicUsize::new(1),
             hazards: CachePadded::default(),
             poison: Mutex::default(),
             leases: Mutex::default(),
             replaced: OnceLock::new(),
+            successor: OnceLock::new(),
+            this: this.clone(),
             owned: Mutex::new((memory, claim)),
         }))
     }
 
-    /// Makes the mappings of `earlier` count as this storage's.
+    /// Makes the mappings of `earlier` count as this storage's, and leads its sharers here.
+    /// The copy from there must have been submitted.
     pub fn replaces(&self, earlier: &Self) {
         self.replaced.get_or_init(|| Arc::downgrade(&earlier.0));
+        if earlier.is_shared() {
+            self.share();
+            earlier.successor.get_or_init(|| self.clone());
+        }
+    }
+
+    /// Whether this is the only count.
+    pub fn is_sole(&self) -> bool {
+        self.holders.load(Acquire) == 1
     }
 
     /// Reserves a range for a mapping. The borrow that the caller has keeps conflicting work

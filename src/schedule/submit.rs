@@ -1,6 +1,7 @@
 //! Giving an operation its place in the order, and taking it back.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
 
@@ -59,6 +60,16 @@ impl Submission<'_> {
 #[derive(Default)]
 pub(crate) struct Undo(Vec<(usize, Replaced)>);
 
+/// Keeps submissions on shared storages from interleaving, which could make a cycle of them.
+#[inline]
+fn lock_if_shared<'a>(
+    mut buffers: impl Iterator<Item = (&'a Storage, Range<usize>, Use)>,
+) -> Option<MutexGuard<'static, ()>> {
+    static SHARED: Mutex<()> = Mutex::new(());
+    let is_shared = buffers.any(|(storage, ..)| storage.is_shared());
+    is_shared.then(|| SHARED.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
 impl Scheduler {
     /// Gives a new operation to this device, and to one of its streams. It is yet to be submitted.
     #[inline]
@@ -78,6 +89,8 @@ impl Scheduler {
         if let Residence::Awaited(home) = &op.home {
             home.get_or_init(|| Home { scheduler: self.clone(), stream: 0, cores: 0 });
         }
+        // SAFETY: it is yet to be submitted.
+        let one_at_a_time = lock_if_shared(unsafe { op.plan.buffers() });
         if !ignores_leases {
             // SAFETY: it is yet to be submitted.
             let mut buffers = unsafe { op.plan.buffers() };
@@ -100,6 +113,7 @@ impl Scheduler {
             // SAFETY: the caller's promise is the same.
             Err(refusal) => unsafe { self.refuse(op, mode, refusal, &mut ready) },
         }
+        drop(one_at_a_time);
         ready.release(op);
         ready.run();
         undo
@@ -256,7 +270,8 @@ impl Node {
     /// Cancels an awaited operation whose future is being dropped (rule 4).
     ///
     /// # Safety
-    /// What it was to write is still borrowed exclusively, so nothing has followed it there.
+    /// What it was to write is still borrowed exclusively, so nothing has followed it there; or
+    /// is shared, and held.
     pub(super) unsafe fn withdraw(self: &Op, undo: Undo) {
         let error = dropped();
         let mut ready = Ready::default();
@@ -276,17 +291,23 @@ impl Node {
         }
         abort_locked(self, links, error, &mut ready);
         if is_untouched {
+            let _one_at_a_time = lock_if_shared(outputs());
+            // Later work counts on a stream's member, or a claim, to follow its predecessors.
+            let mut is_counted_on = self.home.get().is_none_or(|home| home.stream != 0)
+                || self.plan.operands.iter().any(|operand| operand.usage == Use::Claim);
             let mut replaced = undo.0.into_iter().peekable();
             for (output, (storage, range, _)) in outputs().enumerate() {
+                let users = replaced.next_if(|(of, _)| *of == output);
                 let mut hazards = storage.hazards.lock();
-                hazards.forget(range);
-                if let Some((_, users)) = replaced.next_if(|(of, _)| *of == output) {
-                    hazards.restore(users);
+                let is_last = |writer: &Op| Arc::ptr_eq(writer, self);
+                if storage.is_shared() && !hazards.unread_writer(&range).is_some_and(is_last) {
+                    // So does work that has followed it without a borrow.
+                    is_counted_on = true;
+                    continue;
                 }
+                hazards.forget(range);
+                users.into_iter().for_each(|(_, users)| hazards.restore(users));
             }
-            // Later work counts on a stream's member, or a claim, to follow its predecessors.
-            let is_counted_on = self.home.get().is_none_or(|home| home.stream != 0)
-                || self.plan.operands.iter().any(|operand| operand.usage == Use::Claim);
             if !is_counted_on {
                 ready.finish_early(self);
             }

@@ -35,19 +35,33 @@ pub fn finish(function: &Function, arguments: &[Argument]) -> syn::Result<TokenS
             });
         }
     };
+    let (krate, values, repeat) = (&function.options.krate, hidden("values"), hidden("repeat"));
+    let by_value = by_value(arguments);
     Ok(quote! {
+        let #values = #by_value;
+        let #repeat = {
+            use #krate::__private::repeat::{AnyArguments as _, CloneArguments as _};
+            (&&#krate::__private::repeat::Arguments(&#values)).repeat()
+        };
         let #body = #built;
         // SAFETY: the body reads each slot as the parameter that it was bound for.
         unsafe { #call.#finish(#body) }
     })
 }
 
+/// The tuple of the arguments that the body holds, as an expression or a pattern.
+fn by_value(arguments: &[Argument]) -> TokenStream {
+    let names = arguments.iter().filter(|it| !it.is_region()).map(|it| &it.name);
+    quote!((#(#names,)*))
+}
+
 fn task(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
     let krate = &function.options.krate;
     let (slots, value, failure) = (hidden("slots"), hidden("value"), hidden("failure"));
     let call = call_local(function, arguments)?;
+    let (values, repeat, by_value) = (hidden("values"), hidden("repeat"), by_value(arguments));
     Ok(quote! {
-        #krate::__private::TaskCall::new(move |#slots| {
+        #krate::__private::TaskCall::new(#repeat, #values, |#slots, #by_value| {
             use #krate::__private::outcome::{AnyResult as _, AnyValue as _, PrintableResult as _};
             let #value = #call;
             let #failure = (&&&#krate::__private::outcome::Returned(&#value)).failure();
@@ -91,9 +105,10 @@ fn parallel(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStr
     let regions = regions().count();
     let positions = function.params.iter().any(|param| matches!(param.role, Role::Item));
     let (slots, at, call) = (hidden("slots"), hidden("at"), call_local(function, arguments)?);
-    Ok(
-        quote!(#private::ParallelCall::<_, _, _, #regions, #positions>::new(#collect, #tallies, #[inline(always)] move |#slots, #at| #call)),
-    )
+    let (values, repeat, by_value) = (hidden("values"), hidden("repeat"), by_value(arguments));
+    Ok(quote!(#private::ParallelCall::<_, _, _, _, _, #regions, #positions>::new(
+        #repeat, #values, #collect, #tallies, #[inline(always)] |#slots, #at, #by_value| #call
+    )))
 }
 
 /// `name::local(..)`, with each argument made from its slot or its captured value.
@@ -101,6 +116,7 @@ fn call_local(function: &Function, arguments: &[Argument]) -> syn::Result<TokenS
     let (name, krate, generics) = (&function.name, &function.options.krate, turbofish(function));
     let (slots, at) = (hidden("slots"), hidden("at"));
     let (mut arguments, mut regions) = (arguments.iter(), 0usize..);
+    let is_task = function.options.form == Form::Task;
     let values = function.params.iter().map(|param| {
         match param.role {
             Role::Item => return Ok(quote!(#at)),
@@ -121,10 +137,10 @@ fn call_local(function: &Function, arguments: &[Argument]) -> syn::Result<TokenS
         let rows = [quote!(row), quote!(row_mut), quote!(row_out)];
         let elements = [quote!(element), quote!(element_mut), quote!(element_out)];
         let (accessor, index) = match &param.role {
-            Role::Shared(_) => return Ok(quote!(&*#value)),
+            Role::Shared(_) if is_task => return Ok(quote!(&*#value)),
+            Role::Shared(_) => return Ok(quote!(&**#value)),
             Role::Value | Role::Item | Role::Group => {
-                let is_task = function.options.form == Form::Task;
-                let cloned = quote_spanned!(param.ty.span()=> ::core::clone::Clone::clone(&#value));
+                let cloned = quote_spanned!(param.ty.span()=> ::core::clone::Clone::clone(#value));
                 return Ok(if is_task { quote!(#value) } else { cloned });
             }
             Role::Text => (quote!(text), quote!()),

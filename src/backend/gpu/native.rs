@@ -9,7 +9,7 @@ use super::kernels::build;
 use super::worker::Worker;
 use super::{Driver, Geometry, Language, Parameter};
 use crate::backend::{Running, Work};
-use crate::function::{Body, Code};
+use crate::function::{Body, BoxedBody, Code};
 use crate::kernel::emit::Dialect;
 use crate::{Error, ErrorKind, Result};
 
@@ -77,6 +77,15 @@ impl Body for NativeCall {
     }
 
     fn discard_output(&mut self) {}
+
+    fn again(&self) -> Option<BoxedBody> {
+        let Some(Action::Launch(source, geometry, values)) = &self.action else { return None };
+        Some(smallbox::smallbox!(Self::new(Action::Launch(
+            source.clone(),
+            *geometry,
+            values.clone()
+        ))))
+    }
 }
 
 impl<D: Driver> Worker<D> {

@@ -34,7 +34,7 @@ pub use dialect::Dialect;
 pub(crate) use interface::{Argument, Buffer, Interface, Launch, MOST_ITEMS, Report};
 pub(crate) use prove::{Facts, prove};
 pub(crate) use shape::{Hardware, Mapping, Shape};
-pub(crate) use survey::Survey;
+pub(crate) use survey::{Survey, walk};
 
 use super::ir::Kernel;
 use writer::Writer;

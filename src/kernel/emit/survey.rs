@@ -78,7 +78,7 @@ pub(super) fn can_fail(body: &[Stmt], proved: &[bool]) -> bool {
 }
 
 /// Visits each statement before those inside it.
-pub(super) fn walk(body: &[Stmt], visit: &mut dyn FnMut(&Stmt)) {
+pub(crate) fn walk(body: &[Stmt], visit: &mut dyn FnMut(&Stmt)) {
     for stmt in body {
         visit(stmt);
         match stmt {

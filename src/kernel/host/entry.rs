@@ -191,7 +191,7 @@ mod loops {
         results: *mut u8,
         waiting: &mut pairs::Waiting<K, E>,
     ) -> Result<(), Stopped> {
-        let grid @ [width, height, depth] = launch.grid;
+        let Launch { grid: grid @ [width, height, _], fresh, .. } = *launch;
         // SAFETY: the slots match the parameters.
         let args = unsafe { K::bind::<Single>(launch) };
         let mut cursor = Cursor { grid, index: items.start, ..Cursor::default() };
@@ -216,7 +216,7 @@ mod loops {
                 let at = cursor.index;
                 let reads_ahead =
                     const { matches!(Results::of::<K, E>(), Results::Folded | Results::Paired) };
-                cursor.span = Span { first: at, count, fresh: width * height * depth, reads_ahead };
+                cursor.span = Span { first: at, count, fresh, reads_ahead };
                 // SAFETY: these items are this thread's.
                 let Ok(result) = (unsafe { K::run::<E>(&args, &mut cursor, mask) }) else {
                     return Err(Stopped { at, item: at });

@@ -46,7 +46,11 @@ pub unsafe fn call_local<K: Kernel>(item: Option<Item>, slots: &[Slot]) -> K::Ou
     let _ = K::PARAMS;
     // SAFETY: as the caller promises.
     Single::expect(unsafe {
-        K::run::<Single>(&K::bind(&Launch { grid: cursor.grid, slots }), &mut cursor, Alone)
+        K::run::<Single>(
+            &K::bind(&Launch { grid: cursor.grid, slots, fresh: 0 }),
+            &mut cursor,
+            Alone,
+        )
     })
 }
 

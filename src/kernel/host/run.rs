@@ -33,6 +33,8 @@ pub struct Run {
     steps: usize,
     /// A unit is this power of two of steps.
     unit_shift: u32,
+    /// As in [`Launch`].
+    fresh: usize,
     /// One result for each unit, then room for padding.
     partials: InPlace<IN_PLACE_BYTES>,
     spilled: Option<Block>,
@@ -94,6 +96,7 @@ impl Run {
             slots,
             steps,
             unit_shift,
+            fresh: if program.group.is_some() { 0 } else { steps },
             partials,
             spilled,
             tallies,
@@ -105,6 +108,16 @@ impl Run {
     #[inline]
     pub fn units(&self) -> usize {
         self.steps.div_ceil(1 << self.unit_shift)
+    }
+
+    /// A unit is this power of two of items, or of groups.
+    pub(crate) fn unit_shift(&self) -> u32 {
+        self.unit_shift
+    }
+
+    /// Writes `#[out]` elements past the caches, or through them, whatever their number.
+    pub(crate) fn bypass_caches(&mut self, bypasses: bool) {
+        self.fresh = if bypasses { usize::MAX } else { 0 };
     }
 
     /// Runs some of the units, and reports the lowest failing item among them. Never unwinds.
@@ -196,7 +209,7 @@ impl Run {
         Worker {
             program: self.program,
             entry: self.entry,
-            launch: Launch { grid: self.grid, slots },
+            launch: Launch { grid: self.grid, slots, fresh: self.fresh },
         }
     }
 }
@@ -224,7 +237,7 @@ impl Worker<'_> {
     pub unsafe fn run(&self, steps: Range<usize>, results: *mut u8) -> Result<(), Fault> {
         // SAFETY: as the caller promises; a `LaneWidth` chose the entry.
         let outcome = unsafe { (self.entry.run)(&self.launch, steps.clone(), results) };
-        lanes::publish_streamed(self.launch.grid);
+        lanes::publish_streamed(self.launch.fresh);
         // SAFETY: as above.
         outcome.map_err(|stopped| unsafe { self.diagnose(stopped, steps.end, results) })
     }

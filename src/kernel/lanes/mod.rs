@@ -68,8 +68,8 @@ const STREAMED_BYTES: usize = 32 << 20;
 
 /// Orders the stores that went past the caches, if a launch of this size can have had any.
 #[inline]
-pub fn publish_streamed([width, height, depth]: [usize; 3]) {
-    if width * height * depth >= STREAMED_BYTES / size_of::<u64>() {
+pub fn publish_streamed(fresh: usize) {
+    if fresh >= STREAMED_BYTES / size_of::<u64>() {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 processor has SSE.
         unsafe {

@@ -94,6 +94,8 @@ impl ParamInfo {
 pub struct Launch<'a> {
     pub(crate) grid: [usize; 3],
     pub(crate) slots: &'a [Slot],
+    /// How many elements an `#[out]` parameter counts as having, for whether it bypasses the caches.
+    pub(crate) fresh: usize,
 }
 
 /// An argument of `::local`, or of a helper that is called as a plain function.

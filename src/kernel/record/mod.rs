@@ -24,7 +24,7 @@ pub fn record<K: Kernel>() -> ir::Kernel {
     Tape::begin(K::NAME, params.collect(), K::GROUP, K::FAST_MATH);
     // SAFETY: the recorder touches no memory.
     let result = unsafe {
-        let args = K::bind::<Recorder>(&Launch { grid: [0; 3], slots: &[] });
+        let args = K::bind::<Recorder>(&Launch { grid: [0; 3], slots: &[], fresh: 0 });
         K::run::<Recorder>(&args, &mut Cursor::default(), Alone)
     };
     let item =
