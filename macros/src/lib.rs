@@ -3,6 +3,7 @@
 mod function;
 mod kernel;
 mod launcher;
+mod module;
 mod options;
 mod param;
 mod stub;
@@ -77,4 +78,10 @@ pub fn inline_all(options: TokenStream, item: TokenStream) -> TokenStream {
     kernel::inline_all(options.into(), item.into())
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn module_macro(input: TokenStream) -> TokenStream {
+    module::expand(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }

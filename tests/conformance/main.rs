@@ -1,35 +1,26 @@
-//! What every device must do, checked through the public API: a module for each rule or topic.
-//!
-//! | Variable | Meaning |
-//! |---|---|
-//! | `OUTBOARD_TEST_DEVICES` | the specs to test, separated by commas; by default `emu` and the mocks |
-//! | `OUTBOARD_SEED` | replays one random program |
-//! | `OUTBOARD_TEST_SEEDS` | how many random programs to run on each device |
+//! The conformance suite on the devices that need no hardware, and the cases that are about
+//! Outboard itself or its emulated device.
 
 #![allow(clippy::needless_borrows_for_generic_args, reason = "borrowed data takes its own path")]
 
-#[macro_use]
-mod harness;
-mod kernels;
-mod mock;
+use conformance::{harness, kernels};
+use outboard::{Backend, Result};
 
-mod bad_input;
-mod buffers;
-mod devices;
+outboard::test::conformance!("emu, mock-discrete, mock-queued, mock-discrete-queued", open);
+
+mod cores;
 mod environment;
 mod events;
-mod launches;
-mod loss;
-mod model;
-mod races;
-mod rule1_safety;
-mod rule2_order;
-mod rule3_executors;
-mod rule4_cancellation;
-mod rule5_poison;
-mod rule6_misuse;
-mod rule7_same_bits;
-mod rule8_queues;
-mod streams;
+mod executors;
+mod log;
+mod mock;
+mod specs;
 mod user_code;
 mod zero_copy;
+
+async fn open(spec: &str) -> Result<Box<dyn Backend>> {
+    if spec.starts_with("mock") {
+        return Ok(Box::new(mock::Mock::open(spec)?));
+    }
+    outboard::backend::open(spec).await
+}

@@ -8,15 +8,12 @@
 
 mod memory;
 mod queues;
-mod script;
 
 use std::alloc::Layout;
 
 use outboard::backend::{Allocation, Command, HostRun, OwnMemory, Position, Queues, Spec};
 use outboard::kernel::LaneWidth;
 use outboard::{Backend, DeviceInfo, Result};
-
-pub use script::Script;
 
 pub struct Mock {
     info: DeviceInfo,
