@@ -50,6 +50,7 @@ mod models;
 pub mod native;
 mod offload;
 pub mod ops;
+mod resident;
 mod schedule;
 mod stream;
 mod support;
@@ -66,14 +67,16 @@ pub use function::cancelled;
 pub use kernel::{Element, Float, Group, Integer, Item, Number, Scatter, Signed, Tally};
 pub use offload::{Offload, Signal};
 pub use outboard_macros::{Element, offload};
+pub use resident::Resident;
 pub use stream::Stream;
 
 /// What may be passed where. Name these traits to write functions that forward their arguments
 /// to an offload.
 pub mod argument {
-    pub use crate::buffer::{Input, Output, Part, RowInput, RowOutput, Shared, Source, Text};
+    pub use crate::buffer::{Input, Output, Part, RowInput, RowOutput, Source, Text};
     pub use crate::event::Completion;
     pub use crate::offload::{Grid, Target};
+    pub use crate::resident::Shared;
 }
 
 /// What the code that `#[offload]` generates calls. Nothing here is a promise.

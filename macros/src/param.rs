@@ -33,6 +33,8 @@ pub enum Role {
     Row(Type, Access),
     /// `&T` in a task, `#[shared] &T` in `parallel`.
     Shared(Type),
+    /// `&mut T` in a task.
+    Exclusive(Type),
     /// `Scatter<T>`
     Scatter(Type),
     /// `Tally<T>`
@@ -49,7 +51,8 @@ impl Role {
                 Some(element)
             }
             Self::Scatter(element) | Self::Tally(element) | Self::Atomics(element) => Some(element),
-            Self::Value | Self::Item | Self::Group | Self::Text | Self::Shared(_) => None,
+            Self::Value | Self::Item | Self::Group | Self::Text => None,
+            Self::Shared(_) | Self::Exclusive(_) => None,
         }
     }
 }
@@ -143,7 +146,10 @@ fn classify(ty: &Type, form: Form, marks: &mut Marks) -> syn::Result<Role> {
             _ => Ok(Role::Text),
         },
         (shared, Access::Read) if !per_item => Ok(Role::Shared(shared.clone())),
-        _ if !per_item => refuse(ty, "a task takes `&mut [T]`, or a value that it returns"),
+        (resident, Access::Update) if !per_item => Ok(Role::Exclusive(resident.clone())),
+        _ if !per_item => {
+            refuse(ty, "in a task `#[out]` goes on a slice; return a new value, and `.keep()` it")
+        }
         (element, _) => Ok(Role::Element(element.clone(), access)),
     }
 }

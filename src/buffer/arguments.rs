@@ -2,7 +2,6 @@
 //!
 //! The traits are sealed by their hidden methods, whose type only Outboard can make.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -231,41 +230,6 @@ unsafe impl<'a> Text<'a> for Arc<str> {
         foreign(self, |_| None, |text| text.as_bytes())
     }
 }
-
-/// What a task's `&T` parameter, or a `#[shared] &T`, takes: an `Arc<T>` or a reference to one.
-/// For `&Path`, also a path itself.
-#[diagnostic::on_unimplemented(
-    message = "this `&{T}` parameter takes an `Arc<{T}>`, not a `{Self}`",
-    note = "the call may outlive the borrow, so pass an `Arc<{T}>`, or take the value itself"
-)]
-pub trait Shared<T: ?Sized> {
-    #[doc(hidden)]
-    fn into_shared(self) -> Arc<T>;
-}
-
-impl<T: ?Sized> Shared<T> for Arc<T> {
-    fn into_shared(self) -> Arc<T> {
-        self
-    }
-}
-
-impl<T: ?Sized> Shared<T> for &Arc<T> {
-    fn into_shared(self) -> Arc<T> {
-        self.clone()
-    }
-}
-
-macro_rules! copied_paths {
-    ($($path:ty),*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl Shared<Path> for $path {
-            fn into_shared(self) -> Arc<Path> {
-                Path::new(&self).into()
-            }
-        }
-    )*};
-}
-copied_paths!(&Path, &PathBuf, PathBuf);
 
 /// An input cut into rows, one for each item: the argument of a `#[row] &[T]` parameter.
 pub struct Rows<I>(I, usize);

@@ -16,9 +16,7 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 use bytes::Bytes;
 
-pub use arguments::{
-    Input, Output, Part, RowInput, RowOutput, Rows, RowsMut, Shared, Source, Text,
-};
+pub use arguments::{Input, Output, Part, RowInput, RowOutput, Rows, RowsMut, Source, Text};
 pub(crate) use create::{upload, zeros};
 pub use data::Data;
 pub(crate) use data::Origin;

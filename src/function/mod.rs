@@ -2,6 +2,7 @@
 //! by-value arguments and the result.
 
 mod context;
+mod kept;
 mod kernel;
 mod parallel;
 pub mod reduce;
@@ -18,6 +19,8 @@ use smallbox::space::S4;
 
 pub use context::cancelled;
 pub(crate) use context::{Cancellation, inside_body, run_body};
+pub(crate) use kept::{Keep, Keeping, Kept, Parting};
+pub use kept::{Lent, LentMut};
 pub use kernel::{KernelCall, Values};
 pub use parallel::{Collect, Discard, Fold, Gather, ParallelCall};
 pub use task::{TaskCall, outcome};

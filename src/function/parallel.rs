@@ -119,7 +119,7 @@ where
 
     unsafe fn run(&self, frame: Frame<'_>, units: Range<usize>, failed_item: &mut usize) {
         let (arguments, collect) = self.live.as_ref().expect(RELEASED);
-        let slots = frame.slots.try_into().expect("one slot for each region");
+        let slots = *frame.slots.first_chunk().expect("one slot for each region");
         let (call, grid) = (&self.call, frame.grid);
         let items = Loop::<A, F, SLOTS, POSITIONS> { call, arguments, slots, grid, failed_item };
         // SAFETY: the caller's promise is the same, and the processor has what is enabled.

@@ -9,7 +9,7 @@ use crate::buffer::{Data, Part};
 use crate::function::repeat::Repeat;
 use crate::function::{Body, Collect, Descriptor, KernelCall, ParallelCall, TaskCall, Values};
 use crate::kernel::{Item, Program, Slot};
-use crate::schedule::Use;
+use crate::schedule::{Operand, Use};
 
 /// How much of an argument one item sees.
 #[derive(Clone, Copy)]
@@ -63,6 +63,14 @@ impl<'a> Call<'a> {
             Access::Overwrite => Use::Overwrite,
         };
         self.0.bind(data, len, usage);
+    }
+
+    /// Makes the call a user of a resident. The body is given a slot for it, which it ignores.
+    ///
+    /// # Safety
+    /// Every region has been bound. The resident is borrowed for `'a`, and exclusively if written.
+    pub(crate) unsafe fn order_by(&mut self, resident: Operand) {
+        self.0.plan.operands.push(resident);
     }
 
     /// `None` if it does not divide, or if any number of empty pieces would do.

@@ -3,6 +3,7 @@
 #[allow(missing_docs, reason = "reached only through `__private`")]
 mod call;
 mod draft;
+mod keep;
 mod loan;
 mod output;
 mod patience;

@@ -3,6 +3,7 @@
 use std::any::Any;
 
 use super::Draft;
+use super::keep::Settle;
 use crate::schedule::Owner;
 use crate::{Error, ErrorKind, Result};
 
@@ -23,6 +24,8 @@ pub(crate) trait Delivery<T>: Send + Sync {
 pub(crate) enum Yield<T> {
     /// What the body returned.
     Returned(fn(&mut dyn Any) -> Option<T>),
+    /// The same, left on its device.
+    Kept(Settle<T>),
     Constant(fn() -> T),
     Delivered(Box<dyn Delivery<T>>),
 }
@@ -61,15 +64,28 @@ impl<T> Yield<T> {
         match (self, outcome) {
             (Self::Delivered(delivery), outcome) => delivery.deliver(outcome),
             (Self::Constant(value), outcome) => outcome.map(|()| value()),
-            (Self::Returned(take), Ok(())) => owner.take_output(take).ok_or_else(|| {
-                Error::new(ErrorKind::DeviceLost, "the device reported success without a result")
-            }),
-            // A task's own `Err` is a failure for its dependants, and a value for its caller.
-            (Self::Returned(take), Err(error)) if error.kind() == ErrorKind::Failed => {
-                owner.take_output(take).ok_or(error)
+            (Self::Returned(take), outcome) => take_returned(owner, outcome, take),
+            (Self::Kept(settle), outcome) => {
+                let scheduler = owner.op().scheduler().cloned();
+                take_returned(owner, outcome, |output| settle(output, &scheduler?))
             }
-            (Self::Returned(_), Err(error)) => Err(error),
         }
+    }
+}
+
+#[inline]
+fn take_returned<T>(
+    owner: &mut Owner,
+    outcome: Result<()>,
+    take: impl FnOnce(&mut dyn Any) -> Option<T>,
+) -> Result<T> {
+    match outcome {
+        Ok(()) => owner.take_output(take).ok_or_else(|| {
+            Error::new(ErrorKind::DeviceLost, "the device reported success without a result")
+        }),
+        // A task's own `Err` is a failure for its dependants, and a value for its caller.
+        Err(error) if error.kind() == ErrorKind::Failed => owner.take_output(take).ok_or(error),
+        Err(error) => Err(error),
     }
 }
 

@@ -153,6 +153,12 @@ impl Plan {
         self.payload_mut().body = Some(smallbox::smallbox!(body));
     }
 
+    /// Puts the body inside another.
+    pub fn wrap_body<B: Body + 'static>(&mut self, wrap: impl FnOnce(BoxedBody) -> B) {
+        let body = &mut self.payload_mut().body;
+        *body = body.take().map(|inner| -> BoxedBody { smallbox::smallbox!(wrap(inner)) });
+    }
+
     #[inline]
     pub fn program(&mut self) -> Option<&'static Program> {
         let is_kernel = matches!(self.step, Step::Call(WorkKind::Kernel));

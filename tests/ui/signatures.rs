@@ -32,7 +32,7 @@ fn shared_in_kernel(#[shared] _table: &u32) {}
 fn text_in_kernel(_text: &str) {}
 
 #[offload]
-fn mutable_value(_count: &mut u32) {}
+fn mutable_value(#[out] _count: &mut u32) {}
 
 #[offload]
 fn anonymous(_value: impl Send) {}

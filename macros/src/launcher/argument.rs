@@ -30,7 +30,7 @@ impl<'a> Argument<'a> {
     /// The element type and access of a parameter that stands for memory.
     fn region(&self) -> Option<(Type, Access)> {
         match &self.param.role {
-            Role::Value | Role::Shared(_) | Role::Item | Role::Group => None,
+            Role::Value | Role::Shared(_) | Role::Exclusive(_) | Role::Item | Role::Group => None,
             Role::Text => Some((parse_quote!(u8), Access::Read)),
             Role::Slice(element, access)
             | Role::Element(element, access)
@@ -46,13 +46,19 @@ impl<'a> Argument<'a> {
         self.region().is_some()
     }
 
+    /// Whether the argument may be a resident.
+    pub fn is_lent(&self) -> bool {
+        matches!(self.param.role, Role::Shared(_) | Role::Exclusive(_))
+    }
+
     pub fn declaration(&self) -> TokenStream {
         let Self { name, krate, .. } = self;
         let (traits, life) = (quote!(#krate::argument), borrow_lifetime());
         let Some((element, access)) = self.region() else {
             let ty = &self.param.ty;
             return match &self.param.role {
-                Role::Shared(shared) => quote!(#name: impl #traits::Shared<#shared>),
+                Role::Shared(shared) => quote!(#name: impl #traits::Shared<#life, #shared>),
+                Role::Exclusive(value) => quote!(#name: &#life mut #krate::Resident<#value>),
                 _ => quote!(#name: #ty),
             };
         };
@@ -82,6 +88,9 @@ impl<'a> Argument<'a> {
             }
             (Some((element, _)), ..) => parse_quote!(#element: #shareable),
             (None, Role::Shared(shared), _) => parse_quote!(#shared: #shareable),
+            (None, Role::Exclusive(value), _) => {
+                parse_quote!(#value: ::core::marker::Send + 'static)
+            }
             (None, _, Form::Task) => parse_quote!(#ty: ::core::marker::Send + 'static),
             (None, ..) => parse_quote!(#ty: ::core::clone::Clone + #shareable),
         })
@@ -96,13 +105,18 @@ impl<'a> Argument<'a> {
     pub fn binding(&self) -> TokenStream {
         let Self { name, krate, .. } = self;
         let (traits, extent) = (quote!(#krate::argument), quote!(#krate::__private::Extent));
+        let (call, data, row) = (hidden("call"), hidden("data"), hidden("row"));
         let Some((element, access)) = self.region() else {
-            return match self.param.role {
-                Role::Shared(_) => quote!(let #name = #traits::Shared::into_shared(#name);),
-                _ => TokenStream::new(),
+            let lend = match self.param.role {
+                Role::Shared(_) => quote!(#traits::Shared::lend),
+                Role::Exclusive(_) => quote!(#krate::Resident::__lend_mut),
+                _ => return TokenStream::new(),
+            };
+            return quote! {
+                // SAFETY: the regions are bound first, and this goes into the body.
+                let #name = unsafe { #lend(#name, &mut #call) };
             };
         };
-        let (call, data, row) = (hidden("call"), hidden("data"), hidden("row"));
         let (unpack, extent) = match (&self.param.role, access) {
             (Role::Text, _) => (quote!(#data = #traits::Text::into_text), quote!(#extent::Whole)),
             (Role::Row(..), Access::Read) => {

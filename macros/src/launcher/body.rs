@@ -137,6 +137,7 @@ fn call_local(function: &Function, arguments: &[Argument]) -> syn::Result<TokenS
         let rows = [quote!(row), quote!(row_mut), quote!(row_out)];
         let elements = [quote!(element), quote!(element_mut), quote!(element_out)];
         let (accessor, index) = match &param.role {
+            Role::Exclusive(_) => return Ok(quote!(&mut *{ #value })),
             Role::Shared(_) if is_task => return Ok(quote!(&*#value)),
             Role::Shared(_) => return Ok(quote!(&**#value)),
             Role::Value | Role::Item | Role::Group => {

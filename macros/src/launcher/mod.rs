@@ -39,7 +39,7 @@ pub fn expand(function: &Function) -> syn::Result<TokenStream> {
     let krate = &options.krate;
     let arguments: Vec<_> =
         function.passed().enumerate().map(|(at, it)| Argument::new(function, at, it)).collect();
-    let borrows = arguments.iter().any(Argument::is_region);
+    let borrows = arguments.iter().any(|it| it.is_region() || it.is_lent());
     let lifetime = if borrows { borrow_lifetime() } else { parse_quote!('static) };
 
     let mut generics = function.generics.clone();
@@ -66,7 +66,9 @@ pub fn expand(function: &Function) -> syn::Result<TokenStream> {
         .filter(|it| describes_the_interface(it) || it.path().is_ident("allow"));
     let params = arguments.iter().map(Argument::declaration);
     let described = arguments.iter().map(Argument::description);
-    let bindings = arguments.iter().map(Argument::binding);
+    // A resident's slot comes after the regions', whose numbers the body knows.
+    let (regions, others): (Vec<_>, Vec<_>) = arguments.iter().partition(|it| it.is_region());
+    let bindings = regions.into_iter().chain(others).map(Argument::binding);
     let (output, finish) = (body::output(function), body::finish(function, &arguments)?);
     let (call, text) = (hidden("call"), name.to_string());
     let text = text.trim_start_matches("r#");
