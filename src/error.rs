@@ -39,6 +39,10 @@ pub enum ErrorKind {
     DeviceLost,
     /// The device's queue is full.
     Overloaded,
+    /// The offload uses a range in a way that its [`Rights`](crate::Rights) do not allow.
+    Forbidden,
+    /// A file, a reader or a writer failed: see [`Error::io_error`].
+    Io,
 }
 
 /// Why an operation failed: the kind, the numbers involved, and which offload it was.
@@ -54,6 +58,7 @@ struct Details {
     item: Option<usize>,
     cause: Option<Error>,
     input: Option<Arc<Input>>,
+    io: Option<Arc<std::io::Error>>,
 }
 
 /// What a failed call consumed, until somebody takes it back.
@@ -78,6 +83,7 @@ impl Error {
             item: None,
             cause: None,
             input: None,
+            io: None,
         }))
     }
 
@@ -133,6 +139,11 @@ impl Error {
         self.0.cause.as_ref().unwrap_or(self)
     }
 
+    /// What the file, reader or writer reported, for an error of the kind `Io`.
+    pub fn io_error(&self) -> Option<&std::io::Error> {
+        self.0.io.as_deref()
+    }
+
     /// Takes back what a failed call consumed: the `Vec` of an `upload` or `write`, or the
     /// `Buffer` of an `into_vec`. Among clones of the error, the first to ask gets it.
     pub fn take_input<V: 'static>(&self) -> Option<V> {
@@ -147,6 +158,11 @@ impl Error {
 
     pub(crate) fn invalid(message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    pub(crate) fn io(doing: impl fmt::Display, error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, format!("{doing}: {error}"))
+            .with(|details| details.io = Some(Arc::new(error)))
     }
 
     /// Ends a command that was told to stop. The reason for stopping takes its place.

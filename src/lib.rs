@@ -59,6 +59,7 @@ pub mod test;
 
 pub use backend::{Backend, DeviceInfo, Occupancy};
 pub use buffer::{Buffer, ChunksMut, Mapped, MappedMut, Rows, RowsMut, View, ViewMut};
+pub use buffer::{Window, Windowed};
 pub use bytemuck;
 pub use device::{Device, MemoryUsage};
 pub use error::{Error, ErrorKind, Result};
@@ -68,6 +69,7 @@ pub use kernel::{Element, Float, Group, Integer, Item, Number, Scatter, Signed, 
 pub use offload::{Offload, Signal};
 pub use outboard_macros::{Element, offload};
 pub use resident::Resident;
+pub use schedule::Rights;
 pub use stream::Stream;
 
 /// What may be passed where. Name these traits to write functions that forward their arguments

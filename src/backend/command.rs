@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::Strides;
 use crate::function::{Body, Cancellation, Code, Descriptor, Kernel};
 use crate::kernel::Slot;
 use crate::{Error, ErrorKind, Result};
@@ -22,7 +23,7 @@ pub enum WorkKind {
     Kernel,
     /// Code in a device's own language.
     Native,
-    /// A copy from the first region to the second, of the same size.
+    /// A copy from the first region to the second.
     Copy,
     /// A fill of the one region.
     Fill,
@@ -37,8 +38,11 @@ pub enum Work<'a> {
     Kernel(&'a mut dyn Kernel),
     /// Code in a device's own language, as the type that its backend defines for that.
     Native(&'a mut dyn Any),
-    /// A copy from the first region to the second. They do not overlap.
+    /// A copy from the first region to the second. They are of one size, and do not overlap.
     Copy,
+    /// A copy of some bytes of the first region to some of the second, both in host memory. Only a
+    /// backend that [`copies_strided`](super::Backend::copies_strided) gets this.
+    Strided(&'a Strides),
     /// Repeats these bytes over the one region, which holds a whole number of them.
     Fill(&'a [u8]),
 }
@@ -100,6 +104,7 @@ pub(crate) trait Operation: Cancellation + Send {
     fn cores(&self) -> Option<usize>;
     fn grid(&self) -> [usize; 3];
     fn pattern(&self) -> &[u8];
+    fn strides(&self) -> Option<&Strides>;
 
     /// How many regions the work has. If the result is stored, that region comes next.
     fn regions(&self) -> usize;
@@ -240,7 +245,9 @@ impl Running {
             Some(Code::Kernel(kernel)) => Work::Kernel(kernel),
             Some(Code::Native(native)) => Work::Native(native),
             Some(_) => Work::Rust,
-            None if self.0.kind() == WorkKind::Copy => Work::Copy,
+            None if self.0.kind() == WorkKind::Copy => {
+                operation.strides().map_or(Work::Copy, Work::Strided)
+            }
             None => Work::Fill(operation.pattern()),
         }
     }

@@ -15,6 +15,7 @@ mod open;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod spec;
+mod strides;
 
 use std::alloc::Layout;
 use std::any::Any;
@@ -29,6 +30,8 @@ pub use info::{DeviceInfo, Occupancy};
 pub(crate) use open::list;
 pub use open::open;
 pub use spec::Spec;
+pub use strides::{Axis, Strides};
+pub(crate) use strides::{Walk, simplified};
 
 pub use crate::function::Kernel;
 use crate::{Error, ErrorKind, Result};
@@ -55,6 +58,11 @@ pub trait Backend: Send + Sync + 'static {
     /// The device's in-order queues, if it can wait for its own commands without the host.
     fn queues(&self) -> Option<&dyn Queues> {
         None
+    }
+
+    /// Whether it takes [`Work::Strided`], as [`HostRun`] does. If not, it gets a kernel instead.
+    fn copies_strided(&self) -> bool {
+        false
     }
 
     /// Somebody has begun to wait. A backend that holds commands back, to take them in batches,
@@ -89,6 +97,33 @@ pub trait OwnMemory {
     /// Reserves a block, perhaps of size zero. Its first command writes all of it, so a backend
     /// whose allocator blocks can put the real allocation off until then, and fail that command.
     fn allocate(&self, layout: Layout) -> Result<Allocation>;
+
+    /// The largest alignment that [`allocate`](Self::allocate) honours.
+    fn largest_alignment(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Where a block is for the device's own code, once its first command has ended.
+    fn address(&self, _block: &(dyn Any + Send + Sync)) -> Option<u64> {
+        None
+    }
+
+    /// Reserves a block at that [`address`](Self::address). It is called on a thread that may wait.
+    fn allocate_at(&self, _layout: Layout, _address: u64) -> Result<Allocation> {
+        Err(Error::new(ErrorKind::Unsupported, "this device cannot place a buffer at an address"))
+    }
+
+    /// At least `bytes` of the host's memory that the device copies without staging, if there is
+    /// such a thing. It is called on a thread that may wait.
+    fn allocate_pinned(&self, _bytes: usize) -> Result<Option<Box<dyn PinnedMemory>>> {
+        Ok(None)
+    }
+}
+
+/// A block of the host's memory, which dropping frees without waiting for the device.
+pub trait PinnedMemory: Send + Sync {
+    /// The bytes, which are the same at every call.
+    fn bytes(&mut self) -> &mut [std::mem::MaybeUninit<u8>];
 }
 
 /// The ability of a device that resolves waits between its own commands.

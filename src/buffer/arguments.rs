@@ -314,6 +314,7 @@ unsafe impl<'a, T: Send + Sync + 'static> RowOutput<'a> for &'a mut RowsMut<'_, 
         let origin = match origin {
             Origin::Buffer(held, start) => Origin::Buffer(held, *start),
             Origin::Borrowed(host) => Origin::Borrowed(*host),
+            Origin::Spread(spread) => Origin::Spread(spread.reborrow()),
             _ => unreachable!("an output is borrowed"),
         };
         (Data { origin, len: *len, error: error.clone() }, *row)

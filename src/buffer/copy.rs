@@ -6,43 +6,67 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::create::layout_of;
-use super::{Data, Origin, Span, named};
+use super::{Data, Origin, Span, named, strided};
 use crate::backend::host::HostBlock;
 use crate::function::Descriptor;
 use crate::offload::{Delivery, Draft, Yield};
 use crate::schedule::{
-    Held, Memory, Mode, NewOp, Operand, Owner, Scheduler, Step, Submission, Use,
+    Held, Memory, Mode, NewOp, Operand, Owner, Scheduler, Step, Storage, Submission, Use,
 };
 use crate::{Error, Offload, Result, Signal};
 
+/// The target came from an exclusive borrow, here and below.
 #[track_caller]
-pub(super) fn fill<T: Pod + Send + Sync>(target: Span<'_, T>, value: T) -> Offload<'_, ()> {
+pub(super) fn fill<T: Pod + Send + Sync>(target: Data<'_, T>, value: T) -> Offload<'_, ()> {
     let mut draft = Draft::new(named!("fill"));
-    draft.plan.step = Step::Fill(bytemuck::bytes_of(&value).into());
-    draft.bind(target.into_data(), 0, Use::Overwrite);
-    // SAFETY: the span came from an exclusive borrow.
-    unsafe { Offload::new(draft, Yield::nothing()) }
+    strided::bind(&mut draft, target, Use::Overwrite);
+    // SAFETY: the target is borrowed exclusively.
+    unsafe {
+        strided::fill_step(&mut draft.plan, value);
+        Offload::new(draft, Yield::nothing())
+    }
 }
 
 #[track_caller]
 pub(super) fn copy<'a, T: Pod + Send + Sync>(
     name: &'static Descriptor,
     source: Data<'a, T>,
-    target: Span<'a, T>,
+    target: Data<'a, T>,
 ) -> Offload<'a, ()> {
-    let mut draft = Draft::new(name);
-    let (from, to) = (source.len, target.len);
-    let copying = Copying::from(source, &mut draft);
-    draft.bind(target.into_data(), 0, Use::Overwrite);
-    if from != to {
-        draft.refuse(unequal_lengths(from, to));
-    }
-    // SAFETY: the source is borrowed for `'a`, and the span came from an exclusive borrow.
+    let (draft, copying) = draft_copy(name, source, target);
+    // SAFETY: the source is borrowed for `'a`, and the target exclusively.
     unsafe { Offload::new(draft, Yield::Delivered(Box::new(Replacing(copying)))) }
 }
 
-pub(super) fn unequal_lengths(from: usize, to: usize) -> Error {
-    Error::invalid(format!("cannot copy {from} elements over {to}"))
+/// The source and the target are parts of one buffer.
+#[track_caller]
+pub(super) fn copy_within<'a, T: Pod + Send + Sync>(
+    name: &'static Descriptor,
+    source: Data<'a, T>,
+    target: Data<'a, T>,
+) -> Offload<'a, ()> {
+    let (mut draft, copying) = draft_copy(name, source, target);
+    // SAFETY: both are borrowed exclusively for `'a`, and it runs only if they are apart.
+    unsafe {
+        if let Err(overlap) = strided::check_apart(&draft.plan.operands[0], &draft.plan.operands[1])
+        {
+            draft.refuse(overlap);
+        }
+        Offload::new(draft, Yield::Delivered(Box::new(Replacing(copying))))
+    }
+}
+
+#[track_caller]
+fn draft_copy<T: Pod + Send + Sync>(
+    name: &'static Descriptor,
+    source: Data<'_, T>,
+    target: Data<'_, T>,
+) -> (Draft, Copying<T>) {
+    let (mut draft, mismatch) = (Draft::new(name), strided::mismatch(&source, &target));
+    let copying = Copying::from(source, &mut draft);
+    strided::bind(&mut draft, target, Use::Overwrite);
+    mismatch.into_iter().for_each(|mismatch| draft.refuse(mismatch));
+    (draft, copying)
 }
 
 #[track_caller]
@@ -88,24 +112,33 @@ pub(super) unsafe fn internally(
 pub(super) struct Copying<T> {
     /// The `Vec` being copied, and its length, to be handed back on failure.
     vec: Option<(Arc<HostBlock>, usize)>,
+    /// Any other value that holds the elements, likewise.
+    owner: Option<strided::Owner>,
     elements: PhantomData<T>,
 }
 
 impl<T: Pod + Send + Sync> Copying<T> {
-    pub fn from(source: Data<'_, T>, draft: &mut Draft) -> Self {
+    pub fn from(mut source: Data<'_, T>, draft: &mut Draft) -> Self {
         draft.plan.step = Step::Copy;
         let Origin::Vec(vec) = source.origin else {
-            draft.bind(source, 0, Use::Read);
-            return Self { vec: None, elements: PhantomData };
+            let owner = match &mut source.origin {
+                Origin::Spread(spread) => spread.owner.take(),
+                _ => None,
+            };
+            strided::bind(draft, source, Use::Read);
+            return Self { vec: None, owner, elements: PhantomData };
         };
         let block = Arc::new(HostBlock::from_vec(vec));
         let bytes = source.len * size_of::<T>();
         draft.plan.operands.push(Operand::on_host(block.start(), bytes, 0, Use::Read));
         draft.plan.keep(Box::new(block.clone()));
-        Self { vec: Some((block, source.len)), elements: PhantomData }
+        Self { vec: Some((block, source.len)), owner: None, elements: PhantomData }
     }
 
     pub fn hand_back(self, error: Error) -> Error {
+        if let Some(owner) = self.owner {
+            return owner.hand_back(error);
+        }
         let Some((block, len)) = self.vec else { return error };
         // SAFETY: the block is the `Vec` that it was made of. If the operation still has it,
         // it is only reading.
@@ -115,42 +148,68 @@ impl<T: Pod + Send + Sync> Copying<T> {
         })
     }
 
-    /// Chooses who runs a copy between two devices: the one with its own memory, if the other
-    /// has none; else the target's, from host memory that the source's device fills first.
+    /// Chooses who runs the copy, and how.
+    ///
+    /// Between two devices that is the one with its own memory, if the other has none; else the
+    /// target's, from host memory that the source's device fills first. A window is always packed
+    /// or unpacked where it is, so that only its own elements travel.
     pub fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
-        let operands = &mut draft.plan.operands;
+        let [from, to] = [0, 1].map(|at| &draft.plan.operands[at]);
         // SAFETY: the draft is yet to be submitted.
-        let (source, target) = unsafe { (operands[0].buffer(), operands[1].buffer()) };
+        let (source, target) = unsafe { (from.buffer(), to.buffer()) };
         let Some((target, _)) = target else { return Ok(()) };
-        let Some((source, range)) =
-            source.filter(|(it, _)| !Arc::ptr_eq(&it.scheduler, &target.scheduler))
-        else {
-            return draft.require_device(&target.scheduler);
-        };
+        let source = source.map(|(source, _)| source);
+        let is_on_host = [source.is_none_or(is_on_host), is_on_host(target)];
+        let is_strided = [from, to].map(|operand| operand.lattice.is_some());
+        let foreign = source.filter(|it| !Arc::ptr_eq(&it.scheduler, &target.scheduler));
+
         let named = draft.target.as_ref().map(|named| named.device().scheduler());
-        let source_may_run = target.host_address().is_some();
-        let runs_on_source = match named {
-            Some(named) => source_may_run && Arc::ptr_eq(named, &source.scheduler),
-            None => source_may_run && source.host_address().is_none(),
+        let runs_on_source = |source: &&Storage| {
+            let is_wanted = named.map_or(!is_on_host[0], |it| Arc::ptr_eq(it, &source.scheduler));
+            is_wanted && is_on_host[1] && !is_strided[1]
         };
-        if runs_on_source {
-            return draft.require_device(&source.scheduler);
-        }
-        draft.require_device(&target.scheduler)?;
-        if source.host_address().is_none() {
-            source.check_leases(range.clone(), false)?;
-            let bytes = range.len();
-            let block = HostBlock::new(layout_of::<u8>(bytes), 1)?;
-            let bounce = Held::new(&source.scheduler, Memory::Host(block), bytes, None);
-            let of_bounce = |usage| Operand::in_buffer(&bounce, 0..bytes, 0, usage);
-            let from = std::mem::replace(&mut draft.plan.operands[0], of_bounce(Use::Read));
-            let download = copy_plan(named!("copy_from"), [from, of_bounce(Use::Overwrite)]);
-            // SAFETY: the source is borrowed, and the draft keeps the bounce block, which is its own.
-            unsafe { draft.precede(&source.scheduler, download) };
-            draft.plan.keep(Box::new(bounce));
+        let (runner, must_bounce) = match foreign.filter(runs_on_source) {
+            Some(source) => (&source.scheduler, false),
+            None => (&target.scheduler, foreign.is_some() && (!is_on_host[0] || is_strided[0])),
+        };
+        let has_window_on_host =
+            (0..2).any(|it| is_strided[it] && is_on_host[it] && !is_on_host[1 - it]);
+        draft.require_device(runner)?;
+        // SAFETY: the draft is yet to be submitted.
+        unsafe {
+            if let Some(source) = source.filter(|_| must_bounce || has_window_on_host) {
+                bounce::<T>(draft, &source.scheduler)?;
+            }
+            strided::choose_step(&mut draft.plan, runner);
         }
         Ok(())
     }
+}
+
+fn is_on_host(storage: &Storage) -> bool {
+    storage.host_address().is_some()
+}
+
+/// Has the source's device pack it into host memory, which the draft then reads instead.
+///
+/// # Safety
+/// The draft is yet to be submitted.
+unsafe fn bounce<T>(draft: &mut Draft, scheduler: &Arc<Scheduler>) -> Result<()> {
+    // SAFETY: the caller's promise is the same.
+    unsafe { draft.plan.operands[0].check_access() }?;
+    let bytes = strided::packed_bytes(&draft.plan.operands[0]);
+    let block = HostBlock::new(layout_of::<T>(bytes / size_of::<T>().max(1)), size_of::<T>())?;
+    let bounce = Held::new(scheduler, Memory::Host(block), bytes, None);
+    let of_bounce = |usage| Operand::in_buffer(&bounce, 0..bytes, 0, usage);
+    let from = std::mem::replace(&mut draft.plan.operands[0], of_bounce(Use::Read));
+    let mut packing = copy_plan(named!("copy_from"), [from, of_bounce(Use::Overwrite)]);
+    // SAFETY: the source is borrowed, and the draft keeps the bounce block, which is its own.
+    unsafe {
+        strided::choose_step(&mut packing, scheduler);
+        draft.precede(scheduler, packing);
+    }
+    draft.plan.keep(Box::new(bounce));
+    Ok(())
 }
 
 /// A copy over a buffer that exists already.
@@ -158,7 +217,11 @@ struct Replacing<T>(Copying<T>);
 
 impl<T: Pod + Send + Sync> Delivery<()> for Replacing<T> {
     fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
-        self.0.prepare(draft).map(|()| draft.skip_staging_if_idle())
+        self.0.prepare(draft)?;
+        if matches!(draft.plan.step, Step::Copy) {
+            draft.skip_staging_if_idle();
+        }
+        Ok(())
     }
 
     fn is_recordable(&self) -> bool {

@@ -7,6 +7,7 @@ use bytemuck::Pod;
 
 use super::copy::{self, Copying};
 use super::{Buffer, Data, Origin, named};
+use crate::backend::Walk;
 use crate::backend::host::HostBlock;
 use crate::offload::{Delivery, Draft, Loan, Yield};
 use crate::schedule::{Claim, Held, Memory, Operand, Scheduler, Step, Use};
@@ -57,6 +58,7 @@ pub(crate) fn upload<'a, T: Pod + Send + Sync>(
     let mut draft = Draft::new(named!("upload"));
     draft.target = Some(device.into());
     let len = data.len;
+    let on_loan = data.on_loan().filter(|_| device.scheduler().shares_host_memory);
     let content = match data.origin {
         Origin::Vec(vec) if device.scheduler().shares_host_memory => {
             Content::Adopted(Some(Memory::Host(HostBlock::from_vec(vec))))
@@ -64,7 +66,10 @@ pub(crate) fn upload<'a, T: Pod + Send + Sync>(
         Origin::Foreign(foreign) if device.scheduler().shares_host_memory => {
             Content::Adopted(Some(Memory::Foreign(foreign)))
         }
-        Origin::Borrowed(host) if device.scheduler().shares_host_memory => Content::Borrowed(host),
+        _ if let Some((host, walk)) = on_loan => {
+            data.error.into_iter().for_each(|error| draft.refuse(error));
+            Content::Borrowed(host, walk)
+        }
         origin => Content::Copied(Copying::from(Data { origin, ..data }, &mut draft)),
     };
     let creation = Creation { device: device.clone(), len, content, held: None };
@@ -84,7 +89,7 @@ enum Content<T> {
     /// Host memory that becomes the buffer's, where memory is shared.
     Adopted(Option<Memory>),
     /// Likewise, host memory that the polls copy straight into the buffer.
-    Borrowed(*mut [T]),
+    Borrowed(*mut [T], Walk),
     Copied(Copying<T>),
 }
 
@@ -105,9 +110,9 @@ impl<T: Pod + Send + Sync> Delivery<Buffer<T>> for Creation<T> {
         }
         let held = self.held.insert(allocate::<T>(scheduler, self.len)?);
         match (&mut self.content, held.host_address()) {
-            (Content::Borrowed(host), Some(address)) => {
+            (Content::Borrowed(host, walk), Some(address)) => {
                 // SAFETY: nobody else has the new memory.
-                draft.lend(unsafe { Loan::direct(*host, address, Use::Read) });
+                draft.lend(unsafe { Loan::direct(*host, address, Use::Read) }.along(walk.clone()));
             }
             (Content::Copied(copying), _) => {
                 draft.plan.operands.push(whole(held, Use::Overwrite));

@@ -1,5 +1,6 @@
 //! The elements of one argument, wherever they are.
 
+use super::Spread;
 use crate::Error;
 use crate::backend::host::Foreign;
 use crate::schedule::Held;
@@ -19,6 +20,7 @@ pub(crate) enum Origin<'a, T> {
     Borrowed(*mut [T]),
     Vec(Vec<T>),
     Foreign(Foreign),
+    Spread(Box<Spread<'a>>),
 }
 
 // SAFETY: it is as a `&'a mut [T]` or a `Vec<T>`.

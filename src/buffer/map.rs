@@ -7,10 +7,11 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use bytes::Bytes;
 
+use super::create::layout_of;
 use super::{Buffer, Span, copy, named, read};
 use crate::backend::host::HostBlock;
 use crate::offload::{Delivery, Draft, Yield};
-use crate::schedule::{Held, Lease, Operand, Use};
+use crate::schedule::{Held, Lease, Operand, Step, Use};
 use crate::{Offload, Result};
 
 /// A buffer's elements as a slice, from [`Buffer::map`].
@@ -30,7 +31,8 @@ unsafe impl<T: Send + Sync> Send for Mapped<T> {}
 // SAFETY: as above.
 unsafe impl<T: Send + Sync> Sync for Mapped<T> {}
 
-/// A buffer's elements as a mutable slice, from [`Buffer::map_mut`].
+/// A buffer's elements as a mutable slice, from [`Buffer::map_mut`] or
+/// [`Buffer::map_overwrite`].
 ///
 /// Until it is dropped, any work that uses these elements fails as `Busy` (rule 2). Work
 /// submitted after that sees the changes.
@@ -108,6 +110,13 @@ pub(super) fn map_mut<T: Pod + Send + Sync>(span: Span<'_, T>) -> Offload<'_, Ma
 }
 
 #[track_caller]
+pub(super) fn map_overwrite<T: Pod + Send + Sync>(span: Span<'_, T>) -> Offload<'_, MappedMut<T>> {
+    let mut draft = Draft::new(named!("map_overwrite"));
+    draft.plan.step = Step::Fill(Box::new([0]));
+    mapping(draft, span, Use::Overwrite, MappedMut)
+}
+
+#[track_caller]
 pub(super) fn into_bytes<T: Pod + Send + Sync>(buffer: Buffer<T>) -> Offload<'static, Bytes> {
     let mut draft = Draft::new(named!("into_bytes"));
     let span = Span::<u8>::whole(&buffer.held, buffer.held.bytes);
@@ -123,7 +132,7 @@ fn mapping<T: Pod + Send + Sync, Guard: 'static>(
     guard: fn(Mapped<T>) -> Guard,
 ) -> Offload<'_, Guard> {
     let mapping = Mapping::new(&mut draft, span, usage, guard);
-    // SAFETY: the span is borrowed for as long, and exclusively for a claim.
+    // SAFETY: the span is borrowed for as long, and exclusively unless it is only read.
     unsafe { Offload::new(draft, Yield::Delivered(Box::new(mapping))) }
 }
 
@@ -131,7 +140,7 @@ struct Mapping<T, Guard> {
     held: Held,
     bytes: Range<usize>,
     len: usize,
-    is_mutable: bool,
+    usage: Use,
     /// Made when the mapping takes its place, and shown when its turn has come.
     mapped: Option<Mapped<T>>,
     guard: fn(Mapped<T>) -> Guard,
@@ -147,15 +156,21 @@ impl<T: Pod + Send + Sync, Guard> Mapping<T, Guard> {
         let (held, bytes, len) = (span.held.clone(), span.bytes(), span.len);
         draft.ignores_leases = true;
         draft.bind(span.into_data(), 0, usage);
-        Self { held, bytes, len, is_mutable: usage == Use::Claim, mapped: None, guard }
+        Self { held, bytes, len, usage, mapped: None, guard }
     }
 }
 
 impl<T: Pod + Send + Sync, Guard> Delivery<Guard> for Mapping<T, Guard> {
     fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
-        let lease = self.held.lease(self.bytes.clone(), self.is_mutable)?;
+        let needs = if self.usage == Use::Claim { Use::Update } else { self.usage };
+        self.held.check_rights(self.bytes.clone(), None, needs)?;
+        let lease = self.held.lease(self.bytes.clone(), self.usage.excludes_readers())?;
         let (start, copy) = match self.held.host_address() {
             Some(start) => (start.wrapping_add(self.bytes.start), None),
+            None if !self.usage.reads() => {
+                let block = HostBlock::zeroed(layout_of::<T>(self.len))?;
+                (block.start(), Some(Arc::new(block)))
+            }
             None => {
                 read::download::<T>(draft, self.len).map(|block| (block.start(), Some(block)))?
             }

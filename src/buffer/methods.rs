@@ -4,9 +4,10 @@ use std::ops::RangeBounds;
 
 use bytemuck::Pod;
 
+use super::strided::narrow;
 use super::{Buffer, ChunksMut, Input, Mapped, MappedMut, Rows, RowsMut, Span, View, ViewMut};
-use super::{copy, map, named, read};
-use crate::{Offload, Signal};
+use super::{Output, Window, Windowed, copy, map, named, read};
+use crate::{Offload, Result, Rights, Signal};
 
 impl<'a, T> View<'a, T> {
     #[inline]
@@ -46,6 +47,11 @@ macro_rules! reading_methods {
             View(self.span().slice(range))
         }
 
+        /// A block of the elements, for a strided transfer.
+        pub fn window(&self, window: Window) -> Windowed<View<$life, T>> {
+            Windowed::new(self.slice(..), window)
+        }
+
         /// The elements in rows of `len`, for a `#[row]` parameter.
         pub fn rows(&self, len: usize) -> Rows<View<$life, T>> {
             Rows::new(self.slice(..), len)
@@ -54,14 +60,17 @@ macro_rules! reading_methods {
         /// Copies the elements to a new `Vec`.
         #[track_caller]
         pub fn read(&self) -> Offload<$life, Vec<T>> {
-            read::read(self.span())
+            read::read(self.span().into_data())
         }
 
         /// Copies the elements over `target`, of the same length: whole, in the poll that
         /// returns success, or not at all.
         #[track_caller]
-        pub fn read_into<'t>(&'t self, target: &'t mut [T]) -> Offload<'t, ()> {
-            read::read_into(self.span(), target)
+        pub fn read_into<'t>(
+            &'t self,
+            target: &'t mut (impl Output<Element = T> + ?Sized),
+        ) -> Offload<'t, ()> {
+            read::read_into(self.span().into_data(), target.data_mut())
         }
 
         /// Waits for earlier writes, and shows the elements to the host, in place if the device
@@ -79,6 +88,11 @@ macro_rules! writing_methods {
         #[inline]
         pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> ViewMut<'_, T> {
             ViewMut(self.span_mut().slice(range))
+        }
+
+        /// A block of the elements, for a strided transfer.
+        pub fn window_mut(&mut self, window: Window) -> Windowed<ViewMut<'_, T>> {
+            Windowed::new(self.slice_mut(..), window)
         }
 
         /// The elements before `middle`, and the rest.
@@ -101,19 +115,41 @@ macro_rules! writing_methods {
         /// [`Error::into_vec`](crate::Error::into_vec) gives a `Vec` back.
         #[track_caller]
         pub fn write<'s>(&'s mut self, data: impl Input<'s, Element = T>) -> Offload<'s, ()> {
-            copy::copy(named!("write"), data.into_data(), self.span_mut())
+            copy::copy(named!("write"), data.into_data(), self.span_mut().into_data())
         }
 
         /// Replaces the elements with those of a buffer or view of the same length, on any device.
         #[track_caller]
         pub fn copy_from<'s>(&'s mut self, source: impl Input<'s, Element = T>) -> Offload<'s, ()> {
-            copy::copy(named!("copy_from"), source.into_data(), self.span_mut())
+            copy::copy(named!("copy_from"), source.into_data(), self.span_mut().into_data())
+        }
+
+        /// Copies a range of the elements to those from `target` on. They must not overlap.
+        #[track_caller]
+        pub fn copy_within(
+            &mut self,
+            source: impl RangeBounds<usize>,
+            target: usize,
+        ) -> Offload<'_, ()> {
+            let span = self.span_mut();
+            let source = span.clone().slice(source);
+            let target = span.slice(target..target.saturating_add(source.len));
+            copy::copy_within(named!("copy_within"), source.into_data(), target.into_data())
+        }
+
+        /// Copies one window of the elements over another. They may interleave, as two columns
+        /// do, but must have no element in common.
+        #[track_caller]
+        pub fn copy_window(&mut self, source: Window, target: Window) -> Offload<'_, ()> {
+            let span = self.span_mut();
+            let [from, to] = [source, target].map(|it| narrow(span.clone().into_data(), it));
+            copy::copy_within(named!("copy_window"), from, to)
         }
 
         /// Sets every element to `value`.
         #[track_caller]
         pub fn fill(&mut self, value: T) -> Offload<'_, ()> {
-            copy::fill(self.span_mut(), value)
+            copy::fill(self.span_mut().into_data(), value)
         }
 
         /// Waits for earlier work, and lets the host change the elements. Until the mapping is
@@ -121,6 +157,21 @@ macro_rules! writing_methods {
         #[track_caller]
         pub fn map_mut(&mut self) -> Offload<'_, MappedMut<T>> {
             map::map_mut(self.span_mut())
+        }
+
+        /// The same for elements that are all to be replaced: they start as zeros, nothing is
+        /// fetched from the device, and poison is healed.
+        #[track_caller]
+        pub fn map_overwrite(&mut self) -> Offload<'_, MappedMut<T>> {
+            map::map_overwrite(self.span_mut())
+        }
+
+        /// Limits what work submitted from now on may do to the elements. Whatever oversteps
+        /// that fails as `Forbidden`, and leaves them as they are.
+        ///
+        /// Fails for a bad range, and as `Busy` if a live mapping has rights that these lack.
+        pub fn protect(&mut self, rights: Rights) -> Result<()> {
+            self.span().protect(rights)
         }
 
         /// Declares the elements good as they are, for work submitted from now on. What a failed

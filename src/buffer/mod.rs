@@ -8,6 +8,7 @@ mod map;
 mod methods;
 mod read;
 mod span;
+mod strided;
 mod view;
 
 use std::fmt;
@@ -22,6 +23,8 @@ pub use data::Data;
 pub(crate) use data::Origin;
 pub use map::{Mapped, MappedMut};
 use span::Span;
+pub(crate) use strided::{Base, Spread};
+pub use strided::{Window, Windowed};
 pub use view::{ChunksMut, View, ViewMut};
 
 use crate::function::named;

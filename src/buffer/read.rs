@@ -5,18 +5,16 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::copy::unequal_lengths;
 use super::create::layout_of;
-use super::{Buffer, Data, Span, named};
+use super::{Buffer, Data, Origin, copy, named, strided};
 use crate::backend::host::HostBlock;
 use crate::offload::{Delivery, Draft, Loan, Yield};
-use crate::schedule::{Operand, Step, Use};
+use crate::schedule::{Operand, Use};
 use crate::{Offload, Result};
 
 /// Makes the draft a copy of its one operand, of `len` elements, into a new block.
 pub(super) fn download<T>(draft: &mut Draft, len: usize) -> Result<Arc<HostBlock>> {
     let block = Arc::new(HostBlock::new(layout_of::<T>(len), size_of::<T>())?);
-    draft.plan.step = Step::Copy;
     draft.plan.operands.push(Operand::on_host(
         block.start(),
         len * size_of::<T>(),
@@ -24,7 +22,17 @@ pub(super) fn download<T>(draft: &mut Draft, len: usize) -> Result<Arc<HostBlock
         Use::Overwrite,
     ));
     draft.plan.keep(Box::new(block.clone()));
+    copy_to_host(draft);
     Ok(block)
+}
+
+/// Makes the draft a copy from its first operand, a buffer's, to its second, in host memory.
+fn copy_to_host(draft: &mut Draft) {
+    // SAFETY: the draft is yet to be submitted.
+    unsafe {
+        let (source, _) = draft.plan.operands[0].buffer().expect("the source is a buffer's");
+        strided::choose_step(&mut draft.plan, &source.scheduler);
+    }
 }
 
 /// # Safety
@@ -36,11 +44,11 @@ pub(super) unsafe fn downloaded<T: Pod>(block: Option<Arc<HostBlock>>, len: usiz
 }
 
 #[track_caller]
-pub(super) fn read<T: Pod + Send + Sync>(source: Span<'_, T>) -> Offload<'_, Vec<T>> {
+pub(super) fn read<T: Pod + Send + Sync>(source: Data<'_, T>) -> Offload<'_, Vec<T>> {
     let mut draft = Draft::new(named!("read"));
     let reading = Reading { len: source.len, block: None, elements: PhantomData };
-    draft.bind(source.into_data(), 0, Use::Read);
-    // SAFETY: the span is borrowed for as long.
+    strided::bind(&mut draft, source, Use::Read);
+    // SAFETY: the source is borrowed for as long.
     unsafe { Offload::new(draft, Yield::Delivered(Box::new(reading))) }
 }
 
@@ -61,24 +69,32 @@ impl<T: Pod + Send + Sync> Delivery<Vec<T>> for Reading<T> {
     }
 }
 
+/// The source is a buffer's, and the target came from an exclusive borrow.
 #[track_caller]
 pub(super) fn read_into<'a, T: Pod + Send + Sync>(
-    source: Span<'a, T>,
-    target: &'a mut [T],
+    source: Data<'a, T>,
+    target: Data<'a, T>,
 ) -> Offload<'a, ()> {
-    let mut draft = Draft::new(named!("read_into"));
-    let (from, to) = (source.len, target.len());
-    let address = source.held.host_address().filter(|_| !source.held.is_shared());
-    let address = address.map(|start| start.wrapping_add(source.bytes().start));
-    draft.bind(source.into_data(), 0, Use::Read);
-    if from != to {
-        draft.refuse(unequal_lengths(from, to));
+    let Some((host, walk)) = target.on_loan() else {
+        return copy::copy(named!("read_into"), source, target);
+    };
+    let (mut draft, mismatch) =
+        (Draft::new(named!("read_into")), strided::mismatch(&source, &target));
+    let address = match source.origin {
+        Origin::Buffer(held, start) if !held.is_shared() => {
+            held.host_address().map(|address| address.wrapping_add(start))
+        }
+        _ => None,
+    };
+    strided::bind(&mut draft, source, Use::Read);
+    if let Some(error) = target.error.clone().or(mismatch) {
+        draft.refuse(error);
     } else if let Some(address) = address {
         // SAFETY: the buffer is borrowed, so nothing writes it until the offload is over.
-        draft.lend(unsafe { Loan::direct(target, address, Use::Overwrite) });
+        draft.lend(unsafe { Loan::direct(host, address, Use::Overwrite) }.along(walk));
     } else {
-        draft.plan.step = Step::Copy;
-        draft.bind(Data::borrowed_mut(target), 0, Use::Overwrite);
+        draft.bind(target, 0, Use::Overwrite);
+        copy_to_host(&mut draft);
     }
     // SAFETY: both are borrowed for `'a`, and the target exclusively.
     unsafe { Offload::new(draft, Yield::nothing()) }

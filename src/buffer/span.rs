@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
 
 use super::{Data, Origin};
-use crate::Error;
 use crate::schedule::Held;
+use crate::{Error, Result, Rights};
 
 pub(super) struct Span<'a, T> {
     pub held: &'a Held,
@@ -58,6 +58,15 @@ impl<'a, T> Span<'a, T> {
     #[inline]
     pub fn bytes(&self) -> Range<usize> {
         self.start * size_of::<T>()..(self.start + self.len) * size_of::<T>()
+    }
+
+    pub fn protect(&self, rights: Rights) -> Result<()> {
+        self.error.clone().map_or(Ok(()), Err)?;
+        if rights != Rights::ReadWrite {
+            self.held.check_leases(self.bytes(), rights != Rights::Read)?;
+        }
+        self.held.protect(self.bytes(), rights);
+        Ok(())
     }
 
     #[inline]

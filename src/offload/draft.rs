@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::{Loan, Target, Yield};
 use crate::backend::host::Foreign;
 use crate::backend::{DeviceInfo, WorkKind};
-use crate::buffer::{Data, Origin};
+use crate::buffer::{Base, Data, Origin};
 use crate::device::{Opening, default_device};
 use crate::function::{Descriptor, inside_body};
 use crate::kernel::Program;
@@ -122,6 +122,22 @@ impl Draft {
                 self.lend(Loan::staged(host, self.plan.operands.len(), usage));
                 Operand::on_host(std::ptr::null_mut(), bytes, len, usage)
             }
+            Origin::Spread(spread) => match spread.base {
+                Base::Host(first, walk) => {
+                    let host = std::ptr::slice_from_raw_parts_mut(first.cast::<T>(), data.len);
+                    self.lend(Loan::staged(host, self.plan.operands.len(), usage).along(walk));
+                    spread.owner.into_iter().for_each(|owner| self.plan.keep(Box::new(owner)));
+                    Operand::on_host(std::ptr::null_mut(), bytes, len, usage)
+                }
+                Base::Buffer(held, lattice) => {
+                    let message =
+                        "cannot take a window of a buffer; copy it to a buffer of its own";
+                    self.refuse(Error::invalid(message));
+                    let mut operand = Operand::in_buffer(held, lattice.span(), len, usage);
+                    operand.lattice = Some(lattice);
+                    operand
+                }
+            },
         };
         self.plan.operands.push(operand);
     }
@@ -351,7 +367,8 @@ fn check_device(plan: &Plan, program: Option<&Program>, scheduler: &Arc<Schedule
         if !Arc::ptr_eq(&storage.scheduler, scheduler) {
             // A copy between buffers may reach into the other device's, if it is in host memory.
             // SAFETY: the plan is yet to be submitted.
-            let is_between_buffers = !is_call && unsafe { plan.buffers() }.count() == 2;
+            let is_between_buffers =
+                (!is_call || plan.is_strided()) && unsafe { plan.buffers() }.count() == 2;
             if !is_between_buffers || storage.host_address().is_none() {
                 return Err(wrong_device(&storage.scheduler, scheduler));
             }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::backend::host::{HostBlock, copy_part};
+use crate::backend::{Strides, Walk};
 use crate::schedule::{Plan, Use};
 
 /// About 50 µs of copying.
@@ -20,6 +21,8 @@ pub(crate) struct Loan {
     copied_in: usize,
     pub(super) writes_back: bool,
     staging: Staging,
+    /// From the host's elements to the staged ones, if the former lie apart.
+    strides: Option<Box<Strides>>,
 }
 
 enum Staging {
@@ -60,7 +63,19 @@ impl Loan {
     fn new<T>(host: *mut [T], usage: Use, staging: Staging) -> Self {
         let bytes = host.len() * size_of::<T>();
         let copied_in = if usage.reads() { 0 } else { bytes };
-        Self { host: host.cast(), bytes, copied_in, writes_back: usage.writes(), staging }
+        Self {
+            host: host.cast(),
+            bytes,
+            copied_in,
+            writes_back: usage.writes(),
+            staging,
+            strides: None,
+        }
+    }
+
+    /// For host elements that are reached by this walk from the first.
+    pub fn along(self, walk: Walk) -> Self {
+        Self { strides: (walk.len() > 1).then(|| Box::new(Strides::packing(walk))), ..self }
     }
 
     /// Copies in as much as `budget` has left, and says whether that was all.
@@ -79,11 +94,18 @@ impl Loan {
                 address
             }
         };
-        let (done, part) = (self.copied_in, (self.bytes - self.copied_in).min(*budget));
+        // A short run costs a whole cache line.
+        let cost = self.strides.as_ref().map_or(1, |strides| 64usize.div_ceil(strides.run()));
+        let (done, part) = (self.copied_in, (self.bytes - self.copied_in).min(*budget / cost));
         // SAFETY: both hold `bytes`, and no device has the staged copy yet.
-        unsafe { copy_part(self.host.add(done), staged.add(done), part, self.bytes) };
+        unsafe {
+            match &self.strides {
+                None => copy_part(self.host.add(done), staged.add(done), part, self.bytes),
+                Some(strides) => strides.copy(self.host, staged, done..done + part),
+            }
+        }
         self.copied_in += part;
-        *budget -= part;
+        *budget -= part * cost;
         Ok(self.copied_in == self.bytes)
     }
 
@@ -92,7 +114,12 @@ impl Loan {
     pub(super) unsafe fn write_back(&self) {
         if let Staging::At(staged, _) = self.staging {
             // SAFETY: both hold `bytes`, and the device is done with its copy.
-            unsafe { copy_part(staged, self.host, self.bytes, self.bytes) }
+            unsafe {
+                match &self.strides {
+                    None => copy_part(staged, self.host, self.bytes, self.bytes),
+                    Some(strides) => strides.reversed().copy(staged, self.host, 0..self.bytes),
+                }
+            }
         }
     }
 }

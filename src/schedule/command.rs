@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ready::Ready;
 use super::{Node, State, Step, finish};
-use crate::backend::{Operation, Place, Region, Slots, WorkKind};
+use crate::backend::{Operation, Place, Region, Slots, Strides, WorkKind};
 use crate::function::{Body, Cancellation, Descriptor};
 use crate::kernel::Slot;
 use crate::support::cache::prefetch_shared;
@@ -32,7 +32,7 @@ impl Operation for Node {
         match self.plan.step {
             Step::Call(kind) => kind,
             Step::Fill(_) => WorkKind::Fill,
-            Step::Copy | Step::Wait => WorkKind::Copy,
+            Step::Copy | Step::Strided(_) | Step::Wait => WorkKind::Copy,
         }
     }
 
@@ -46,6 +46,10 @@ impl Operation for Node {
 
     fn pattern(&self) -> &[u8] {
         if let Step::Fill(pattern) = &self.plan.step { pattern } else { &[] }
+    }
+
+    fn strides(&self) -> Option<&Strides> {
+        if let Step::Strided(strides) = &self.plan.step { Some(strides) } else { None }
     }
 
     fn regions(&self) -> usize {
@@ -84,7 +88,7 @@ impl Operation for Node {
             Some((storage, range)) => storage.place(range.start),
             None => Place::Host(operand.host_address()),
         };
-        Region { place, bytes: operand.bytes, len: operand.len, access: operand.usage.access() }
+        Region { place, bytes: operand.bytes, len: operand.len, access: operand.access() }
     }
 
     fn body(&self) -> Option<NonNull<dyn Body>> {

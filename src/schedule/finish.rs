@@ -10,7 +10,7 @@ use super::failures::{report_failure, report_if_unseen};
 use super::op::{Edge, Node, Wait};
 use super::ready::Ready;
 use super::wait::wake;
-use super::{Op, State, Step, Use};
+use super::{Op, State, Step};
 use crate::backend::{Command, Position};
 use crate::support::aside::aside;
 use crate::{Error, ErrorKind, Result};
@@ -85,13 +85,7 @@ fn finish(op: Op, outcome: Result<()>, ready: &mut Ready) {
     let error = links.error.clone();
     if !op.state().has(State::WITHDRAWN) {
         // SAFETY: it is in its outputs' order, and not done.
-        for (storage, range, usage) in unsafe { op.plan.outputs() } {
-            match &error {
-                Some(error) => storage.poison(range, error),
-                None if usage == Use::Overwrite => storage.heal(range),
-                None => {}
-            }
-        }
+        op.plan.operands.iter().for_each(|operand| unsafe { operand.conclude(error.as_ref()) });
     }
     let is_news = error.is_some() && !op.state().is_decided();
     let failure = if is_news { report_failure(&op, &links) } else { 0 };

@@ -236,11 +236,6 @@ impl Node {
     #[inline]
     pub(super) unsafe fn check_inputs(&self) -> Result<()> {
         // SAFETY: a started operation cannot be withdrawn from its buffers' order.
-        for (storage, range, usage) in unsafe { self.plan.buffers() } {
-            if storage.has_poison() && usage.reads() {
-                storage.check_poison(range)?;
-            }
-        }
-        Ok(())
+        self.plan.operands.iter().try_for_each(|operand| unsafe { operand.check_poison() })
     }
 }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::Storage;
-use crate::backend::{Access, WorkKind};
+use super::{Lattice, Storage};
+use crate::backend::{Access, Strides, WorkKind};
 use crate::error::Origin;
 use crate::function::{Body, BoxedBody, Code, Descriptor};
 use crate::kernel::Program;
@@ -41,7 +41,7 @@ impl Use {
         matches!(self, Self::Update | Self::Overwrite | Self::Restore)
     }
 
-    pub(super) fn access(self) -> Access {
+    fn access(self) -> Access {
         match self {
             Self::Read | Self::Claim => Access::Read,
             Self::Update => Access::Update,
@@ -63,6 +63,8 @@ pub(crate) struct Operand {
     pub bytes: usize,
     pub len: usize,
     pub usage: Use,
+    /// Which bytes of the buffer's range it touches, if not all or not in order.
+    pub lattice: Option<Arc<Lattice>>,
 }
 
 // SAFETY: `Storage` is `Sync`, and the host memory is owned by the same plan.
@@ -75,12 +77,12 @@ impl Operand {
     pub fn in_buffer(storage: &Storage, range: Range<usize>, len: usize, usage: Use) -> Self {
         prefetch(std::ptr::from_ref(&storage.hazards).addr());
         let start = std::ptr::without_provenance_mut(range.start);
-        Self { storage: Some(storage.into()), start, bytes: range.len(), len, usage }
+        Self { storage: Some(storage.into()), start, bytes: range.len(), len, usage, lattice: None }
     }
 
     #[inline]
     pub fn on_host(start: *mut u8, bytes: usize, len: usize, usage: Use) -> Self {
-        Self { storage: None, start, bytes, len, usage }
+        Self { storage: None, start, bytes, len, usage, lattice: None }
     }
 
     /// # Safety
@@ -90,6 +92,15 @@ impl Operand {
         let start = self.start.addr();
         // SAFETY: see the type's documentation.
         self.storage.map(|storage| (unsafe { storage.as_ref() }, start..start + self.bytes))
+    }
+
+    /// What lies between a lattice's runs must be kept.
+    #[inline]
+    pub(super) fn access(&self) -> Access {
+        match self.usage.access() {
+            Access::Overwrite if self.lattice.is_some() => Access::Update,
+            access => access,
+        }
     }
 
     /// Gives a host operand its memory.
@@ -107,6 +118,7 @@ pub(crate) enum Step {
     /// Only takes a place in the order. No backend sees it.
     Wait,
     Copy,
+    Strided(Arc<Strides>),
     Fill(Box<[u8]>),
     Call(WorkKind),
 }

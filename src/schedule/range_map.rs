@@ -47,6 +47,15 @@ impl<V: Clone> RangeMap<V> {
         (*end > range.start && !range.is_empty()).then_some(value)
     }
 
+    /// What lies within `range`, in order.
+    pub fn within(&self, range: Range<usize>) -> impl Iterator<Item = (Range<usize>, &V)> {
+        let first = self.tree.range(..=range.start).next_back().map_or(range.start, |it| *it.0);
+        let planted = self.tree.range(first..range.end).map(|(at, (end, it))| (*at..*end, it));
+        let all = self.lone.iter().map(|(part, it)| (part.clone(), it)).chain(planted);
+        all.map(move |(part, it)| (part.start.max(range.start)..part.end.min(range.end), it))
+            .filter(|(part, _)| !part.is_empty())
+    }
+
     /// Cuts out what lies within `range`, in order.
     pub fn take(&mut self, range: Range<usize>) -> Vec<(Range<usize>, V)> {
         if range.is_empty() {

@@ -8,8 +8,9 @@ use slab::Slab;
 
 use super::hazards::Hazards;
 use super::range_map::RangeMap;
+use super::rights::Protection;
 use super::scheduler::Claim;
-use super::{Op, Scheduler};
+use super::{Op, Scheduler, Use};
 use crate::backend::host::{Foreign, HostBlock};
 use crate::backend::{Allocation, Place};
 use crate::support::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
@@ -31,6 +32,7 @@ pub(crate) struct Storage {
     pub scheduler: Arc<Scheduler>,
     lease_count: AtomicUsize,
     is_shared: AtomicBool,
+    pub(super) protection: Protection,
     /// How many [`Held`]s there are.
     holders: AtomicUsize,
     /// Submitters write this, so it stays off the line that devices read.
@@ -59,7 +61,7 @@ impl Storage {
     }
 
     #[inline]
-    pub(super) fn place(&self, offset: usize) -> Place<'_> {
+    pub fn place(&self, offset: usize) -> Place<'_> {
         match (&self.allocation, self.host_address) {
             (Some(allocation), _) => Place::Device { allocation: &**allocation, offset },
             (None, address) => Place::Host(address.unwrap_or_default().wrapping_add(offset)),
@@ -122,10 +124,14 @@ impl Storage {
     /// what the operations submitted before it left (rule 5).
     #[cold]
     pub(super) fn check_poison(&self, range: Range<usize>) -> Result<()> {
-        self.poison.lock().any_within(range).map_or(Ok(()), |cause| {
-            let message = "reads data that a failed operation was to write";
-            Err(Error::new(ErrorKind::Poisoned, message).caused_by(cause))
-        })
+        self.poison.lock().any_within(range).map_or(Ok(()), |cause| Err(poisoned_by(cause)))
+    }
+
+    pub(super) fn with_poison<R>(&self, change: impl FnOnce(&mut RangeMap<Error>) -> R) -> R {
+        let mut poison = self.poison.lock();
+        let result = change(&mut poison);
+        self.is_poisoned.store(poison.len() > 0, Release);
+        result
     }
 
     /// Lets the host write a range at once, if nothing is pending or mapped there. The range is
@@ -141,31 +147,21 @@ impl Storage {
         let is_free = is_idle
             && !self.is_shared()
             && self.check_leases(range.clone(), true).is_ok()
+            && self.check_rights(range.clone(), None, Use::Overwrite).is_ok()
             && self.scheduler.refusal().is_none();
         let start = self.host_address.filter(|_| is_free)?.wrapping_add(range.start);
         self.poison(range, &interruption());
         Some(start)
     }
 
-    /// A range that is already poisoned keeps its first cause.
     pub(super) fn poison(&self, range: Range<usize>, cause: &Error) {
-        let mut poison = self.poison.lock();
-        let mut covered = range.start;
-        for (part, earlier) in poison.take(range.clone()) {
-            poison.insert(covered..part.start, cause.clone());
-            covered = part.end;
-            poison.insert(part, earlier);
-        }
-        poison.insert(covered..range.end, cause.clone());
-        self.is_poisoned.store(poison.len() > 0, Release);
+        self.with_poison(|poison| add_poison(poison, range, cause));
     }
 
     #[inline]
     pub(super) fn heal(&self, range: Range<usize>) {
         if self.has_poison() {
-            let mut poison = self.poison.lock();
-            poison.take(range);
-            self.is_poisoned.store(poison.len() > 0, Release);
+            self.with_poison(|poison| poison.take(range));
         }
     }
 
@@ -191,6 +187,22 @@ impl Storage {
             Err(Error::new(ErrorKind::Busy, message))
         })
     }
+}
+
+pub(super) fn poisoned_by(cause: &Error) -> Error {
+    let message = "reads data that a failed operation was to write";
+    Error::new(ErrorKind::Poisoned, message).caused_by(cause)
+}
+
+/// A range that is already poisoned keeps its first cause.
+pub(super) fn add_poison(poison: &mut RangeMap<Error>, range: Range<usize>, cause: &Error) {
+    let mut covered = range.start;
+    for (part, earlier) in poison.take(range.clone()) {
+        poison.insert(covered..part.start, cause.clone());
+        covered = part.end;
+        poison.insert(part, earlier);
+    }
+    poison.insert(covered..range.end, cause.clone());
 }
 
 /// A count on a storage. The last one queues its release behind the work that uses it.
@@ -226,6 +238,7 @@ impl Held {
             scheduler: scheduler.clone(),
             lease_count: AtomicUsize::new(0),
             is_shared: AtomicBool::new(false),
+            protection: Protection::new(),
             holders: AtomicUsize::new(1),
             hazards: CachePadded::default(),
             poison: Mutex::default(),
@@ -237,10 +250,11 @@ impl Held {
         }))
     }
 
-    /// Makes the mappings of `earlier` count as this storage's, and leads its sharers here.
+    /// Makes the mappings and rights of `earlier` count as this storage's, and leads its sharers here.
     /// The copy from there must have been submitted.
     pub fn replaces(&self, earlier: &Self) {
         self.replaced.get_or_init(|| Arc::downgrade(&earlier.0));
+        self.inherit_rights(earlier);
         if earlier.is_shared() {
             self.share();
             earlier.successor.get_or_init(|| self.clone());

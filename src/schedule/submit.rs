@@ -10,7 +10,7 @@ use super::hazards::Replaced;
 use super::link::{follow_events, link};
 use super::op::{Home, Node, Residence, Wait};
 use super::ready::Ready;
-use super::{NewOp, Op, Scheduler, State, Storage, StreamState, Use};
+use super::{NewOp, Op, Operand, Scheduler, State, Storage, StreamState, Use};
 use crate::function::named;
 use crate::{Error, ErrorKind, Result};
 
@@ -93,12 +93,8 @@ impl Scheduler {
         let one_at_a_time = lock_if_shared(unsafe { op.plan.buffers() });
         if !ignores_leases {
             // SAFETY: it is yet to be submitted.
-            let mut buffers = unsafe { op.plan.buffers() };
-            validity = validity.and_then(|()| {
-                buffers.try_for_each(|(it, range, usage)| {
-                    it.check_leases(range, usage.excludes_readers())
-                })
-            });
+            let check = |operand: &Operand| unsafe { operand.check_access() };
+            validity = validity.and_then(|()| op.plan.operands.iter().try_for_each(check));
         }
         let mut ready = Ready::default();
         let mut undo = Undo::default();
@@ -217,16 +213,25 @@ impl Scheduler {
 
     /// A refused signal stays in its outputs' order, to poison them when its turn comes.
     #[cold]
-    unsafe fn refuse(&self, op: &Op, mode: Mode, refusal: Error, ready: &mut Ready) {
+    unsafe fn refuse(self: &Arc<Self>, op: &Op, mode: Mode, refusal: Error, ready: &mut Ready) {
         // SAFETY: the caller keeps the buffers alive until this returns.
         let outputs = || unsafe { op.plan.outputs() };
         // Retrying against a stalled device must not pile up refusals that all say the same.
         let is_doomed_already = |(storage, range, _): (&Storage, _, Use)| {
             let mut hazards = storage.hazards.lock();
-            hazards.unread_writer(&range).is_some_and(|writer| writer.state().will_poison())
+            let dooms = |writer: &Op| writer.state().will_poison() && !writer.plan.is_strided();
+            hazards.unread_writer(&range).is_some_and(dooms)
         };
         if mode.is_awaited() || outputs().all(is_doomed_already) {
             op.set(State::WITHDRAWN);
+        // SAFETY: as above.
+        } else if let Some(plan) = unsafe { op.plan.without_protected_outputs() } {
+            // Not even poison changes a protected range, so a stand-in poisons the rest.
+            op.set(State::WITHDRAWN);
+            let stand_in = self.clone().adopt(plan, None);
+            // SAFETY: its operands are some of this operation's.
+            unsafe { self.refuse(&stand_in, Mode::Internal, refusal.clone(), ready) };
+            ready.unblock(stand_in);
         } else {
             self.ledger.lock().add(op);
             for (storage, range, _) in outputs() {
@@ -281,7 +286,8 @@ impl Node {
         if self.is_done() {
             if links.error.is_none() {
                 let error = error.during(&self.plan.origin());
-                outputs().for_each(|(storage, range, _)| storage.poison(range, &error));
+                // SAFETY: as above.
+                self.plan.operands.iter().for_each(|it| unsafe { it.conclude(Some(&error)) });
             }
             return;
         }

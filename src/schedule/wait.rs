@@ -180,7 +180,7 @@ fn wake_one(waker: Waker) {
 }
 
 /// Lets other tasks run, on any executor.
-pub(super) async fn yield_now() {
+pub(crate) async fn yield_now() {
     let mut has_yielded = false;
     poll_fn(|cx| {
         if std::mem::replace(&mut has_yielded, true) {

@@ -43,6 +43,10 @@ impl Backend for Emu {
         self.crew.submit(command);
     }
 
+    fn copies_strided(&self) -> bool {
+        true
+    }
+
     fn hurry(&self) {
         self.crew.hurry();
     }

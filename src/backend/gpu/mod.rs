@@ -93,6 +93,10 @@ impl<D: Driver> Backend for Gpu<D> {
         Some(self)
     }
 
+    fn copies_strided(&self) -> bool {
+        true
+    }
+
     fn round_trip(&self) -> Duration {
         // A device made of the host's own cores needs them more than a spinning poll does.
         ROUND_TRIP.min(self.card.driver.patience())

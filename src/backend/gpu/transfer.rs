@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::card::Block;
 use super::worker::Worker;
 use super::{At, Driver};
-use crate::backend::{Access, Place, Region, Running};
+use crate::backend::{Access, Place, Region, Running, Strides};
 use crate::{Error, Result};
 
 /// A copy or a fill up to this size takes about as long as launching it.
@@ -46,6 +46,15 @@ impl<D: Driver> Worker<D> {
                 }
             }
         }
+    }
+
+    pub(super) fn copy_strided(&mut self, running: &Running, strides: &Strides) -> Result<()> {
+        let places: SmallVec<[_; 2]> = running.regions().map(|region| region.place).collect();
+        let [Place::Host(from), Place::Host(to)] = places[..] else {
+            unreachable!("a strided copy is within host memory")
+        };
+        // SAFETY: both regions hold the runs, and are reserved until the command ends (rule 2).
+        self.settle().map(|()| unsafe { strides.copy(from, to, 0..strides.bytes()) })
     }
 
     /// Keeps the end of earlier commands from waiting for one that `may_be_long`.

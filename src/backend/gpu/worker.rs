@@ -179,6 +179,10 @@ impl<D: Driver> Worker<D> {
                 self.launch(running, &call, baggage)
             }
             Work::Copy => self.copy(running),
+            Work::Strided(strides) => {
+                let strides = strides.clone();
+                self.copy_strided(running, &strides)
+            }
             Work::Fill(pattern) => {
                 let pattern = pattern.to_vec();
                 self.fill(running, &pattern)

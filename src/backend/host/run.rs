@@ -35,6 +35,7 @@ enum Job {
     Parallel(NonNull<dyn Parallel>, Option<Box<Tallies>>),
     Kernel(NonNull<dyn Kernel>, kernel::Run),
     Copy,
+    Strided,
     /// With the bytes in one unit, a whole number of patterns.
     Fill(usize),
 }
@@ -126,6 +127,12 @@ impl HostRun {
                     })
                 }
                 Job::Kernel(_, run) => run.execute(worker, units).map_err(panicked),
+                Job::Strided => {
+                    let strides = operation.strides().expect("the job was made from them");
+                    let end = strides.bytes().min(units.end * TRANSFER_UNIT);
+                    strides.copy(slots[0].ptr, slots[1].ptr, units.start * TRANSFER_UNIT..end);
+                    Ok(())
+                }
                 Job::Copy => {
                     let ((start, end), from, to) = (part(TRANSFER_UNIT), slots[0], slots[1]);
                     copy_part(from.ptr.add(start), to.ptr.add(start), end - start, to.len);
@@ -191,6 +198,9 @@ fn prepare(
         for region in running.regions() {
             slots.push(Slot { ptr: host_address(region)?, len: region.bytes });
         }
+        if let Some(strides) = operation.strides() {
+            return Ok((Job::Strided, strides.bytes().div_ceil(TRANSFER_UNIT)));
+        }
         let (job, unit) = match operation.kind() {
             WorkKind::Copy => (Job::Copy, TRANSFER_UNIT),
             _ => {
@@ -254,7 +264,7 @@ unsafe fn assemble(job: &mut Job, running: &Running) -> Result<()> {
             Job::Kernel(kernel, run) => {
                 kernel.as_mut().set_result(&mut |result| run.finish(result).map_err(panicked))?;
             }
-            Job::Task(_) | Job::Copy | Job::Fill(_) => {}
+            Job::Task(_) | Job::Copy | Job::Strided | Job::Fill(_) => {}
         }
     }
     Ok(())

@@ -55,6 +55,10 @@ impl Backend for Script {
         }
     }
 
+    fn copies_strided(&self) -> bool {
+        self.0.inner.copies_strided()
+    }
+
     fn own_memory(&self) -> Option<&dyn OwnMemory> {
         self.0.inner.own_memory()
     }

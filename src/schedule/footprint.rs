@@ -1,0 +1,111 @@
+//! What an operand may do to its buffer, and the poison that it finds and leaves there.
+//!
+//! An operand with a lattice is ordered, and kept from mappings, by all that it spans. Rights and
+//! poison apply to its runs alone.
+//!
+//! Each method here is unsafe as [`Operand::buffer`] is, and does nothing for host memory.
+
+use std::ops::Range;
+
+use super::range_map::RangeMap;
+use super::storage::{add_poison, poisoned_by};
+use super::{Lattice, NewOp, Operand, Plan, Use};
+use crate::{Error, Result};
+
+impl Operand {
+    /// Whether mappings and rights let it be submitted now.
+    #[inline]
+    pub unsafe fn check_access(&self) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        let Some((storage, range)) = (unsafe { self.buffer() }) else { return Ok(()) };
+        storage.check_leases(range.clone(), self.usage.excludes_readers())?;
+        storage.check_rights(range, self.lattice.as_deref(), self.usage)
+    }
+
+    /// Fails if it reads poison.
+    #[inline]
+    pub unsafe fn check_poison(&self) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        match unsafe { self.buffer() } {
+            Some((storage, range)) if storage.has_poison() && self.usage.reads() => {
+                match &self.lattice {
+                    None => storage.check_poison(range),
+                    Some(lattice) => storage.with_poison(|it| check_runs(it, lattice, range)),
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Poisons what it was to write, or without a `failure` heals what it has overwritten.
+    #[inline]
+    pub unsafe fn conclude(&self, failure: Option<&Error>) {
+        if !self.usage.writes() {
+            return;
+        }
+        // SAFETY: the caller's promise is the same.
+        let Some((storage, range)) = (unsafe { self.buffer() }) else { return };
+        match (failure, &self.lattice) {
+            (None, _) if self.usage != Use::Overwrite || !storage.has_poison() => {}
+            (None, None) => storage.heal(range),
+            (None, Some(lattice)) => storage.with_poison(|it| heal_runs(it, lattice, range)),
+            (Some(cause), None) => storage.poison(range, cause),
+            (Some(cause), Some(lattice)) => {
+                storage.with_poison(|it| poison_runs(it, lattice, range, cause))
+            }
+        }
+    }
+}
+
+#[cold]
+fn check_runs(poison: &RangeMap<Error>, lattice: &Lattice, range: Range<usize>) -> Result<()> {
+    let met = poison.within(range).find(|(part, _)| lattice.meets(part.clone()));
+    met.map_or(Ok(()), |(_, cause)| Err(poisoned_by(cause)))
+}
+
+#[cold]
+fn heal_runs(poison: &mut RangeMap<Error>, lattice: &Lattice, range: Range<usize>) {
+    for (part, cause) in poison.take(range) {
+        let mut start = part.start;
+        for run in lattice.runs(part.clone()) {
+            poison.insert(std::mem::replace(&mut start, run.end)..run.start, cause.clone());
+        }
+        poison.insert(start..part.end, cause);
+    }
+}
+
+#[cold]
+fn poison_runs(poison: &mut RangeMap<Error>, lattice: &Lattice, range: Range<usize>, by: &Error) {
+    let is_clean = poison.any_within(range.clone()).is_none();
+    for run in lattice.runs(range) {
+        if is_clean { poison.insert(run, by.clone()) } else { add_poison(poison, run, by) }
+    }
+}
+
+impl Plan {
+    /// Whether it is a transfer that skips bytes.
+    pub fn is_strided(&self) -> bool {
+        self.operands.iter().any(|operand| operand.lattice.is_some())
+    }
+
+    /// A plan with only the outputs that may be written, if those are not all.
+    ///
+    /// # Safety
+    /// As for [`Operand::buffer`].
+    pub(super) unsafe fn without_protected_outputs(&self) -> Option<NewOp> {
+        let (mut plan, mut is_all) = (NewOp::new(self.descriptor), true);
+        (plan.call_site, plan.label) = (self.call_site, self.label.clone());
+        for operand in self.operands.iter().filter(|it| it.usage.writes()) {
+            // SAFETY: the caller's promise is the same.
+            let Some((storage, range)) = (unsafe { operand.buffer() }) else { continue };
+            let parts = storage.writable(range);
+            is_all &= parts.len() == 1;
+            for part in parts.into_iter().filter(|part| !part.is_empty()) {
+                let mut narrowed = Operand::in_buffer(storage, part, 0, operand.usage);
+                narrowed.lattice = operand.lattice.clone();
+                plan.operands.push(narrowed);
+            }
+        }
+        (!is_all).then_some(plan)
+    }
+}
