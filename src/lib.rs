@@ -43,6 +43,7 @@ mod error;
 mod event;
 #[allow(missing_docs, reason = "reached only through `__private`")]
 mod function;
+mod graph;
 pub mod kernel;
 #[cfg(test)]
 mod models;
@@ -57,7 +58,7 @@ mod support;
 #[cfg(feature = "test-util")]
 pub mod test;
 
-pub use backend::{Backend, DeviceInfo, Occupancy};
+pub use backend::{Backend, Cache, DeviceInfo, Occupancy};
 pub use buffer::{Buffer, ChunksMut, Mapped, MappedMut, Rows, RowsMut, View, ViewMut};
 pub use buffer::{Window, Windowed};
 pub use bytemuck;
@@ -65,11 +66,12 @@ pub use device::{Device, MemoryUsage};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Trigger};
 pub use function::cancelled;
+pub use graph::{Graph, NodeId};
 pub use kernel::{Element, Float, Group, Integer, Item, Number, Scatter, Signed, Tally};
 pub use offload::{Offload, Signal};
 pub use outboard_macros::{Element, offload};
 pub use resident::Resident;
-pub use schedule::Rights;
+pub use schedule::{Fusion, Rights};
 pub use stream::Stream;
 
 /// What may be passed where. Name these traits to write functions that forward their arguments

@@ -94,6 +94,29 @@ pub struct Position {
     pub number: u64,
 }
 
+/// What a launch asks of the caches, with [`Offload::cache`](crate::Offload::cache). It changes
+/// no result, and a device may ignore it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cache {
+    /// An `#[out]` parameter goes past the caches if it would only flush them.
+    #[default]
+    Auto,
+    /// Fetches data before the items ask for it, and leaves the outputs in cache.
+    Preload,
+    /// Writes `#[out]` parameters past the caches, whatever their size.
+    Stream,
+}
+
+/// A kernel that is to run with earlier ones. The masks have a bit for each of those.
+pub(crate) struct Follower {
+    pub command: Command,
+    /// Those whose outputs it reads.
+    pub reads: u32,
+    /// Those whose outputs it reads or writes.
+    pub reuses: u32,
+}
+
 pub(crate) type Slots = SmallVec<[Slot; 8]>;
 
 /// The scheduler's side of a command.
@@ -109,6 +132,13 @@ pub(crate) trait Operation: Cancellation + Send {
     /// How many regions the work has. If the result is stored, that region comes next.
     fn regions(&self) -> usize;
     fn stores(&self) -> bool;
+
+    fn cache(&self) -> Cache;
+    fn may_be_fused(&self) -> bool;
+
+    /// Takes the kernels that can run with this one, which has started. They may be ended in any
+    /// order, but none of the chain before all have been taken.
+    fn claim_followers(self: Arc<Self>) -> Vec<Follower>;
 
     /// Whether its submitter has since moved on by a few operations.
     fn has_followers(&self) -> bool;
@@ -184,6 +214,12 @@ impl Command {
         self.operation().cores()
     }
 
+    /// What the launch asks of the caches.
+    #[inline]
+    pub fn cache(&self) -> Cache {
+        self.operation().cache()
+    }
+
     /// Call this just before running the command. `None` means that it must not run, because
     /// it was cancelled or its input is poisoned, and that it has been ended.
     #[inline]
@@ -235,6 +271,12 @@ impl Running {
     /// The command's name, label and kind.
     pub fn command(&self) -> &Command {
         &self.0
+    }
+
+    #[inline]
+    pub(crate) fn claim_followers(&mut self) -> Vec<Follower> {
+        let operation = self.0.0.as_ref().filter(|operation| operation.may_be_fused());
+        operation.cloned().map_or_else(Vec::new, Operation::claim_followers)
     }
 
     /// What to do.

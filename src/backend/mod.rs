@@ -23,8 +23,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use command::{Access, Command, Place, Position, Region, Running, Work, WorkKind};
-pub(crate) use command::{Operation, Slots};
+pub use command::{Access, Cache, Command, Place, Position, Region, Running, Work, WorkKind};
+pub(crate) use command::{Follower, Operation, Slots};
 pub use host::HostRun;
 pub use info::{DeviceInfo, Occupancy};
 pub(crate) use open::list;
@@ -34,6 +34,7 @@ pub use strides::{Axis, Strides};
 pub(crate) use strides::{Walk, simplified};
 
 pub use crate::function::Kernel;
+use crate::kernel::LaneWidth;
 use crate::{Error, ErrorKind, Result};
 
 /// A device that Outboard can offload to. [`Device::from_backend`](crate::Device::from_backend)
@@ -63,6 +64,12 @@ pub trait Backend: Send + Sync + 'static {
     /// Whether it takes [`Work::Strided`], as [`HostRun`] does. If not, it gets a kernel instead.
     fn copies_strided(&self) -> bool {
         false
+    }
+
+    /// The lanes of a device that does no more with a command than give it to a [`HostRun`], and
+    /// [fuses](HostRun::fuse) it. A graph's brief nodes then reach it together, as one task.
+    fn host_lanes(&self) -> Option<LaneWidth> {
+        None
     }
 
     /// Somebody has begun to wait. A backend that holds commands back, to take them in batches,

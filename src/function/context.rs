@@ -42,10 +42,16 @@ pub(crate) fn run_body<R>(
     static HOOK: Once = Once::new();
     HOOK.call_once(note_panic_lines);
     let outer = RUNNING.replace(Some(NonNull::from(operation)));
-    HAS_NOTED.set(false);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(body));
+    let outcome = run_within_body(body);
     RUNNING.set(outer);
-    outcome.map_err(describe_panic)
+    outcome
+}
+
+/// The same for one of several bodies that run as one operation.
+#[inline]
+pub(crate) fn run_within_body<R>(body: impl FnOnce() -> R) -> Result<R> {
+    HAS_NOTED.set(false);
+    panic::catch_unwind(AssertUnwindSafe(body)).map_err(describe_panic)
 }
 
 /// Only the panic hook is told the line. The hook that was there before still runs.

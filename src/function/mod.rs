@@ -12,13 +12,13 @@ mod task;
 
 use std::any::Any;
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use smallbox::SmallBox;
 use smallbox::space::S4;
 
 pub use context::cancelled;
-pub(crate) use context::{Cancellation, inside_body, run_body};
+pub(crate) use context::{Cancellation, inside_body, run_body, run_within_body};
 pub(crate) use kept::{Keep, Keeping, Kept, Parting};
 pub use kept::{Lent, LentMut};
 pub use kernel::{KernelCall, Values};
@@ -40,7 +40,15 @@ pub struct Descriptor {
 /// The cost of a function that has not run yet: as if very high.
 pub(crate) const UNKNOWN_COST: u32 = u32::MAX;
 
+/// A task of fewer nanoseconds costs less than passing it to another core.
+pub(crate) const SHORT_TASK: u32 = 1_000;
+
 impl Descriptor {
+    #[inline]
+    pub(crate) fn is_brief_task(&self) -> bool {
+        self.unit_cost.load(Relaxed) < SHORT_TASK
+    }
+
     pub const fn new(name: &'static str, parameters: &'static [Parameter]) -> Self {
         Self { name, parameters, unit_cost: AtomicU32::new(UNKNOWN_COST) }
     }

@@ -146,10 +146,11 @@ impl<'a> Call<'a> {
     /// The regions and `values` are the arguments of `program`, which returns an `R`.
     #[inline]
     pub unsafe fn finish_kernel<R: Send + 'static>(
-        self,
+        mut self,
         program: &'static Program,
         values: impl Values,
     ) -> Offload<'a, R> {
+        self.0.plan.kernel = Some(program);
         // SAFETY: the caller's promise is the same.
         unsafe { self.finish(WorkKind::Kernel, KernelCall::<_, R>::new(program, values)) }
     }

@@ -195,6 +195,19 @@ impl Draft {
         unsafe { scheduler.submit(&scheduler.clone().adopt(plan, None), Submission::internal()) };
     }
 
+    pub(super) fn begin_recording(&mut self) {
+        self.rare.get_or_insert_default().recorded = Some(Vec::new());
+    }
+
+    pub(super) fn take_recorded(&mut self) -> Vec<(Arc<Scheduler>, NewOp)> {
+        self.rare.as_mut().and_then(|rare| rare.recorded.take()).unwrap_or_default()
+    }
+
+    /// Chooses the device, unless `.on` does.
+    pub fn settle_on(&mut self, scheduler: &Arc<Scheduler>) {
+        self.rare.get_or_insert_default().home = Some(scheduler.clone());
+    }
+
     /// Settles the device of a transfer. `.on` must agree.
     pub fn require_device(&mut self, scheduler: &Arc<Scheduler>) -> Result<()> {
         match self.target.as_ref().map(|target| target.device().scheduler()) {
@@ -202,7 +215,7 @@ impl Draft {
                 return Err(wrong_device(scheduler, named));
             }
             Some(_) => {}
-            None => self.rare.get_or_insert_default().home = Some(scheduler.clone()),
+            None => self.settle_on(scheduler),
         }
         Ok(())
     }
@@ -268,6 +281,7 @@ impl Draft {
         }
         if matches!(self.plan.step, Step::Call(WorkKind::Kernel | WorkKind::Parallel)) {
             self.plan.grid = resolve_grid(self.has_grid.then_some(self.plan.grid), self.items)?;
+            self.plan.choose_fusion(self.rare.as_ref().is_some_and(|it| it.recorded.is_some()));
         } else if self.has_grid {
             return Err(Error::invalid("has no items, so `.grid` means nothing"));
         }
@@ -276,7 +290,7 @@ impl Draft {
 
     /// The scheduler of the device that `.on` names, else of the first buffer.
     #[inline]
-    fn named_scheduler(&self) -> Option<&Arc<Scheduler>> {
+    pub(super) fn named_scheduler(&self) -> Option<&Arc<Scheduler>> {
         let chosen = || self.rare.as_ref()?.home.as_ref();
         // SAFETY: the plan is yet to be submitted.
         let of_buffer = || unsafe { self.plan.buffers() }.next().map(|(it, ..)| &it.scheduler);
@@ -286,8 +300,7 @@ impl Draft {
     /// # Safety
     /// The offload's borrows have not ended.
     #[inline]
-    pub unsafe fn submit(mut self, mode: Mode) -> (Owner, Undo) {
-        let program = self.plan.program();
+    pub unsafe fn submit(self, mode: Mode) -> (Owner, Undo) {
         let scheduler = self
             .named_scheduler()
             .map_or_else(|| default_device().map(Device::scheduler), Ok)
@@ -297,11 +310,11 @@ impl Draft {
             Ok(scheduler) => scheduler,
             Err(opening) => {
                 let owner = Owner::new(plan.share_homeless(), mode);
-                submit_when_open(owner.op().clone(), opening, after.into_vec(), program, error);
+                submit_when_open(owner.op().clone(), opening, after.into_vec(), error);
                 return (owner, Undo::default());
             }
         };
-        let validity = error.map_or_else(|| check_device(&plan, program, &scheduler), Err);
+        let validity = error.map_or_else(|| check_device(&plan, &scheduler), Err);
         let stream = target.as_ref().and_then(Target::stream).map(Stream::state);
         let owner = Owner::new(scheduler.adopt(plan, stream), mode);
         let scheduler = owner.op().scheduler().expect("it has been adopted");
@@ -315,13 +328,7 @@ impl Draft {
 /// For a signal to a default device that is still opening. With no buffer and no stream, it
 /// has no place in any order to lose by waiting.
 #[cold]
-fn submit_when_open(
-    op: Op,
-    opening: Opening,
-    after: Vec<Op>,
-    program: Option<&'static Program>,
-    error: Option<Error>,
-) {
+fn submit_when_open(op: Op, opening: Opening, after: Vec<Op>, error: Option<Error>) {
     let runtime = match error.map_or_else(background::runtime, Err) {
         Ok(runtime) => runtime,
         Err(error) => return op.refuse_homeless(error),
@@ -331,7 +338,7 @@ fn submit_when_open(
             Ok(device) => device.scheduler(),
             Err(error) => return op.refuse_homeless(error),
         };
-        let validity = check_device(&op.plan, program, scheduler);
+        let validity = check_device(&op.plan, scheduler);
         let (mode, after) = (Mode::Signalled, &after[..]);
         let submission = Submission { mode, stream: None, after, validity, ignores_leases: false };
         // SAFETY: all its operands are host memory that its plan keeps.
@@ -359,12 +366,12 @@ fn resolve_grid(grid: Option<[usize; 3]>, items: Option<(usize, &str)>) -> Resul
 }
 
 #[inline]
-fn check_device(plan: &Plan, program: Option<&Program>, scheduler: &Arc<Scheduler>) -> Result<()> {
+pub(super) fn check_device(plan: &Plan, scheduler: &Arc<Scheduler>) -> Result<()> {
     let info = &scheduler.info;
     let is_call = matches!(plan.step, Step::Call(_));
     // SAFETY: the plan is yet to be submitted.
     for (storage, ..) in unsafe { plan.buffers() } {
-        if !Arc::ptr_eq(&storage.scheduler, scheduler) {
+        if !Arc::ptr_eq(&storage.scheduler, scheduler) && !plan.is_replay() {
             // A copy between buffers may reach into the other device's, if it is in host memory.
             // SAFETY: the plan is yet to be submitted.
             let is_between_buffers =
@@ -379,7 +386,7 @@ fn check_device(plan: &Plan, program: Option<&Program>, scheduler: &Arc<Schedule
         let message = format!("is plain Rust, and `{}` runs only `#[offload(kernel)]`", info.spec);
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
-    program.map_or(Ok(()), |program| check_group(program, info))
+    plan.program().map_or(Ok(()), |program| check_group(program, info))
 }
 
 #[cold]

@@ -7,6 +7,7 @@ mod keep;
 mod loan;
 mod output;
 mod patience;
+mod record;
 mod signal;
 mod source;
 mod target;
@@ -24,12 +25,13 @@ pub use call::{Call, Extent};
 pub(crate) use draft::Draft;
 pub(crate) use loan::Loan;
 pub(crate) use output::{Delivery, Yield};
+pub(crate) use record::Recording;
 pub use signal::Signal;
 pub use target::{Grid, Target};
 
 use crate::buffer::Output;
 use crate::schedule::{Mode, Owner, State, Undo};
-use crate::{Error, Event, Result};
+use crate::{Cache, Error, Event, Result};
 
 /// A transfer or a launch that has yet to be awaited.
 ///
@@ -108,6 +110,11 @@ impl<'a, T> Offload<'a, T> {
     /// Names it in errors and logs.
     pub fn label(self, label: impl AsRef<str>) -> Self {
         self.build(|draft| draft.plan.label = Some(label.as_ref().into()))
+    }
+
+    /// Says how a kernel should use the caches.
+    pub fn cache(self, hint: Cache) -> Self {
+        self.build(|draft| draft.plan.cache = hint)
     }
 
     /// Leaves a launch's result in the one element of `target`, where later launches can read it

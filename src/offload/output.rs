@@ -57,6 +57,12 @@ impl<T> Yield<T> {
         }
     }
 
+    /// The error of an offload that was never submitted, with whatever it has to hand back.
+    pub fn refused(self, error: Error) -> Error {
+        let Self::Delivered(delivery) = self else { return error };
+        delivery.deliver(Err(error.clone())).err().unwrap_or(error)
+    }
+
     /// The value of a decided operation.
     #[inline]
     pub fn take(self, owner: &mut Owner) -> Result<T> {

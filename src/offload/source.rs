@@ -18,8 +18,8 @@ impl<T> Offload<'_, T> {
     /// let source = double(&mut [0.0f32]).source(Dialect::Cuda).unwrap();
     /// assert!(source.contains("double_kernel"));
     /// ```
-    pub fn source(mut self, dialect: Dialect) -> Option<String> {
-        let Stage::Drafted(draft, _) = &mut self.stage else { return None };
+    pub fn source(self, dialect: Dialect) -> Option<String> {
+        let Stage::Drafted(draft, _) = &self.stage else { return None };
         draft.plan.program().map(|program| emit::source(&program.record(), dialect))
     }
 }

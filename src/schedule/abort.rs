@@ -40,6 +40,9 @@ pub(super) fn abort_locked(
     links.error.get_or_insert_with(|| error.during(&op.plan.origin()));
     let events = links.rare.as_mut().map_or(0, |rare| mem::take(&mut rare.events));
     let was_queued = State(op.state.fetch_and(!State::QUEUED, AcqRel)).has(State::QUEUED);
+    if before.has(State::STARTED) && op.plan.is_replay() {
+        ready.push(op.clone(), Next::StopParts);
+    }
     if before.has(State::STARTED) && !is_lost {
         return;
     }

@@ -4,8 +4,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::ready::Ready;
-use super::{Node, State, Step, finish};
-use crate::backend::{Operation, Place, Region, Slots, Strides, WorkKind};
+use super::{Fusion, Node, State, Step, finish, fusion};
+use crate::backend::{Cache, Follower, Operation, Place, Region, Slots, Strides, WorkKind};
 use crate::function::{Body, Cancellation, Descriptor};
 use crate::kernel::Slot;
 use crate::support::cache::prefetch_shared;
@@ -16,6 +16,16 @@ impl Cancellation for Node {
     #[inline]
     fn is_cancelled(&self) -> bool {
         self.state.load(Relaxed) & State::ABORTED != 0
+    }
+}
+
+impl Node {
+    /// # Safety
+    /// Its operands are alive.
+    #[inline]
+    pub(super) unsafe fn stored_place(&self) -> Option<Place<'_>> {
+        // SAFETY: as the caller promises.
+        self.stores().then(|| unsafe { self.region(self.regions()) }.place)
     }
 }
 
@@ -32,7 +42,7 @@ impl Operation for Node {
         match self.plan.step {
             Step::Call(kind) => kind,
             Step::Fill(_) => WorkKind::Fill,
-            Step::Copy | Step::Strided(_) | Step::Wait => WorkKind::Copy,
+Step::Copy | Step::Strided(_) | Step::Wait | Step::Replay(_) => WorkKind::Copy,
         }
     }
 
@@ -58,6 +68,18 @@ impl Operation for Node {
 
     fn stores(&self) -> bool {
         self.plan.store.is_some()
+    }
+
+    fn cache(&self) -> Cache {
+        self.plan.cache
+    }
+
+    fn may_be_fused(&self) -> bool {
+        self.plan.fusion != Fusion::Never
+    }
+
+    fn claim_followers(self: Arc<Self>) -> Vec<Follower> {
+        fusion::claim_followers(self)
     }
 
     fn has_followers(&self) -> bool {

@@ -10,7 +10,7 @@ use super::failures::{report_failure, report_if_unseen};
 use super::op::{Edge, Node, Wait};
 use super::ready::Ready;
 use super::wait::wake;
-use super::{Op, State, Step};
+use super::{Op, State, Step, replay};
 use crate::backend::{Command, Position};
 use crate::support::aside::aside;
 use crate::{Error, ErrorKind, Result};
@@ -18,7 +18,8 @@ use crate::{Error, ErrorKind, Result};
 /// Moves on an operation that nothing blocks any more.
 #[inline]
 pub(super) fn hand_over(op: Op, ready: &mut Ready) {
-    let scheduler = op.scheduler().filter(|_| !matches!(op.plan.step, Step::Wait));
+    let scheduler =
+        op.scheduler().filter(|_| !matches!(op.plan.step, Step::Wait | Step::Replay(_)));
     let Some(scheduler) = scheduler.filter(|_| !op.state().has(State::ABORTED)) else {
         // Nothing runs, but starting is what stops it being withdrawn under the finisher.
         op.try_start();
@@ -53,7 +54,8 @@ fn release_enqueued(op: &Op, position: Position, ready: &mut Ready) {
 /// The backend has let go of the operation.
 #[inline]
 pub(super) fn end(op: Op, outcome: Result<()>, ready: &mut Ready) {
-    if !op.scheduler().is_some_and(|scheduler| scheduler.has_queues) {
+    let has_queues = op.scheduler().is_some_and(|scheduler| scheduler.has_queues);
+    if !has_queues && !op.state().has(State::FUSED) {
         return finish(op, outcome, ready);
     }
     if let Err(error) = outcome {
@@ -64,6 +66,9 @@ pub(super) fn end(op: Op, outcome: Result<()>, ready: &mut Ready) {
 
 /// Finishes an operation whose inputs have not been checked with all its predecessors done.
 pub(super) fn finish_deferred(op: Op, ready: &mut Ready) {
+    if op.plan.is_replay() && replay::begin(&op, ready) {
+        return;
+    }
     let ended = op.links.lock().rare.as_mut().and_then(|rare| rare.ended.take());
     // SAFETY: it has started, and this thread is the one to finish it.
     let inputs = if op.state().has(State::STARTED) { unsafe { op.check_inputs() } } else { Ok(()) };
@@ -83,9 +88,9 @@ fn finish(op: Op, outcome: Result<()>, ready: &mut Ready) {
         links.error.get_or_insert_with(|| error.during(&op.plan.origin()));
     }
     let error = links.error.clone();
-    if !op.state().has(State::WITHDRAWN) {
+    if op.state().owns_its_outputs() {
         // SAFETY: it is in its outputs' order, and not done.
-        op.plan.operands.iter().for_each(|operand| unsafe { operand.conclude(error.as_ref()) });
+        unsafe { op.plan.settle_outputs(error.as_ref()) };
     }
     let is_news = error.is_some() && !op.state().is_decided();
     let failure = if is_news { report_failure(&op, &links) } else { 0 };
@@ -108,6 +113,7 @@ fn finish(op: Op, outcome: Result<()>, ready: &mut Ready) {
             Wait::Done => ready.unblock(successor),
             Wait::Event => ready.event_happened(successor),
             Wait::Ended => ready.one_more_ended(successor),
+            Wait::Part => replay::part_ended(successor, &op, error.as_ref(), ready),
             Wait::Foreign => {
                 successor.links.lock().rare().foreign_done += 1;
                 ready.unblock(successor);

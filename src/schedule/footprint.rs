@@ -83,6 +83,13 @@ fn poison_runs(poison: &mut RangeMap<Error>, lattice: &Lattice, range: Range<usi
 }
 
 impl Plan {
+    /// Poisons what a failed operation was to write, or heals what a good one overwrote (rule 5).
+    #[inline]
+    pub(super) unsafe fn settle_outputs(&self, failure: Option<&Error>) {
+        // SAFETY: the caller's promise is the same.
+        self.operands.iter().for_each(|operand| unsafe { operand.conclude(failure) });
+    }
+
     /// Whether it is a transfer that skips bytes.
     pub fn is_strided(&self) -> bool {
         self.operands.iter().any(|operand| operand.lattice.is_some())

@@ -39,6 +39,8 @@ pub(super) enum Wait {
     Enqueued,
     /// It has been released for that, and only its end waits for the predecessor's.
     Ended,
+    /// The successor is a replay, and the predecessor one of its parts.
+    Part,
 }
 
 pub(super) struct Edge {

@@ -4,14 +4,15 @@ use std::any::Any;
 use std::ops::Range;
 use std::panic::Location;
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
-use super::{Lattice, Storage};
-use crate::backend::{Access, Strides, WorkKind};
+use super::replay::Replay;
+use super::{Fusion, Lattice, Storage};
+use crate::backend::{Access, Cache, Strides, WorkKind};
 use crate::error::Origin;
-use crate::function::{Body, BoxedBody, Code, Descriptor};
+use crate::function::{Body, BoxedBody, Descriptor};
 use crate::kernel::Program;
 use crate::support::cache::prefetch;
 use crate::support::sync::UnsafeCell;
@@ -22,19 +23,21 @@ pub(crate) enum Use {
     Read,
     Update,
     Overwrite,
-    /// Written whole with what the host was shown of it, which heals nothing.
+    /// A write that heals nothing: of what the host was shown, or by a replay's parts.
     Restore,
     /// Ordered as a write and poisoned as a read: the host is about to be given the memory.
     Claim,
+    /// Ordered as a read, for a replay, whose parts each look at the poison themselves.
+    Keep,
 }
 
 impl Use {
     pub fn excludes_readers(self) -> bool {
-        self != Self::Read
+        !matches!(self, Self::Read | Self::Keep)
     }
 
     pub fn reads(self) -> bool {
-        !matches!(self, Self::Overwrite | Self::Restore)
+        matches!(self, Self::Read | Self::Update | Self::Claim)
     }
 
     pub fn writes(self) -> bool {
@@ -43,7 +46,7 @@ impl Use {
 
     fn access(self) -> Access {
         match self {
-            Self::Read | Self::Claim => Access::Read,
+            Self::Read | Self::Claim | Self::Keep => Access::Read,
             Self::Update => Access::Update,
             Self::Overwrite | Self::Restore => Access::Overwrite,
         }
@@ -100,6 +103,28 @@ impl Operand {
         match self.usage.access() {
             Access::Overwrite if self.lattice.is_some() => Access::Update,
             access => access,
+}
+}
+
+    /// Which bytes of which storage, for comparing with others.
+    #[inline]
+    pub(super) fn span(&self) -> Option<(*const Storage, Range<usize>)> {
+        let start = self.start.addr();
+        self.storage.map(|storage| (storage.as_ptr().cast_const(), start..start + self.bytes))
+    }
+
+    pub(super) fn used_as(&self, usage: Use) -> Self {
+        Self { usage, ..self.clone() }
+    }
+
+    /// Points to the storage to which the buffer has moved, if it has.
+    ///
+    /// # Safety
+    /// Its storage is held.
+    pub(super) unsafe fn follow_buffer(&mut self) {
+        // SAFETY: as the caller promises.
+        if let Some(next) = unsafe { self.buffer() }.and_then(|(storage, _)| storage.successor()) {
+            self.storage = Some((&**next).into());
         }
     }
 
@@ -121,6 +146,7 @@ pub(crate) enum Step {
     Strided(Arc<Strides>),
     Fill(Box<[u8]>),
     Call(WorkKind),
+    Replay(Weak<Replay>),
 }
 
 /// What is dropped as soon as the operation ends, apart from the body's result.
@@ -141,6 +167,9 @@ pub(crate) struct Plan {
     pub operands: SmallVec<[Operand; 4]>,
     pub call_site: &'static Location<'static>,
     pub label: Option<Arc<str>>,
+    pub kernel: Option<&'static Program>,
+    pub(super) fusion: Fusion,
+    pub cache: Cache,
 }
 
 impl Plan {
@@ -156,6 +185,9 @@ impl Plan {
             operands: SmallVec::new(),
             call_site: Location::caller(),
             label: None,
+            kernel: None,
+            fusion: Fusion::Never,
+            cache: Cache::Auto,
         }
     }
 
@@ -172,12 +204,30 @@ impl Plan {
     }
 
     #[inline]
-    pub fn program(&mut self) -> Option<&'static Program> {
-        let is_kernel = matches!(self.step, Step::Call(WorkKind::Kernel));
-        match self.payload_mut().body.as_mut().filter(|_| is_kernel)?.code() {
-            Code::Kernel(kernel) => Some(kernel.program()),
-            _ => None,
-        }
+    pub fn program(&self) -> Option<&'static Program> {
+        self.kernel
+    }
+
+    #[inline]
+    pub fn is_replay(&self) -> bool {
+        matches!(self.step, Step::Replay(_))
+    }
+
+    /// Becomes `other` with this body. What `other` keeps must outlive this plan's operation.
+    #[inline]
+    pub(super) fn copy(&mut self, other: &Self, body: Option<BoxedBody>) {
+        let Self { descriptor, step, store, grid, operands, call_site, label, .. } = other;
+        *self = Self {
+            descriptor,
+            step: step.clone(),
+            store: *store,
+            payload: UnsafeCell::new(Payload { body, kept: Vec::new() }),
+            grid: *grid,
+            operands: operands.clone(),
+            call_site,
+            label: label.clone(),
+            ..*other
+        };
     }
 
     pub fn keep(&mut self, owner: Box<dyn Send>) {

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use super::Op;
 use super::abort::spread_failure;
 use super::finish::{finish_deferred, hand_over};
+use super::replay::stop_parts;
 use super::wait::wake;
 use crate::support::sync::{AcqRel, Relaxed};
 
@@ -24,6 +25,7 @@ pub(super) enum Next {
     HandOver,
     SpreadFailure,
     Finish,
+    StopParts,
 }
 
 /// Dropping an argument, such as a `Trigger`, can start a list inside a list. Past this depth
@@ -72,6 +74,7 @@ impl Ready {
                 Next::HandOver => hand_over(op, self),
                 Next::SpreadFailure => spread_failure(&op, self),
                 Next::Finish => finish_deferred(op, self),
+                Next::StopParts => stop_parts(&op, self),
             }
         }
     }

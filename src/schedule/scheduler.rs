@@ -6,11 +6,13 @@ use std::sync::atomic::AtomicU32;
 use crossbeam_utils::CachePadded;
 
 use super::failures::Failures;
+use super::fusion::Streak;
 use super::ledger::Ledger;
 use super::ready::{Next, Ready};
 use super::wait::yield_now;
 use super::{Op, State, Watch};
 use crate::backend::{Backend, DeviceInfo};
+use crate::kernel::LaneWidth;
 use crate::support::describe_bytes;
 use crate::support::sync::{AcqRel, AtomicBool, AtomicUsize, Mutex, Relaxed, SeqCst, fence};
 use crate::{Error, ErrorKind, Result};
@@ -22,6 +24,8 @@ pub(crate) struct Scheduler {
     pub number: u32,
     pub shares_host_memory: bool,
     pub(super) has_queues: bool,
+    pub(super) host_lanes: Option<LaneWidth>,
+    pub(super) streak: Mutex<Streak>,
     /// Whether `ledger.waiting` may hold anything.
     has_waiters: AtomicBool,
     pub(super) is_backend_closed: AtomicBool,
@@ -36,11 +40,14 @@ pub(crate) struct Scheduler {
 impl Scheduler {
     pub fn new(backend: Box<dyn Backend>) -> Arc<Self> {
         static OPENED: AtomicU32 = AtomicU32::new(0);
+        let is_plain = backend.own_memory().is_none() && backend.queues().is_none();
         Arc::new(Self {
             number: OPENED.fetch_add(1, Relaxed).wrapping_add(1),
             info: backend.info(),
             shares_host_memory: backend.own_memory().is_none(),
             has_queues: backend.queues().is_some(),
+            host_lanes: backend.host_lanes().filter(|_| is_plain),
+            streak: Mutex::default(),
             backend,
             has_waiters: AtomicBool::new(false),
             is_backend_closed: AtomicBool::new(false),

@@ -31,6 +31,10 @@ impl State {
     pub(super) const REPORTED: u32 = 1 << 13;
     /// It has given its room back.
     pub(super) const LEFT_QUEUE: u32 = 1 << 12;
+    /// A device has taken it early, to run it with its predecessors.
+    pub(super) const FUSED: u32 = 1 << 14;
+    /// It is a replay whose parts have each healed or poisoned their own outputs.
+    pub(super) const SETTLED: u32 = 1 << 15;
     /// It has failed and may never be done, behind a lost device or a closed one's neighbour.
     pub(super) const STRANDED: u32 = 1 << 11;
 
@@ -67,6 +71,11 @@ impl State {
     /// Whether it is bound to poison its outputs, and has yet to.
     pub(super) fn will_poison(self) -> bool {
         self.has(Self::ABORTED) && !self.has(Self::WITHDRAWN | Self::DONE)
+    }
+
+    /// Whether its end is to heal or poison what it was to write.
+    pub(super) fn owns_its_outputs(self) -> bool {
+        !self.has(Self::WITHDRAWN) && (!self.has(Self::SETTLED) || self.has(Self::ABORTED))
     }
 
     /// Whether no backend is running it or ever will.

@@ -10,7 +10,7 @@ use super::hazards::Replaced;
 use super::link::{follow_events, link};
 use super::op::{Home, Node, Residence, Wait};
 use super::ready::Ready;
-use super::{NewOp, Op, Operand, Scheduler, State, Storage, StreamState, Use};
+use super::{Fusion, NewOp, Op, Operand, Scheduler, State, Storage, StreamState, Use, replay};
 use crate::function::named;
 use crate::{Error, ErrorKind, Result};
 
@@ -105,6 +105,11 @@ impl Scheduler {
                 if !after.is_empty() {
                     self.follow_events(op, after, &mut ready);
                 }
+                if op.plan.fusion != Fusion::Never && self.host_lanes.is_some() {
+                    self.offer_for_fusion(op, &mut ready);
+                } else if op.plan.is_replay() {
+                    replay::enlist(op, &mut ready);
+                }
             }
             // SAFETY: the caller's promise is the same.
             Err(refusal) => unsafe { self.refuse(op, mode, refusal, &mut ready) },
@@ -138,8 +143,12 @@ impl Scheduler {
             Mode::Signalled => return Err(self.overloaded()),
         }
         ledger.add(op);
-        if let Some(previous) = stream.and_then(|stream| stream.last.lock().replace(op.clone())) {
-            link(&previous, op, self.wait_for(&previous), false, ready);
+        let follow = |previous: Op| _ = link(&previous, op, self.wait_for(&previous), false, ready);
+        if op.plan.is_replay() {
+            replay::take_tails(op, stream).into_iter().for_each(follow);
+        } else if let Some(stream) = stream {
+            let previous = stream.last.lock().replace(op.clone());
+            previous.into_iter().for_each(follow);
         }
         Ok(())
     }
@@ -156,7 +165,7 @@ impl Scheduler {
 
     /// How an operation of this device waits for `earlier`.
     #[inline]
-    fn wait_for(&self, earlier: &Node) -> Wait {
+    pub(super) fn wait_for(&self, earlier: &Node) -> Wait {
         match earlier.scheduler() {
             Some(other) if !std::ptr::eq(self, &**other) => Wait::Foreign,
             _ if self.has_queues => Wait::Enqueued,
@@ -284,10 +293,10 @@ impl Node {
         let outputs = || unsafe { self.plan.outputs() };
         let links = self.links.lock();
         if self.is_done() {
-            if links.error.is_none() {
+            if links.error.is_none() || self.state().has(State::SETTLED) {
                 let error = error.during(&self.plan.origin());
                 // SAFETY: as above.
-                self.plan.operands.iter().for_each(|it| unsafe { it.conclude(Some(&error)) });
+                unsafe { self.plan.settle_outputs(Some(&error)) };
             }
             return;
         }
@@ -298,8 +307,9 @@ impl Node {
         abort_locked(self, links, error, &mut ready);
         if is_untouched {
             let _one_at_a_time = lock_if_shared(outputs());
-            // Later work counts on a stream's member, or a claim, to follow its predecessors.
+            // Later work counts on a stream's member, a replay or a claim to follow its predecessors.
             let mut is_counted_on = self.home.get().is_none_or(|home| home.stream != 0)
+                || self.plan.is_replay()
                 || self.plan.operands.iter().any(|operand| operand.usage == Use::Claim);
             let mut replaced = undo.0.into_iter().peekable();
             for (output, (storage, range, _)) in outputs().enumerate() {

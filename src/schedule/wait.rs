@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::task::{Context, Poll, Waker};
 
 use super::op::Links;
-use super::{Mode, Op, State, Undo, failures, finish, stall};
+use super::{Mode, Op, State, Undo, failures, finish, fusion, stall};
 use crate::support::sync::MutexGuard;
 use crate::{Error, ErrorKind};
 
@@ -50,6 +50,7 @@ impl Owner {
         if is_ready(self.op.state()) {
             return Poll::Ready(());
         }
+        fusion::release_held();
         let waker = cx.waker().clone();
         let mut links = self.op.links.lock();
         if is_ready(self.op.state()) {
@@ -132,6 +133,7 @@ impl Watch {
             return Poll::Ready(());
         }
         self.op.hurry();
+        fusion::release_held();
         let waker = cx.waker().clone();
         let mut links = self.op.links.lock();
         if is_ready(self.op.state()) {

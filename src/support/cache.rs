@@ -27,3 +27,20 @@ pub fn prefetch(_address: usize) {
         std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
     }
 }
+
+/// Asks, to be read, for the lines that begin within these addresses.
+#[inline]
+pub fn prefetch_bytes(addresses: std::ops::Range<usize>) {
+    for _line in (addresses.start.next_multiple_of(LINE)..addresses.end).step_by(LINE) {
+        // SAFETY: as in `prefetch`.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::asm!("prefetcht0 [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+        }
+        // SAFETY: as above.
+        #[cfg(target_arch = "aarch64")]
+        unsafe {
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+        }
+    }
+}

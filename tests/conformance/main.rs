@@ -12,6 +12,7 @@ mod cores;
 mod environment;
 mod events;
 mod executors;
+mod fusion;
 mod log;
 mod mock;
 mod specs;

@@ -13,7 +13,7 @@ use super::crew::Job;
 use super::worker::Turn;
 use crate::Error;
 use crate::backend::{Command, HostRun, WorkKind};
-use crate::function::UNKNOWN_COST;
+use crate::function::{SHORT_TASK, UNKNOWN_COST};
 
 // Times are in nanoseconds.
 
@@ -28,9 +28,6 @@ const WORTH_CROWDING: u64 = 4 * CHUNK_TIME;
 
 /// A shorter chunk says more about cold caches than about the units.
 const WORTH_TRUSTING: u64 = 2_000;
-
-/// A task shorter than this costs less than passing it to another core.
-const SHORT_TASK: u32 = 1_000;
 
 /// Reading the clock would add much to a short task. A prime, so that no pattern hides from it.
 const TIMED_ONE_IN: usize = 17;
@@ -86,7 +83,7 @@ impl Pace {
 #[inline]
 pub(super) fn is_short(job: &Job) -> bool {
     let Job::Start(command) = job else { return false };
-    command.kind() == WorkKind::Task && unit_cost(command).load(Relaxed) < SHORT_TASK
+    command.kind() == WorkKind::Task && command.operation().descriptor().is_brief_task()
 }
 
 /// Runs the worker's `number`th job, and leaves its class.
@@ -127,7 +124,10 @@ fn run_task(turn: Turn<'_>, command: Command, number: usize) {
 fn start(turn: Turn<'_>, command: Command) {
     let threads = turn.crew.threads_for(turn.class, &command);
     match command.start().and_then(|running| HostRun::new(running, turn.crew.width, threads)) {
-        Some(run) => lead(turn, run, threads),
+        Some(run) => {
+            let run = run.fuse(turn.crew.width, threads);
+            lead(turn, run, threads);
+        }
         None => turn.leave(),
     }
 }
@@ -199,7 +199,7 @@ fn take_turn(turn: Turn<'_>, gang: Arc<Gang>, worker: usize) {
             break;
         }
     }
-    if let Some(cost) = time.checked_div(units_run) {
+    if let Some(cost) = time.checked_div(units_run).filter(|_| gang.run.commands() == 1) {
         remember_cost(unit_cost(gang.run.running().command()), cost);
     }
     let (unfinished, invitation) = (gang.units_left() > 0, Arc::downgrade(&gang));
@@ -252,7 +252,7 @@ impl Gang {
         match unsafe { self.run.execute(worker, units) } {
             Ok(()) => {
                 let done = self.units_done.fetch_add(count, Relaxed) + count;
-                self.run.running().report_progress(done as f32 / all as f32);
+                self.run.report_progress(done as f32 / all as f32);
             }
             Err(error) => {
                 self.next_unit.store(all, Relaxed);

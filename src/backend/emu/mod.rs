@@ -14,6 +14,7 @@ use async_trait::async_trait;
 
 use super::{Backend, Command, DeviceInfo, Spec};
 use crate::Result;
+use crate::kernel::LaneWidth;
 use crew::Crew;
 use options::Options;
 
@@ -45,6 +46,10 @@ impl Backend for Emu {
 
     fn copies_strided(&self) -> bool {
         true
+    }
+
+    fn host_lanes(&self) -> Option<LaneWidth> {
+        Some(self.crew.width)
     }
 
     fn hurry(&self) {

@@ -5,6 +5,7 @@ mod copy;
 mod foreign;
 mod pool;
 mod run;
+mod tiles;
 
 pub(crate) use block::HostBlock;
 pub(crate) use copy::copy_part;

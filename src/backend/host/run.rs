@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::ptr::NonNull;
 
 use super::copy::{copy_part, fill};
-use crate::backend::{Place, Region, Running, Slots, WorkKind};
+use super::tiles::Tiles;
+use crate::backend::{Cache, Place, Region, Running, Slots, WorkKind};
 use crate::function::{Code, Kernel, Parallel, Task, run_body};
 use crate::kernel::{self, Fault, Frame, LaneWidth, ScratchTooLarge, Slot, Tallies};
 use crate::support::describe_bytes;
@@ -27,6 +28,7 @@ pub struct HostRun {
     running: Running,
     units: usize,
     grid: [usize; 3],
+    tiles: Option<Box<Tiles>>,
 }
 
 #[allow(clippy::large_enum_variant, reason = "a box would cost every launch an allocation")]
@@ -82,12 +84,53 @@ impl HostRun {
     pub fn new(mut running: Running, width: LaneWidth, workers: usize) -> Option<Self> {
         let (mut slots, grid) = (Vec::new(), running.grid());
         match prepare(&mut running, &mut slots, grid, width, workers) {
-            Ok((job, units)) => Some(Self { job, slots, running, units, grid }),
+            Ok((job, units)) => Some(Self { job, slots, running, units, grid, tiles: None }),
             Err(error) => {
                 running.fail(error);
                 None
             }
         }
+    }
+
+    /// Takes over the kernels that wait only for this one and can share its tiles, so that the
+    /// backend is never handed them. Call it before `units`, with what `new` was given.
+    #[inline]
+    pub fn fuse(mut self, width: LaneWidth, workers: usize) -> Self {
+        if matches!(self.job, Job::Kernel(..)) && self.tiles.is_none() {
+            let followers = self.running.claim_followers();
+            let is_preloaded = self.running.command().cache() == Cache::Preload
+                && self.kernel().program().group().is_none();
+            if is_preloaded || !followers.is_empty() {
+                let tiles = Box::new(Tiles::new(&mut self, followers, width, workers));
+                (self.units, self.tiles) = (tiles.units(), Some(tiles));
+            }
+        }
+        self
+    }
+
+    /// How many commands it runs: more than one if [`fuse`](Self::fuse) found any.
+    pub fn commands(&self) -> usize {
+        1 + self.followers().count()
+    }
+
+    /// Publishes how much of each command is done, from 0 to 1.
+    pub fn report_progress(&self, fraction: f32) {
+        self.followers().chain([self]).for_each(|run| run.running.report_progress(fraction));
+    }
+
+    fn followers(&self) -> impl Iterator<Item = &Self> {
+        self.tiles.iter().flat_map(|tiles| tiles.followers())
+    }
+
+    #[inline]
+    pub(super) fn kernel(&self) -> &kernel::Run {
+        let Job::Kernel(_, run) = &self.job else { unreachable!("only kernels are tiled") };
+        run
+    }
+
+    pub(super) fn kernel_mut(&mut self) -> &mut kernel::Run {
+        let Job::Kernel(_, run) = &mut self.job else { unreachable!("only kernels are tiled") };
+        run
     }
 
     /// The command.
@@ -107,6 +150,19 @@ impl HostRun {
     /// here at once have different `worker` numbers, below the number given to `new`.
     #[inline]
     pub unsafe fn execute(&self, worker: usize, units: Range<usize>) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            match &self.tiles {
+                Some(tiles) => tiles.execute(self, worker, units),
+                None => self.execute_alone(worker, units),
+            }
+        }
+    }
+
+    /// # Safety
+    /// That of `execute`, in this command's own units.
+    #[inline]
+    pub(super) unsafe fn execute_alone(&self, worker: usize, units: Range<usize>) -> Result<()> {
         self.check_not_cancelled()?;
         let operation = self.running.command().operation();
         let slots = &self.slots[..];
@@ -158,8 +214,12 @@ impl HostRun {
     /// # Safety
     /// If `outcome` is `Ok`, every unit was executed with success.
     #[inline]
-    pub unsafe fn end(self, outcome: Result<()>, about_to_end: impl FnOnce()) {
-        let Self { mut job, running, slots, .. } = self;
+    pub unsafe fn end(self, mut outcome: Result<()>, about_to_end: impl FnOnce()) {
+        let Self { mut job, running, slots, tiles, .. } = self;
+        if let Some(tiles) = tiles {
+            // SAFETY: the caller's promise is the same.
+            outcome = unsafe { tiles.end(outcome) };
+        }
         // SAFETY: every unit has succeeded.
         let outcome = outcome.and_then(|()| unsafe { assemble(&mut job, &running) });
         drop((job, slots));
@@ -241,7 +301,11 @@ fn prepare(
             // SAFETY: the launch was validated above the backend, and the slots stay where they
             // are on the heap until the run is dropped.
             let run = unsafe { kernel.program().start(Frame { grid, slots }, width, workers) };
-            let run = run.map_err(no_scratch)?;
+            let mut run = run.map_err(no_scratch)?;
+            match operation.cache() {
+                Cache::Auto => {}
+                hint => run.bypass_caches(hint == Cache::Stream),
+            }
             let units = run.units();
             Ok((Job::Kernel(kernel.into(), run), units))
         }

@@ -110,6 +110,10 @@ impl Run {
         self.steps.div_ceil(1 << self.unit_shift)
     }
 
+    pub(crate) fn program(&self) -> &'static Program {
+        self.program
+    }
+
     /// A unit is this power of two of items, or of groups.
     pub(crate) fn unit_shift(&self) -> u32 {
         self.unit_shift

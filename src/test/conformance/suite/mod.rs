@@ -18,6 +18,8 @@ mod bad_input;
 mod buffers;
 mod devices;
 mod events;
+mod fusion;
+mod graphs;
 mod launches;
 mod loss;
 mod model;

@@ -1,0 +1,86 @@
+//! The offload that replays a graph.
+
+use std::sync::Arc;
+
+use super::{Contents, Graph, Shared};
+use crate::device::default_device;
+use crate::function::named;
+use crate::offload::{Delivery, Draft, Yield};
+use crate::schedule::{Op, Script};
+use crate::{Error, ErrorKind, Offload, Result};
+
+/// What each replay of an unchanged graph needs.
+pub(super) struct Ready {
+    script: Arc<Script>,
+    after: Vec<Op>,
+}
+
+#[track_caller]
+pub(super) fn offload(graph: &Graph, times: usize) -> Offload<'_, ()> {
+    let mut draft = Draft::new(named!("replay"));
+    let contents = graph.shared.contents();
+    // Without a device of its own it waits for the default one, as a node may need it to.
+    if contents.ready.is_some() || !contents.needs_default_device() {
+        let nodes = contents.recordings.first().map(|first| (&first.target, first.nodes.last()));
+        match nodes {
+            Some((Some(target), _)) => draft.target = Some(target.clone()),
+            Some((None, Some(node))) => {
+                node.device().into_iter().for_each(|it| draft.settle_on(it))
+            }
+            _ => {}
+        }
+    }
+    let replaying = Replaying { graph: Some(graph.shared.clone()), times };
+    // SAFETY: its operands are shared storages that the graph holds, and the graph is borrowed.
+    unsafe { Offload::new(draft, Yield::Delivered(Box::new(replaying))) }
+}
+
+impl Contents {
+    fn needs_default_device(&self) -> bool {
+        self.recordings.iter().flat_map(|it| &it.nodes).any(|node| node.device().is_none())
+    }
+
+    fn ready(&mut self) -> Result<&Ready> {
+        if let Some(ready) = self.ready.take().filter(|it| !it.script.has_moved_buffers()) {
+            return Ok(self.ready.insert(ready));
+        }
+        let still_opening = |_| {
+            let why = "needs the default device, which is still opening; await the replay, or \
+                       `Device::open_default()` before it";
+            Error::new(ErrorKind::Unavailable, why)
+        };
+        let default = self.needs_default_device().then(default_device).transpose();
+        let default = default.map_err(still_opening)?.map(|device| device.scheduler().clone());
+        self.recordings.iter_mut().try_for_each(|it| it.amend(default.as_ref()))?;
+        let after = self.recordings.iter().flat_map(|it| &it.after).cloned().collect();
+        let script = Arc::new(self.script());
+        Ok(self.ready.insert(Ready { script, after }))
+    }
+}
+
+struct Replaying {
+    /// Only until it is prepared: a finished signal must not keep the buffers.
+    graph: Option<Arc<Shared>>,
+    times: usize,
+}
+
+impl Delivery<()> for Replaying {
+    fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
+        let graph = self.graph.take().expect("it is prepared once");
+let mut contents = graph.contents();
+        let Ready { script, after } = contents.ready()?;
+        draft.plan.replay(script.clone(), graph.tail.clone(), self.times);
+        draft.after.extend(after.iter().filter(|_| self.times > 0).cloned());
+        let is_ours = |named| script.schedulers.iter().any(|it| Arc::ptr_eq(it, named));
+        let named = draft.target.as_ref().map(|target| target.device().scheduler());
+        if !script.schedulers.is_empty() && !named.is_none_or(is_ours) {
+            let why = "is `.on` a device that the graph does not use; each node runs where it was recorded to";
+            return Err(Error::invalid(why));
+        }
+        script.schedulers.iter().find_map(|it| it.refusal()).map_or(Ok(()), Err)
+    }
+
+    fn deliver(self: Box<Self>, outcome: Result<()>) -> Result<()> {
+        outcome
+    }
+}

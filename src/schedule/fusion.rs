@@ -1,0 +1,284 @@
+//! Which kernels may run together, tile by tile, and how a device takes them early.
+//!
+//! A device that starts a kernel may *claim* a successor that waits for nothing else. The edges
+//! to it then become those of a device with queues: it runs at once, and is finished after its
+//! predecessors, with its inputs checked then. So poison spreads as between separate launches.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use super::link::link;
+use super::op::{Edge, Wait};
+use super::ready::Ready;
+use super::{Node, Op, Plan, Scheduler, State, Storage, Use};
+use crate::backend::{Command, Follower};
+use crate::support::spin::spin;
+use crate::support::sync::{AcqRel, Acquire, Relaxed};
+
+/// Less than this stays in a core's caches from one launch to the next anyway.
+const WORTH_FUSING: usize = 1 << 20;
+
+/// As many as [`Follower`]'s masks have bits.
+const LONGEST_CHAIN: usize = u32::BITS as usize;
+
+/// Of an operation's successors, those that are looked at.
+const EDGES_SEEN: usize = 8;
+
+/// A signalled kernel waits for the next about a hundredth of the time that it will run.
+const BYTES_PER_MICROSECOND_OF_PATIENCE: usize = 2 << 20;
+const MOST_MICROSECONDS_OF_PATIENCE: usize = 100;
+
+/// Whether consecutive kernels over the same items run together, tile by tile, while the data is
+/// in cache. Results and failures are those of separate launches either way.
+///
+/// ```
+/// # use outboard::{Device, Fusion, offload};
+/// # #[offload(kernel)] fn scale(by: f32, x: &mut f32) { *x *= by; }
+/// # futures::executor::block_on(async {
+/// # let mut x = Device::open("emu").await?.upload(vec![1.0; 64]).await?;
+/// Fusion::Always.scope(|| {
+///     scale(2.0, &mut x).signal();
+///     scale(3.0, &mut x).signal();
+/// });
+/// assert_eq!(x.read().await?[0], 6.0);
+/// # outboard::Result::<()>::Ok(()) }).unwrap();
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fusion {
+    /// In a graph; and elsewhere for kernels without loops, over 1 MiB or more, that are submitted
+    /// back to back.
+    #[default]
+    Auto,
+    /// Whatever their size and loops. None starts before the scope ends, so none is missed.
+    Always,
+    /// Each finishes before the next that needs it starts.
+    Never,
+}
+
+thread_local! {
+    static SCOPE: Cell<Fusion> = const { Cell::new(Fusion::Auto) };
+    /// The kernels of a scope that forces fusion, each with a blocker of this list's.
+    static HELD: RefCell<Vec<Op>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Fusion {
+    /// Applies to the kernels that `submit` signals, or adds to a graph, on this thread.
+    pub fn scope<R>(self, submit: impl FnOnce() -> R) -> R {
+        struct Leave(Fusion);
+
+        impl Drop for Leave {
+            fn drop(&mut self) {
+                if self.0 != Fusion::Always {
+                    release_held();
+                }
+                SCOPE.set(self.0);
+            }
+        }
+        let _leave = Leave(SCOPE.replace(self));
+        submit()
+    }
+}
+
+/// Also for a thread that is about to wait inside the scope, perhaps for one of them.
+#[inline]
+pub(super) fn release_held() {
+    if SCOPE.get() != Fusion::Auto {
+        let mut ready = Ready::default();
+        HELD.take().into_iter().for_each(|op| ready.unblock(op));
+        ready.run();
+    }
+}
+
+impl Plan {
+    /// Decides, for a kernel whose grid is known.
+    #[inline]
+    pub fn choose_fusion(&mut self, is_recorded: bool) {
+        let Some(program) = self.program().filter(|it| it.group().is_none()) else { return };
+        self.fusion = match SCOPE.get() {
+            Fusion::Auto if is_recorded => Fusion::Always,
+            // One that may take any time must not hold up the end of those before it.
+            Fusion::Auto if self.per_item_bytes() < WORTH_FUSING || program.has_loops() => {
+                Fusion::Never
+            }
+            chosen => chosen,
+        };
+    }
+
+    #[inline]
+    fn per_item_bytes(&self) -> usize {
+        let operands = self.operands.iter().zip(self.per_item());
+        operands.filter(|(_, per_item)| *per_item).map(|(operand, _)| operand.bytes).sum()
+    }
+
+    /// For each operand. A stored result is nobody's own.
+    #[inline]
+    fn per_item(&self) -> impl Iterator<Item = bool> {
+        self.program().into_iter().flat_map(|it| it.regions_are_per_item()).chain([false])
+    }
+
+    fn items(&self) -> usize {
+        self.grid.iter().fold(1, |items, extent| items.wrapping_mul(*extent))
+    }
+
+    /// Only the addresses of the storages, which need not be alive.
+    fn spans(&self) -> impl Iterator<Item = (*const Storage, Range<usize>, Use, bool)> {
+        self.operands.iter().zip(self.per_item()).filter_map(|(operand, per_item)| {
+            operand.span().map(|(storage, range)| (storage, range, operand.usage, per_item))
+        })
+    }
+}
+
+/// Each pair of operands that overlap: their uses, and whether each item has the same bytes of both.
+fn overlaps<'a>(earlier: &'a Plan, later: &'a Plan) -> impl Iterator<Item = (Use, Use, bool)> + 'a {
+    earlier.spans().flat_map(move |(storage, range, usage, per_item)| {
+        later.spans().filter_map(move |other| {
+            let overlaps =
+                storage == other.0 && range.start < other.1.end && other.1.start < range.end;
+            overlaps.then_some((usage, other.2, per_item && other.3 && range == other.1))
+        })
+    })
+}
+
+/// Whether no item of one depends on any item of the other but its own.
+fn may_fuse(earlier: &Plan, later: &Plan) -> bool {
+    earlier.fusion != Fusion::Never
+        && later.fusion != Fusion::Never
+        && earlier.items() == later.items()
+        && overlaps(earlier, later)
+            .all(|(first, second, is_aligned)| is_aligned || !(first.writes() || second.writes()))
+}
+
+/// Whether `later` should wait for `earlier` even if it need not, to share its tiles.
+pub(super) fn gains_by_following(earlier: &Plan, later: &Plan) -> bool {
+    may_fuse(earlier, later)
+        && later.per_item_bytes() >= WORTH_FUSING
+        && overlaps(earlier, later).any(|(.., is_aligned)| is_aligned)
+}
+
+/// The latest kernels that may be fused and wait for nothing but each other.
+pub(super) type Streak = Vec<Weak<Node>>;
+
+impl Scheduler {
+    /// For a kernel that may be fused, while its submitter still blocks it.
+    #[cold]
+    pub(super) fn offer_for_fusion(&self, op: &Op, ready: &mut Ready) {
+        let mut streak = self.streak.lock();
+        let members = streak.iter().filter_map(Weak::upgrade).filter(|it| !it.is_done());
+        let members: Vec<Op> = members.collect();
+        let is_held = SCOPE.get() == Fusion::Always;
+        let is_unhindered = op.blockers.load(Acquire) == 1 + count_edges(&members, op);
+        if let Some(last) = members.last()
+            && is_beside(last, op)
+            && gains_by_following(&last.plan, &op.plan)
+            && (is_held || last.plan.fusion == Fusion::Auto)
+        {
+            link(last, op, Wait::Done, false, ready);
+        }
+        let kept = &members[members.len().saturating_sub(LONGEST_CHAIN)..];
+        streak.clear();
+        streak.extend(kept.iter().chain(is_unhindered.then_some(op)).map(Arc::downgrade));
+        drop(streak);
+        if is_held {
+            op.blockers.fetch_add(1, Relaxed);
+            HELD.with_borrow_mut(|held| held.push(op.clone()));
+        }
+    }
+}
+
+/// Whether the two would run on the same cores.
+fn is_beside(one: &Node, other: &Node) -> bool {
+    one.home.get().zip(other.home.get()).is_some_and(|(one, other)| {
+        Arc::ptr_eq(&one.scheduler, &other.scheduler) && one.stream == other.stream
+    })
+}
+
+fn for_each_edge(from: &[Op], to: &Op, mut visit: impl FnMut(&mut Edge)) {
+    for member in from {
+        let mut links = member.links.lock();
+        let edges = links.successors.iter_mut().take(EDGES_SEEN);
+        edges
+            .filter(|it| it.wait == Wait::Done && Arc::ptr_eq(&it.successor, to))
+            .for_each(&mut visit);
+    }
+}
+
+fn count_edges(from: &[Op], to: &Op) -> u32 {
+    let mut count = 0;
+    for_each_edge(from, to, |_| count += 1);
+    count
+}
+
+/// Takes the kernels that can run with `head`, which has started and not ended.
+pub(super) fn claim_followers(head: Op) -> Vec<Follower> {
+    let patience = (head.plan.per_item_bytes() / BYTES_PER_MICROSECOND_OF_PATIENCE)
+        .clamp(1, MOST_MICROSECONDS_OF_PATIENCE);
+    let (mut chain, mut followers) = (vec![head], Vec::new());
+    while chain.len() < LONGEST_CHAIN {
+        let mut next = None;
+        spin(Duration::from_micros(patience as u64), || {
+            next = claim_next(&chain);
+            next.is_some() || !may_yet_be_followed(&chain[chain.len() - 1])
+        });
+        let Some(next) = next else { break };
+        followers.push(follower(&chain, &next));
+        // One that was withdrawn poisons nothing, so nothing may count on it to.
+        if !next.try_start() {
+            break;
+        }
+        chain.push(next);
+    }
+    followers
+}
+
+/// Whether its submitter may be about to signal another, or is doing so.
+fn may_yet_be_followed(last: &Node) -> bool {
+    let links = last.links.lock();
+    let is_watched = links.rare.as_ref().is_some_and(|rare| !rare.watchers.is_empty());
+    let is_hopeful = |edge: &Edge| may_fuse(&last.plan, &edge.successor.plan);
+    last.plan.fusion == Fusion::Auto
+        && last.state().has(State::DETACHED)
+        && links.owner.is_none()
+        && !is_watched
+        && links.successors.iter().take(EDGES_SEEN).all(is_hopeful)
+}
+
+fn claim_next(chain: &[Op]) -> Option<Op> {
+    chain.iter().rev().find_map(|member| {
+        let links = member.links.lock();
+        let edges = links.successors.iter().take(EDGES_SEEN).filter(|it| it.wait == Wait::Done);
+        let waiting: Vec<Op> = edges.map(|edge| edge.successor.clone()).collect();
+        drop(links);
+        waiting.into_iter().find(|next| claim(chain, next))
+    })
+}
+
+/// No member can finish meanwhile, so the edges that are counted are all still blockers. If there
+/// is no other blocker, the submission is over too.
+fn claim(chain: &[Op], next: &Op) -> bool {
+    if !is_beside(&chain[0], next) || !chain.iter().all(|it| may_fuse(&it.plan, &next.plan)) {
+        return false;
+    }
+    let edges = count_edges(chain, next);
+    if next.blockers.compare_exchange(edges, 0, AcqRel, Relaxed).is_err() {
+        return false;
+    }
+    next.unended.fetch_add(edges, Relaxed);
+    next.set(State::FUSED);
+    for_each_edge(chain, next, |edge| edge.wait = Wait::Ended);
+    true
+}
+
+fn follower(chain: &[Op], next: &Op) -> Follower {
+    let (mut reads, mut reuses) = (0, 0);
+    for (storage, range, usage, _) in next.plan.spans() {
+        let writes_it = |member: &Op| {
+            member.plan.spans().any(|it| it.0 == storage && it.1 == range && it.2.writes())
+        };
+        let last_writer = chain.iter().rposition(writes_it).map_or(0, |member| 1 << member);
+        reuses |= last_writer;
+        reads |= if usage.reads() { last_writer } else { 0 };
+    }
+    Follower { command: Command::new(next.clone()), reads, reuses }
+}

@@ -1,0 +1,123 @@
+//! One node of a graph: an operation that is never submitted, only copied.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use crate::backend::WorkKind;
+use crate::function::BoxedBody;
+use crate::schedule::{Held, NewOp, Op, Plan, Scheduler, Step, StreamState};
+use crate::{Error, ErrorKind, Result};
+
+/// So many items without a loop, or bytes, take about as long as handing them to a thread.
+const BRIEF_ITEMS: usize = 4096;
+const BRIEF_BYTES: usize = 32 << 10;
+
+type SharedStream = Arc<dyn AsRef<StreamState> + Send + Sync>;
+
+pub(crate) struct Recorded {
+    pub(super) template: Op,
+    /// `None` for the default device, while that is still opening.
+    scheduler: Option<Arc<Scheduler>>,
+    stream: Option<SharedStream>,
+    /// One for each operand that is in a buffer.
+    pub(super) buffers: Vec<Held>,
+    /// The node of which this is an amended copy, whose plan keeps the host's operands.
+    _original: Option<Arc<Self>>,
+}
+
+impl Recorded {
+    /// # Safety
+    /// The plan's operands are alive, and have been shared.
+    pub unsafe fn new(
+        plan: NewOp,
+        scheduler: Option<Arc<Scheduler>>,
+        stream: Option<SharedStream>,
+    ) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        let buffers = unsafe { plan.buffers() }.map(|(storage, ..)| storage.hold()).collect();
+        let node = Self { template: plan.share(), scheduler, stream, buffers, _original: None };
+        node.body().map_err(|error| error.during(&node.plan().origin()))?;
+        Ok(node)
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.template.plan
+    }
+
+    pub fn device(&self) -> Option<&Arc<Scheduler>> {
+        self.scheduler.as_ref()
+    }
+
+    pub(super) fn scheduler(&self) -> &Arc<Scheduler> {
+        self.device().expect("a node has found its device before it is replayed")
+    }
+
+    pub(super) fn stream(&self) -> Option<&StreamState> {
+        self.stream.as_deref().map(AsRef::as_ref)
+    }
+
+    /// The same node on `scheduler`, and on the storages to which its buffers have moved.
+    pub fn amended(self: &Arc<Self>, scheduler: Option<Arc<Scheduler>>) -> Result<Self> {
+        let (mut plan, refusal) = self.again();
+        refusal.map_or(Ok(()), Err)?;
+        plan.operands.iter_mut().for_each(|operand| {
+            // SAFETY: this node holds its operands, and a storage holds its successor.
+            unsafe { operand.follow_buffer() }
+        });
+        // SAFETY: as above. A shared storage's successor is shared.
+        let node = unsafe { Self::new(plan, scheduler, self.stream.clone()) }?;
+        Ok(Self { _original: Some(self.clone()), ..node })
+    }
+
+    pub fn has_moved_buffers(&self) -> bool {
+        self.buffers.iter().any(|held| held.successor().is_some())
+    }
+
+    /// A copy to be run while this node lives, or to be failed with the error.
+    pub(super) fn again(&self) -> (NewOp, Option<Error>) {
+        let mut plan = NewOp::new(self.plan().descriptor);
+        match self.body() {
+            Ok(body) => {
+                plan.copy(self.plan(), body);
+                (plan, None)
+            }
+            Err(error) => {
+                plan.copy(self.plan(), None);
+                (plan, Some(error))
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn body(&self) -> Result<Option<BoxedBody>> {
+        let _links = self.template.links.lock();
+        // SAFETY: it never starts, and its links are locked (payload rule 0).
+        let payload = self.plan().payload.with_mut(|payload| unsafe { &*payload });
+        let Some(body) = &payload.body else { return Ok(None) };
+        match panic::catch_unwind(AssertUnwindSafe(|| body.again())) {
+            Ok(Some(body)) => Ok(Some(body)),
+            Ok(None) => Err(Error::new(
+                ErrorKind::Unsupported,
+                "cannot be recorded, because it runs once: a graph clones the by-value arguments \
+                 for each replay, and one is not `Clone`; pass it in an `Arc`",
+            )),
+            Err(_) => Err(Error::new(ErrorKind::Panicked, "an argument panicked when cloned")),
+        }
+    }
+
+    pub(super) fn is_task(&self) -> bool {
+        matches!(self.plan().step, Step::Call(WorkKind::Task))
+    }
+
+    /// Whether it is not worth an operation of its own. For a task that is a guess from its past.
+    pub(super) fn is_brief(&self) -> bool {
+        let plan = self.plan();
+        let items = || plan.grid.iter().product::<usize>();
+        match (&plan.step, plan.program()) {
+            (Step::Call(WorkKind::Task), _) => plan.descriptor.is_brief_task(),
+            (_, Some(program)) => items() <= BRIEF_ITEMS && !program.has_loops(),
+            (Step::Call(_), None) => false,
+            _ => plan.operands.iter().all(|operand| operand.bytes <= BRIEF_BYTES),
+        }
+    }
+}
