@@ -67,7 +67,7 @@ struct Replaying {
 impl Delivery<()> for Replaying {
     fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
         let graph = self.graph.take().expect("it is prepared once");
-let mut contents = graph.contents();
+        let mut contents = graph.contents();
         let Ready { script, after } = contents.ready()?;
         draft.plan.replay(script.clone(), graph.tail.clone(), self.times);
         draft.after.extend(after.iter().filter(|_| self.times > 0).cloned());

@@ -42,7 +42,7 @@ impl Operation for Node {
         match self.plan.step {
             Step::Call(kind) => kind,
             Step::Fill(_) => WorkKind::Fill,
-Step::Copy | Step::Strided(_) | Step::Wait | Step::Replay(_) => WorkKind::Copy,
+            Step::Copy | Step::Strided(_) | Step::Wait | Step::Replay(_) => WorkKind::Copy,
         }
     }
 

@@ -103,8 +103,8 @@ impl Operand {
         match self.usage.access() {
             Access::Overwrite if self.lattice.is_some() => Access::Update,
             access => access,
-}
-}
+        }
+    }
 
     /// Which bytes of which storage, for comparing with others.
     #[inline]

@@ -82,7 +82,7 @@ impl Storage {
     ) -> Result<()> {
         let ranges = self.protection.ranges.lock();
         let violated = ranges.within(range).find(|(part, rights)| {
-            !rights.allow(usage.reads(), usage.writes())
+            !rights.allow(usage.reads() || usage == Use::Keep, usage.writes())
                 && lattice.is_none_or(|it| it.meets(part.clone()))
         });
         violated.map_or(Ok(()), |(part, rights)| {

@@ -134,7 +134,9 @@ impl Uses {
         let operands = move |ranges, usage| {
             merged(ranges).into_iter().map(move |it| Operand::in_buffer(storage, it, 0, usage))
         };
-        operands(self.read, Use::Keep).chain(self.strided).chain(operands(self.written, Use::Restore))
+        operands(self.read, Use::Keep)
+            .chain(self.strided)
+            .chain(operands(self.written, Use::Restore))
     }
 }
 
