@@ -1,8 +1,6 @@
-//! What the library has logged, from any thread. Cases find their own lines by a unique label.
+//! What the library logs, from any thread. A subscriber belongs to the whole process.
 
 use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, Once};
 
 use outboard::ErrorKind::Panicked;
 use outboard::{Device, Event, Result};
@@ -11,24 +9,17 @@ use tokio::sync::watch;
 use crate::harness::{Fails, assert_mentions};
 use crate::kernels::{add, fail_from};
 
-cases! { once:
-    a_long_wait_for_a_trigger_is_logged_with_its_chain,
-    only_an_unawaited_failure_is_logged,
+alone! {
+    a_long_wait_for_a_trigger_is_logged_with_its_chain: None,
+    only_an_unawaited_failure_is_logged: None,
 }
 
-/// Only lines with this, which every unique label has, are kept.
-const MARK: &str = "logged as";
+#[derive(Clone, Default)]
+struct Log(watch::Sender<String>);
 
-static TEXT: LazyLock<watch::Sender<String>> = LazyLock::new(watch::Sender::default);
-
-struct Appender;
-
-impl io::Write for Appender {
+impl io::Write for Log {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let line = String::from_utf8_lossy(bytes);
-        if line.contains(MARK) {
-            TEXT.send_modify(|text| *text += &line);
-        }
+        self.0.send_modify(|text| *text += &String::from_utf8_lossy(bytes));
         Ok(bytes.len())
     }
 
@@ -37,56 +28,56 @@ impl io::Write for Appender {
     }
 }
 
-fn install() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| tracing_subscriber::fmt().with_writer(|| Appender).init());
-}
+impl Log {
+    fn install() -> Self {
+        let log = Self::default();
+        let writer = log.clone();
+        tracing_subscriber::fmt().with_writer(move || writer.clone()).init();
+        log
+    }
 
-fn unique_label() -> String {
-    install();
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    format!("<{MARK} {}>", NEXT.fetch_add(1, Ordering::Relaxed))
-}
+    fn find(&self, label: &str) -> Option<String> {
+        self.0.borrow().lines().find(|line| line.contains(label)).map(str::to_owned)
+    }
 
-fn find(label: &str) -> Option<String> {
-    TEXT.borrow().lines().find(|line| line.contains(label)).map(str::to_owned)
-}
-
-async fn wait_for(label: &str) -> String {
-    let mut text = TEXT.subscribe();
-    loop {
-        if let Some(line) = find(label) {
-            return line;
+    async fn wait_for(&self, label: &str) -> String {
+        let mut text = self.0.subscribe();
+        loop {
+            if let Some(line) = self.find(label) {
+                return line;
+            }
+            text.changed().await.expect("the sender is alive");
         }
-        text.changed().await.expect("the sender is static");
     }
 }
 
 async fn a_long_wait_for_a_trigger_is_logged_with_its_chain() -> Result<()> {
-    let device = Device::open("emu").await?;
-    let (first, second) = (unique_label(), unique_label());
+    let (log, device) = (Log::install(), Device::open("emu").await?);
     let ((trigger, go), line) = (Event::manual(), line!());
     let mut y = device.zeros::<u32>(1).await?;
-    add(1, &mut y).after(go).label(&first).signal();
-    let read = y.read().label(&second).signal();
-    assert_mentions(wait_for(&first).await, &[&format!("{}:{line}", file!()), &second]);
+    add(1, &mut y).after(go).label("the first").signal();
+    let read = y.read().label("the second").signal();
+    assert_mentions(
+        log.wait_for("the first").await,
+        &[&format!("{}:{line}", file!()), "the second"],
+    );
     trigger.fire();
     assert_eq!(read.await?, [1]);
     Ok(())
 }
 
 async fn only_an_unawaited_failure_is_logged() -> Result<()> {
-    let (device, awaited, unawaited) = (Device::open("emu").await?, unique_label(), unique_label());
+    let (log, device) = (Log::install(), Device::open("emu").await?);
     let mut y = device.zeros::<u32>(4).await?;
     let mut parts = y.chunks_mut(1);
     let mut signal = |label| fail_from(0, &mut parts.next().unwrap()).label(label).signal();
-    signal(&awaited).await.fails(Panicked);
-    let watched = signal(&awaited);
+    signal("was seen").await.fails(Panicked);
+    let watched = signal("was seen");
     watched.event().await.fails(Panicked);
     drop(watched);
-    signal(&unawaited);
-    fail_from(0, &mut y.slice_mut(3..)).label(&awaited).await.fails(Panicked);
-    assert_mentions(wait_for(&unawaited).await, &["fail_from", "this item is too far"]);
-    assert_eq!(find(&awaited), None);
+    signal("was not");
+    fail_from(0, &mut y.slice_mut(3..)).label("was seen").await.fails(Panicked);
+    assert_mentions(log.wait_for("was not").await, &["fail_from", "this item is too far"]);
+    assert_eq!(log.find("was seen"), None);
     Ok(())
 }

@@ -8,6 +8,8 @@ use outboard::{Backend, Result};
 
 outboard::test::conformance!("emu, mock-discrete, mock-queued, mock-discrete-queued", open);
 
+#[macro_use]
+mod alone;
 mod cores;
 mod environment;
 mod events;
