@@ -87,6 +87,6 @@ pub mod argument {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::function::{Descriptor, Discard, Fold, Gather, ParallelCall, Parameter};
-    pub use crate::function::{TaskCall, outcome, reduce, repeat, slots};
+    pub use crate::function::{Recipe, TaskCall, outcome, probe, reduce, repeat, slots};
     pub use crate::offload::{Call, Extent};
 }

@@ -1,6 +1,6 @@
 //! Values that stay on a device between calls, and how a body gets at them.
 
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -13,25 +13,32 @@ use crate::support::background;
 /// A resident's value or, if that is in another process, the backend's receipt for it.
 ///
 /// The scheduler settles who may use it when, through the resident's operand (rule 2).
-pub(crate) struct Kept {
+pub struct Kept {
     /// A raw box, so that pointers into it stay good however this is shared.
     value: NonNull<dyn Any + Send>,
-    type_id: TypeId,
+    /// The same as a `NonNull<T>`, which can be asked for where `T` may be unsized.
+    address: Box<dyn Any>,
 }
 
 // SAFETY: the value is `Send`.
 unsafe impl Send for Kept {}
-// SAFETY: a shared reference gives out only the address.
+// SAFETY: a shared reference gives out only the address, or a receipt, which is `Sync`.
 unsafe impl Sync for Kept {}
 
 impl Kept {
-    pub fn new<T: Any + Send>(value: T) -> Arc<Self> {
-        let value: Box<dyn Any + Send> = Box::new(value);
-        Arc::new(Self { value: NonNull::from(Box::leak(value)), type_id: TypeId::of::<T>() })
+    pub(crate) fn new<T: Any + Send>(value: T) -> Arc<Self> {
+        let value = NonNull::from(Box::leak(Box::new(value)));
+        Arc::new(Self { value, address: Box::new(value) })
     }
 
-    fn address<T: 'static>(&self) -> Option<NonNull<T>> {
-        (self.type_id == TypeId::of::<T>()).then(|| self.value.cast())
+    fn address<T: ?Sized + 'static>(&self) -> Option<NonNull<T>> {
+        self.address.downcast_ref().copied()
+    }
+
+    #[cfg(feature = "process")]
+    pub(crate) fn receipt(&self) -> Option<&super::travel::Receipt> {
+        // SAFETY: no user can name the type, so no call writes it.
+        self.address().map(|receipt| unsafe { receipt.as_ref() })
     }
 }
 
@@ -54,10 +61,10 @@ const ELSEWHERE: &str = "the resident's value is in another process";
 pub struct Lent<T: ?Sized> {
     /// `None` if the value is in another process.
     address: Option<NonNull<T>>,
-    lender: Lender<T>,
+    pub(super) lender: Lender<T>,
 }
 
-enum Lender<T: ?Sized> {
+pub(super) enum Lender<T: ?Sized> {
     Shared(Arc<T>),
     Resident(Arc<Kept>),
 }
@@ -74,7 +81,7 @@ impl<T: ?Sized> Lent<T> {
     }
 }
 
-impl<T: 'static> Lent<T> {
+impl<T: ?Sized + 'static> Lent<T> {
     /// # Safety
     /// This and its clones are dereferenced only by calls that are ordered as readers of `kept`.
     pub(crate) unsafe fn resident(kept: Arc<Kept>) -> Self {
@@ -103,7 +110,7 @@ impl<T: ?Sized> Deref for Lent<T> {
 }
 
 /// The argument of a task's `&mut T` parameter.
-pub struct LentMut<T>(Lent<T>);
+pub struct LentMut<T>(pub(super) Lent<T>);
 
 // SAFETY: it is as a `&mut T`.
 unsafe impl<T: Send> Send for LentMut<T> {}
@@ -140,7 +147,7 @@ impl<T> DerefMut for LentMut<T> {
 
 /// Which part of a call's result stays on the device.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Keep {
+pub enum Keep {
     Whole,
     /// What is in an `Ok`.
     Success,
@@ -149,7 +156,7 @@ pub(crate) enum Keep {
 /// A call whose result is to become a resident. Its output is itself.
 pub(crate) struct Keeping {
     pub call: BoxedBody,
-    #[allow(dead_code, reason = "only a device in another process needs to know")]
+    #[cfg_attr(not(feature = "process"), allow(dead_code, reason = "only a worker must be told"))]
     pub part: Keep,
     /// Set in place of the call's result, by a device that has kept it in another process.
     pub receipt: Option<Arc<Kept>>,
@@ -173,8 +180,9 @@ impl Body for Keeping {
         self.call.discard_output();
     }
 
-    fn again(&self) -> Option<BoxedBody> {
-        None
+    #[cfg(feature = "process")]
+    fn travel(&mut self) -> Option<&mut dyn super::travel::Travel> {
+        self.call.travel()
     }
 }
 
@@ -195,10 +203,6 @@ impl Body for Parting {
     }
 
     fn discard_output(&mut self) {}
-
-    fn again(&self) -> Option<BoxedBody> {
-        None
-    }
 }
 
 impl Task for Parting {

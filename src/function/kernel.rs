@@ -27,7 +27,7 @@ impl<First: Clone + Send + Sync + 'static, Rest: Values> Values for (First, Rest
 pub struct KernelCall<V, R> {
     program: &'static Program,
     values: V,
-    output: Option<R>,
+    pub(super) output: Option<R>,
 }
 
 impl<V, R> KernelCall<V, R> {
@@ -54,6 +54,11 @@ impl<V: Values, R: Send + 'static> Body for KernelCall<V, R> {
 
     fn again(&self) -> Option<BoxedBody> {
         Some(smallbox::smallbox!(Self::new(self.program, self.values.clone())))
+    }
+
+    #[cfg(feature = "process")]
+    fn travel(&mut self) -> Option<&mut dyn super::travel::Travel> {
+        Some(self)
     }
 }
 

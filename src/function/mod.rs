@@ -5,10 +5,20 @@ mod context;
 mod kept;
 mod kernel;
 mod parallel;
+pub mod probe;
+mod recipe;
 pub mod reduce;
 pub mod repeat;
 pub mod slots;
 mod task;
+#[cfg(feature = "process")]
+pub(crate) mod travel;
+#[cfg(not(feature = "process"))]
+mod travel {
+    /// Nothing travels in this build.
+    pub trait Manifest<A, R>: Copy + Send + 'static {}
+    impl<A, R, M: Copy + Send + 'static> Manifest<A, R> for M {}
+}
 
 use std::any::Any;
 use std::ops::Range;
@@ -22,7 +32,8 @@ pub(crate) use context::{Cancellation, inside_body, run_body, run_within_body};
 pub(crate) use kept::{Keep, Keeping, Kept, Parting};
 pub use kept::{Lent, LentMut};
 pub use kernel::{KernelCall, Values};
-pub use parallel::{Collect, Discard, Fold, Gather, ParallelCall};
+pub use parallel::{Discard, Fold, Gather, ParallelCall};
+pub use recipe::{Recipe, RustCall};
 pub use task::{TaskCall, outcome};
 
 use crate::Result;
@@ -83,7 +94,15 @@ pub trait Body: Send {
     fn discard_output(&mut self);
 
     /// The same call once more, if this one has not run and its arguments can be cloned.
-    fn again(&self) -> Option<BoxedBody>;
+    fn again(&self) -> Option<BoxedBody> {
+        None
+    }
+
+    /// How another process can run the call, if it can.
+    #[cfg(feature = "process")]
+    fn travel(&mut self) -> Option<&mut dyn travel::Travel> {
+        None
+    }
 }
 
 pub type BoxedBody = SmallBox<dyn Body, S4>;

@@ -6,8 +6,7 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::{Mutex, PoisonError};
 
-use super::repeat::Repeat;
-use super::{Body, BoxedBody, Code, Parallel};
+use super::{Body, Code, Parallel, RustCall};
 use crate::kernel::{Frame, Item, Slot, TallyType};
 use crate::support::aside::drop_aside;
 use crate::support::describe_bytes;
@@ -16,9 +15,6 @@ use crate::{Error, ErrorKind, Result};
 /// What becomes of the items' return values.
 pub trait Collect<R>: Send + Sync {
     type Output: Send + 'static;
-
-    /// Another of the same kind, which has collected nothing.
-    fn fresh(&self) -> Self;
 
     /// Says how many units the items are cut into.
     fn prepare(&mut self, items: usize) -> Result<usize>;
@@ -39,11 +35,10 @@ pub trait Items<R> {
     fn fold<A>(&mut self, range: Range<usize>, start: A, step: impl FnMut(A, R) -> A) -> A;
 }
 
-/// `A` is the tuple of by-value arguments, and `F` captures nothing. `SLOTS` is the number of
+/// `A` is the list of by-value arguments, and `F` captures nothing. `SLOTS` is the number of
 /// regions. `POSITIONS` says whether the function takes an [`Item`].
-pub struct ParallelCall<A, P, F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool> {
+pub struct ParallelCall<A, F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool> {
     live: Option<(A, C)>,
-    repeat: P,
     call: F,
     tally_types: TallyTypes,
     output: Option<C::Output>,
@@ -51,25 +46,24 @@ pub struct ParallelCall<A, P, F, C: Collect<R>, R, const SLOTS: usize, const POS
 
 type TallyTypes = fn(usize) -> Option<TallyType>;
 
-impl<A, P, F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool>
-    ParallelCall<A, P, F, C, R, SLOTS, POSITIONS>
+impl<A, F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool>
+    ParallelCall<A, F, C, R, SLOTS, POSITIONS>
 {
-    pub fn new(repeat: P, arguments: A, collect: C, tally_types: TallyTypes, call: F) -> Self
+    pub fn new(arguments: A, collect: C, tally_types: TallyTypes, call: F) -> Self
     where
         F: Fn(&[Slot; SLOTS], Item, &A) -> R,
     {
-        Self { live: Some((arguments, collect)), repeat, call, tally_types, output: None }
+        Self { live: Some((arguments, collect)), call, tally_types, output: None }
     }
 }
 
 const RELEASED: &str = "a body is released only after its device is done with it";
 
-impl<A, P, F, C, R, const SLOTS: usize, const POSITIONS: bool> Body
-    for ParallelCall<A, P, F, C, R, SLOTS, POSITIONS>
+impl<A, F, C, R, const SLOTS: usize, const POSITIONS: bool> Body
+    for ParallelCall<A, F, C, R, SLOTS, POSITIONS>
 where
     A: Send + Sync + 'static,
-    P: Repeat<A>,
-    F: Fn(&[Slot; SLOTS], Item, &A) -> R + Copy + Send + Sync + 'static,
+    F: Fn(&[Slot; SLOTS], Item, &A) -> R + Send + Sync + 'static,
     C: Collect<R> + 'static,
     R: 'static,
 {
@@ -88,23 +82,27 @@ where
     fn discard_output(&mut self) {
         drop_aside(&mut self.output);
     }
+}
 
-    fn again(&self) -> Option<BoxedBody> {
-        let (arguments, collect) = self.live.as_ref()?;
-        let (arguments, collect) = (P::again(arguments)?, collect.fresh());
-        let again = Self::new(self.repeat, arguments, collect, self.tally_types, self.call);
-        Some(smallbox::smallbox!(again))
+impl<A, F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool> RustCall
+    for ParallelCall<A, F, C, R, SLOTS, POSITIONS>
+{
+    type Arguments = A;
+    type Output = C::Output;
+
+    fn arguments(&self) -> Option<&A> {
+        self.live.as_ref().map(|(arguments, _)| arguments)
     }
 }
 
 // SAFETY: a shared reference reaches only what is `Sync`; the output needs `&mut`.
-unsafe impl<A: Sync, P: Sync, F: Sync, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool>
-    Sync for ParallelCall<A, P, F, C, R, SLOTS, POSITIONS>
+unsafe impl<A: Sync, F: Sync, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool> Sync
+    for ParallelCall<A, F, C, R, SLOTS, POSITIONS>
 {
 }
 
-impl<A: Sync, P: Sync, F, C, R, const SLOTS: usize, const POSITIONS: bool> Parallel
-    for ParallelCall<A, P, F, C, R, SLOTS, POSITIONS>
+impl<A: Sync, F, C, R, const SLOTS: usize, const POSITIONS: bool> Parallel
+    for ParallelCall<A, F, C, R, SLOTS, POSITIONS>
 where
     F: Fn(&[Slot; SLOTS], Item, &A) -> R + Sync,
     C: Collect<R>,
@@ -203,10 +201,6 @@ pub struct Discard;
 impl Collect<()> for Discard {
     type Output = ();
 
-    fn fresh(&self) -> Self {
-        Self
-    }
-
     fn prepare(&mut self, items: usize) -> Result<usize> {
         Ok(items)
     }
@@ -251,10 +245,6 @@ impl<R> Drop for Written<'_, R> {
 
 impl<R: Send + 'static> Collect<R> for Gather<R> {
     type Output = Vec<R>;
-
-    fn fresh(&self) -> Self {
-        Self::default()
-    }
 
     fn prepare(&mut self, items: usize) -> Result<usize> {
         self.values.try_reserve_exact(items).map_err(|_| {
@@ -344,14 +334,10 @@ where
 impl<R, Identity, Combine> Collect<R> for Fold<R, Identity, Combine>
 where
     R: Send + 'static,
-    Identity: Fn() -> R + Copy + Send + Sync,
-    Combine: Fn(R, R) -> R + Copy + Send + Sync,
+    Identity: Fn() -> R + Send + Sync,
+    Combine: Fn(R, R) -> R + Send + Sync,
 {
     type Output = R;
-
-    fn fresh(&self) -> Self {
-        Self::new(self.identity, self.combine)
-    }
 
     fn prepare(&mut self, items: usize) -> Result<usize> {
         self.items = items;

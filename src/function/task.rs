@@ -2,35 +2,32 @@
 
 use std::any::Any;
 
-use super::repeat::Repeat;
-use super::{Body, BoxedBody, Code, Task};
+use super::{Body, Code, RustCall, Task};
 use crate::kernel::Slot;
 use crate::support::aside::drop_aside;
 use crate::{Error, ErrorKind, Result};
 
-/// `A` is the tuple of by-value arguments. `F` captures nothing.
-pub struct TaskCall<A, P, F, R> {
+/// `A` is the list of by-value arguments. `F` captures nothing.
+pub struct TaskCall<A, F, R> {
     arguments: Option<A>,
-    repeat: P,
     call: F,
     output: Option<R>,
 }
 
-impl<A, P, F, R> TaskCall<A, P, F, R> {
+impl<A, F, R> TaskCall<A, F, R> {
     /// `call` yields the task's value and, if that is an `Err`, what to tell its dependants.
-    pub fn new(repeat: P, arguments: A, call: F) -> Self
+    pub fn new(arguments: A, call: F) -> Self
     where
         F: Fn(&[Slot], A) -> (R, Option<String>),
     {
-        Self { arguments: Some(arguments), repeat, call, output: None }
+        Self { arguments: Some(arguments), call, output: None }
     }
 }
 
-impl<A, P, F, R> Body for TaskCall<A, P, F, R>
+impl<A, F, R> Body for TaskCall<A, F, R>
 where
     A: Send + 'static,
-    P: Repeat<A>,
-    F: Fn(&[Slot], A) -> (R, Option<String>) + Copy + Send + 'static,
+    F: Fn(&[Slot], A) -> (R, Option<String>) + Send,
     R: Send + 'static,
 {
     fn code(&mut self) -> Code<'_> {
@@ -48,14 +45,18 @@ where
     fn discard_output(&mut self) {
         drop_aside(&mut self.output);
     }
+}
 
-    fn again(&self) -> Option<BoxedBody> {
-        let arguments = P::again(self.arguments.as_ref()?)?;
-        Some(smallbox::smallbox!(Self::new(self.repeat, arguments, self.call)))
+impl<A, F, R> RustCall for TaskCall<A, F, R> {
+    type Arguments = A;
+    type Output = R;
+
+    fn arguments(&self) -> Option<&A> {
+        self.arguments.as_ref()
     }
 }
 
-impl<A, P, F: Fn(&[Slot], A) -> (R, Option<String>), R> Task for TaskCall<A, P, F, R> {
+impl<A, F: Fn(&[Slot], A) -> (R, Option<String>), R> Task for TaskCall<A, F, R> {
     unsafe fn run(&mut self, slots: &[Slot]) -> Result<()> {
         let (output, failure) =
             (self.call)(slots, self.arguments.take().expect("a task runs once"));

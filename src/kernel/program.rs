@@ -24,6 +24,8 @@ pub struct Program {
 #[derive(Clone, Copy)]
 pub(super) struct Reduction {
     pub layout: Layout,
+    #[cfg(feature = "process")]
+    scalars: fn() -> ir::Layout,
     pub has_padding: bool,
     /// Writes the identity so many times, leaving the padding as it is.
     pub fill: unsafe fn(*mut u8, usize),
@@ -42,6 +44,8 @@ impl Program {
             reduction: match K::REDUCTION {
                 Some(_) => Some(Reduction {
                     layout: Layout::new::<K::Output>(),
+                    #[cfg(feature = "process")]
+                    scalars: super::element::layout::<K::Output>,
                     has_padding: K::Output::CENSUS.bytes < size_of::<K::Output>(),
                     fill: fill::<K>,
                 }),
@@ -71,6 +75,18 @@ impl Program {
     /// The kernel as a program for other compilers.
     pub fn record(&self) -> ir::Kernel {
         (self.record)()
+    }
+
+    /// The scalars of each by-value parameter.
+    #[cfg(feature = "process")]
+    pub(crate) fn value_layouts(&self) -> impl Iterator<Item = ir::Layout> {
+        self.params.iter().filter(|it| it.role == ir::Role::Value).map(|it| (it.layout)())
+    }
+
+    /// The scalars of the result, for a kernel that has one.
+    #[cfg(feature = "process")]
+    pub(crate) fn result_layout(&self) -> Option<ir::Layout> {
+        self.reduction.map(|reduction| (reduction.scalars)())
     }
 
     /// The extents of a group, for a group kernel.

@@ -6,9 +6,8 @@ use super::{Draft, Offload, Yield};
 use crate::Error;
 use crate::backend::{Access, WorkKind};
 use crate::buffer::{Data, Part};
-use crate::function::repeat::Repeat;
-use crate::function::{Body, Collect, Descriptor, KernelCall, ParallelCall, TaskCall, Values};
-use crate::kernel::{Item, Program, Slot};
+use crate::function::{Body, Descriptor, KernelCall, Recipe, RustCall, Values};
+use crate::kernel::Program;
 use crate::schedule::{Operand, Use};
 
 /// How much of an argument one item sees.
@@ -111,35 +110,18 @@ impl<'a> Call<'a> {
     }
 
     /// # Safety
-    /// `task` uses its slots as they were bound.
+    /// The call is of this kind, and uses its slots as they were bound.
     #[inline]
-    pub unsafe fn finish_task<A, P, F, R>(self, task: TaskCall<A, P, F, R>) -> Offload<'a, R>
-    where
-        A: Send + 'static,
-        P: Repeat<A>,
-        F: Fn(&[Slot], A) -> (R, Option<String>) + Copy + Send + 'static,
-        R: Send + 'static,
-    {
-        // SAFETY: the caller's promise is the same.
-        unsafe { self.finish(WorkKind::Task, task) }
-    }
-
-    /// # Safety
-    /// `parallel` uses its slots as they were bound.
-    #[inline]
-    pub unsafe fn finish_parallel<A, P, F, C, R, const SLOTS: usize, const POSITIONS: bool>(
+    pub unsafe fn finish_rust<B: RustCall + 'static, Make: 'static, P: 'static, M: 'static>(
         self,
-        parallel: ParallelCall<A, P, F, C, R, SLOTS, POSITIONS>,
-    ) -> Offload<'a, C::Output>
+        kind: WorkKind,
+        recipe: Recipe<B, Make, P, M>,
+    ) -> Offload<'a, B::Output>
     where
-        A: Send + Sync + 'static,
-        P: Repeat<A>,
-        F: Fn(&[Slot; SLOTS], Item, &A) -> R + Copy + Send + Sync + 'static,
-        C: Collect<R> + 'static,
-        R: 'static,
+        Recipe<B, Make, P, M>: Body,
     {
         // SAFETY: the caller's promise is the same.
-        unsafe { self.finish(WorkKind::Parallel, parallel) }
+        unsafe { self.finish(kind, recipe) }
     }
 
     /// # Safety

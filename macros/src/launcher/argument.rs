@@ -28,7 +28,7 @@ impl<'a> Argument<'a> {
     }
 
     /// The element type and access of a parameter that stands for memory.
-    fn region(&self) -> Option<(Type, Access)> {
+    pub fn region(&self) -> Option<(Type, Access)> {
         match &self.param.role {
             Role::Value | Role::Shared(_) | Role::Exclusive(_) | Role::Item | Role::Group => None,
             Role::Text => Some((parse_quote!(u8), Access::Read)),

@@ -5,7 +5,8 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 
 use super::argument::{Argument, standard_atomic};
-use super::{hidden, turbofish};
+use super::probes::Probes;
+use super::{hidden, list, turbofish};
 use crate::function::Function;
 use crate::options::{Form, Reduce};
 use crate::param::{Access, Role};
@@ -23,12 +24,11 @@ pub fn output(function: &Function) -> TokenStream {
 pub fn finish(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
     let (name, generics) = (&function.name, turbofish(function));
     let (call, body) = (hidden("call"), hidden("body"));
-    let (finish, built) = match function.options.form {
-        Form::Task => (quote!(finish_task), task(function, arguments)?),
-        Form::Parallel => (quote!(finish_parallel), parallel(function, arguments)?),
+    let (kind, built) = match function.options.form {
+        Form::Task => (quote!(Task), task(function, arguments)?),
+        Form::Parallel => (quote!(Parallel), parallel(function, arguments)?),
         Form::Kernel | Form::Helper => {
-            let values = arguments.iter().filter(|it| !it.is_region()).map(|it| &it.name);
-            let values = values.rfold(quote!(()), |rest, value| quote!((#value, #rest)));
+            let values = by_value(arguments);
             return Ok(quote! {
                 // SAFETY: the arguments are those of the signature that the program was made from.
                 unsafe { #call.finish_kernel(#name::__program #generics(), #values) }
@@ -36,32 +36,36 @@ pub fn finish(function: &Function, arguments: &[Argument]) -> syn::Result<TokenS
         }
     };
     let (krate, values, repeat) = (&function.options.krate, hidden("values"), hidden("repeat"));
-    let by_value = by_value(arguments);
+    let (by_value, manifest) = (by_value(arguments), hidden("manifest"));
+    let probes = Probes(krate);
+    let (of_values, of_regions) = (probes.values(arguments), probes.regions(arguments));
+    let of_output = probes.output(quote!(#body.probe_output()));
     Ok(quote! {
+        let #manifest = (#of_values, #of_regions);
         let #values = #by_value;
         let #repeat = {
             use #krate::__private::repeat::{AnyArguments as _, CloneArguments as _};
             (&&#krate::__private::repeat::Arguments(&#values)).repeat()
         };
-        let #body = #built;
+        let #body = #krate::__private::Recipe::new(#values, #repeat, |#values| #built);
+        let #manifest = (#manifest.0, #of_output, #manifest.1);
         // SAFETY: the body reads each slot as the parameter that it was bound for.
-        unsafe { #call.#finish(#body) }
+        unsafe { #call.finish_rust(#krate::backend::WorkKind::#kind, #body.with(#manifest)) }
     })
 }
 
-/// The tuple of the arguments that the body holds, as an expression or a pattern.
+/// The list of the arguments that the body holds, as an expression or a pattern.
 fn by_value(arguments: &[Argument]) -> TokenStream {
-    let names = arguments.iter().filter(|it| !it.is_region()).map(|it| &it.name);
-    quote!((#(#names,)*))
+    list(arguments.iter().filter(|it| !it.is_region()).map(|it| &it.name))
 }
 
 fn task(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
     let krate = &function.options.krate;
     let (slots, value, failure) = (hidden("slots"), hidden("value"), hidden("failure"));
     let call = call_local(function, arguments)?;
-    let (values, repeat, by_value) = (hidden("values"), hidden("repeat"), by_value(arguments));
+    let (values, by_value) = (hidden("values"), by_value(arguments));
     Ok(quote! {
-        #krate::__private::TaskCall::new(#repeat, #values, |#slots, #by_value| {
+        #krate::__private::TaskCall::new(#values, |#slots, #by_value| {
             use #krate::__private::outcome::{AnyResult as _, AnyValue as _, PrintableResult as _};
             let #value = #call;
             let #failure = (&&&#krate::__private::outcome::Returned(&#value)).failure();
@@ -105,9 +109,9 @@ fn parallel(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStr
     let regions = regions().count();
     let positions = function.params.iter().any(|param| matches!(param.role, Role::Item));
     let (slots, at, call) = (hidden("slots"), hidden("at"), call_local(function, arguments)?);
-    let (values, repeat, by_value) = (hidden("values"), hidden("repeat"), by_value(arguments));
-    Ok(quote!(#private::ParallelCall::<_, _, _, _, _, #regions, #positions>::new(
-        #repeat, #values, #collect, #tallies, #[inline(always)] |#slots, #at, #by_value| #call
+    let (values, by_value) = (hidden("values"), by_value(arguments));
+    Ok(quote!(#private::ParallelCall::<_, _, _, _, #regions, #positions>::new(
+        #values, #collect, #tallies, #[inline(always)] |#slots, #at, #by_value| #call
     )))
 }
 

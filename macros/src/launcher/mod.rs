@@ -2,6 +2,7 @@
 
 mod argument;
 mod body;
+mod probes;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
@@ -97,6 +98,11 @@ fn describes_the_interface(attr: &Attribute) -> bool {
 /// A name that cannot clash with the user's.
 fn hidden(name: &str) -> Ident {
     Ident::new(name, Span::mixed_site())
+}
+
+/// `(first, (second, ()))`
+fn list(items: impl DoubleEndedIterator<Item: ToTokens>) -> TokenStream {
+    items.rfold(quote!(()), |rest, item| quote!((#item, #rest)))
 }
 
 fn borrow_lifetime() -> Lifetime {

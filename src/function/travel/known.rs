@@ -1,0 +1,133 @@
+//! Types that travel although no bound says so: those of a generic function's commonest callers,
+//! and the standard errors, which are not `Serialize`.
+
+use std::any::{Any, TypeId, type_name};
+use std::io;
+use std::path::PathBuf;
+
+use super::codec::{Codec, cannot_travel};
+use super::{Decoder, Encoder};
+use crate::Result;
+use crate::function::probe::{Bits, Many, Serde};
+
+pub(super) struct Known {
+    pub is_plain: bool,
+    pub encode: fn(&dyn Any, &mut Encoder<'_>) -> Result<()>,
+    /// Into an `Option` of the type.
+    pub decode: fn(&mut Decoder<'_>, &mut dyn Any) -> Result<()>,
+}
+
+impl Known {
+    pub fn of<T: Any>() -> Result<Self> {
+        Self::look_up(TypeId::of::<T>()).ok_or_else(|| cannot_travel(type_name::<T>()))
+    }
+
+    fn look_up(id: TypeId) -> Option<Self> {
+        macro_rules! table {
+            ($($codec:ty: $($ty:ty),*;)*) => {$($(
+                if id == TypeId::of::<$ty>() {
+                    return Some(Self::with::<$ty, $codec>());
+                }
+            )*)*};
+        }
+        table! {
+            Bits: u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64, ();
+            Serde: bool, char, String, &'static str, PathBuf;
+            Many<Bits>: Vec<u8>;
+            Message: io::Error, AnyError;
+        }
+        None
+    }
+
+    fn with<T: Any, C: Codec<T>>() -> Self {
+        const FOUND: &str = "it was looked up by its type";
+        Self {
+            is_plain: C::is_plain(),
+            encode: |value, to| C::encode(value.downcast_ref().expect(FOUND), to),
+            decode: |from, value| {
+                *value.downcast_mut::<Option<T>>().expect(FOUND) = Some(C::decode(from)?);
+                Ok(())
+            },
+        }
+    }
+}
+
+type AnyError = Box<dyn std::error::Error + Send + Sync>;
+
+/// An error as its text.
+#[derive(Clone, Copy)]
+struct Message;
+
+// SAFETY: it is not plain.
+unsafe impl Codec<AnyError> for Message {
+    fn encode(error: &AnyError, to: &mut Encoder<'_>) -> Result<()> {
+        to.text(&error.to_string())
+    }
+
+    fn decode(from: &mut Decoder<'_>) -> Result<AnyError> {
+        from.text().map(Into::into)
+    }
+}
+
+const IO_KINDS: &[io::ErrorKind] = {
+    use io::ErrorKind::*;
+    &[
+        Other,
+        NotFound,
+        PermissionDenied,
+        ConnectionRefused,
+        ConnectionReset,
+        HostUnreachable,
+        NetworkUnreachable,
+        ConnectionAborted,
+        NotConnected,
+        AddrInUse,
+        AddrNotAvailable,
+        NetworkDown,
+        BrokenPipe,
+        AlreadyExists,
+        WouldBlock,
+        NotADirectory,
+        IsADirectory,
+        DirectoryNotEmpty,
+        ReadOnlyFilesystem,
+        StaleNetworkFileHandle,
+        InvalidInput,
+        InvalidData,
+        TimedOut,
+        WriteZero,
+        StorageFull,
+        NotSeekable,
+        QuotaExceeded,
+        FileTooLarge,
+        ResourceBusy,
+        ExecutableFileBusy,
+        Deadlock,
+        CrossesDevices,
+        TooManyLinks,
+        InvalidFilename,
+        ArgumentListTooLong,
+        Interrupted,
+        Unsupported,
+        UnexpectedEof,
+        OutOfMemory,
+    ]
+};
+
+// SAFETY: it is not plain.
+unsafe impl Codec<io::Error> for Message {
+    fn encode(error: &io::Error, to: &mut Encoder<'_>) -> Result<()> {
+        to.flag(error.raw_os_error().is_some())?;
+        match error.raw_os_error() {
+            Some(code) => to.put(code),
+            None => to.choice(IO_KINDS, error.kind()).and_then(|()| to.text(&error.to_string())),
+        }
+    }
+
+    fn decode(from: &mut Decoder<'_>) -> Result<io::Error> {
+        if from.flag()? {
+            return from.get().map(io::Error::from_raw_os_error);
+        }
+        Ok(io::Error::new(from.choice(IO_KINDS)?, from.text()?))
+    }
+}
