@@ -12,6 +12,8 @@ use crate::build::{Binary, Workshop, newest_clang, output_of};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Side {
     Launches,
+    Chains,
+    Unfused,
     Start,
     Parallel,
     Ops,
@@ -37,6 +39,7 @@ pub enum Side {
 /// Outboard's program with no kernels, and its program with all of them.
 pub const START: Binary = Binary::new("subject", "start");
 pub const KERNELS: Binary = Binary::new("subject", "kernels");
+const CHAINS: Binary = Binary::new("subject", "chains");
 const RAYON_KERNELS: Binary = Binary::new("peers", "rayon-kernels");
 const THREAD_POOLS: Binary = Binary::new("peers", "thread-pools");
 
@@ -46,11 +49,13 @@ impl Side {
     pub fn name(self) -> &'static str {
         match self {
             Self::Launches
+            | Self::Chains
             | Self::Start
             | Self::Parallel
             | Self::Ops
             | Self::Kernels
             | Self::KernelsDebug => "Outboard",
+            Self::Unfused => "Outboard unfused",
             Self::FastMath => "Outboard fast_math",
             Self::RayonOneshot => "rayon + oneshot",
             Self::SpawnBlocking => "spawn_blocking",
@@ -103,6 +108,8 @@ impl Side {
         };
         match self {
             Self::Launches => rust(Binary::new("subject", "launches")),
+            Self::Chains => rust(CHAINS),
+            Self::Unfused => Ok(rust(CHAINS)?.variant("unfused")),
             Self::Start => rust(START),
             Self::Parallel => rust(Binary::new("subject", "parallel")),
             Self::Ops => rust(Binary::new("subject", "ops")),

@@ -57,6 +57,9 @@ fn launching() -> Vec<Row> {
             .goal(against(&[StarPu], 8.0))
             .goal(against(&[Taskflow], 0.5))
     };
+    let replayed = |title, case| {
+        Row::new("L6", title, case, 10_000).goal(Goal::new(Chains, &[Taskflow], Ratio(1.0)))
+    };
     let tail = |title, case| Row::new("L9", title, case, 4 * KI).goal(no_slower());
     vec![
         Row::new("L1", "empty task, current-thread", "empty", 100)
@@ -72,6 +75,8 @@ fn launching() -> Vec<Row> {
         Row::new("L4", "64 submitters, all at once", "unordered-burst", 10_000).goal(no_slower()),
         dependent("dependent chain, a task", "chain"),
         dependent("stencil graph, a task", "graph"),
+        replayed("replayed chain, a task", "replayed_chain"),
+        replayed("replayed stencil, a task", "replayed_graph"),
         Row::new("L7", "triad of 4,096", "small-triad", 4 * KI)
             .goal(against(&[RayonOneshot, SpawnBlocking, Pocl, PoclConda], 8.0)),
         Row::new("L8", "start to first result", "start", 1)
@@ -93,7 +98,15 @@ fn data() -> Vec<Row> {
     let owned = |title, len| {
         Row::new("D3", title, "owned", len).goal(Goal::new(Launches, POCL, Ratio(10.0)))
     };
+    let passes = |title, len, target| {
+        let peers = &[OpenMpGcc, OpenMpClang, Pocl, PoclConda];
+        Row::new("D1", title, "six_passes", len)
+            .also(&[Unfused])
+            .goal(Goal::new(Chains, peers, target))
+    };
     vec![
+        passes("six kernels over 256 MiB", 64 * MI, Ratio(3.0)),
+        passes("six kernels over 4 MiB", MI, Target::None),
         Row::new("D2", "256 MiB and back, borrowed", "borrowed", 256 * MI).goal(Goal::new(
             Launches,
             &[OmpTarget],

@@ -46,3 +46,8 @@ static inline float pull(float dx, float dy, float dz, float mass) {
     float inverse = 1.0f / sqrtf(dx * dx + dy * dy + dz * dz + SOFTENING);
     return mass * inverse * inverse * inverse;
 }
+
+/* What each of six passes leaves in `y[i]`. */
+#define SIX_PASSES(pass)                                                  \
+    pass(3.0f * x[i]) pass(y[i] + 0.5f) pass(y[i] * y[i]) pass(y[i] - x[i]) \
+    pass(y[i] < 8.0f ? y[i] : 8.0f) pass(fabsf(y[i]))

@@ -71,3 +71,10 @@ kernel void sgemm(global float *out, global const float *a, global const float *
     }
     out[row * side + column] = sum;
 }
+
+/* Defines `pass_0` to `pass_5`. */
+#define PASTE(left, right) left##right
+#define NAMED(number) PASTE(pass_, number)
+#define PASS(value) \
+    kernel void NAMED(__COUNTER__)(global float *y, global const float *x) { size_t i = get_global_id(0); y[i] = value; }
+SIX_PASSES(PASS)

@@ -81,3 +81,7 @@ void sgemm(size_t side, float *out, const float *a, const float *b) {
                 memcpy(out + (top + y) * side + left, sums[y], sizeof sums[y]);
         }
 }
+
+#define PASS(value) _Pragma("omp parallel for simd") for (size_t i = 0; i < n; i++) y[i] = value;
+
+void six_passes(size_t n, float *y, const float *x) { SIX_PASSES(PASS) }

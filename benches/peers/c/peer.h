@@ -18,6 +18,9 @@ uint64_t launch_chain(size_t tasks);  /* each depends on the one before */
 
 /* The stencil graph of `workloads::graph`. Returns the first cell. */
 uint64_t launch_graph(size_t tasks);
+/* The chain and the graph, built at the first call and only run at the others. */
+uint64_t launch_replayed_chain(size_t tasks);
+uint64_t launch_replayed_graph(size_t tasks);
 enum { GRAPH_WIDTH = 4 };
 static inline uint64_t graph_mix(uint64_t left, uint64_t middle, uint64_t right) {
     return left + 3 * middle + 5 * right + 1;
@@ -35,6 +38,7 @@ void mandelbrot(size_t side, uint32_t *out);
 void nbody(size_t n, float *out, const float *x, const float *y, const float *z, const float *mass);
 void stencil(size_t side, float *out, const float *grid);
 void histogram(size_t n, uint32_t *out, const uint8_t *bytes);
+void six_passes(size_t n, float *y, const float *x);
 void sgemm(size_t side, float *out, const float *a, const float *b);
 
 #ifdef __cplusplus

@@ -18,7 +18,9 @@ extern const char source[] __attribute__((visibility("hidden")));
 static cl_device_id device;
 static cl_context context;
 static cl_command_queue queue;
+static cl_program program;
 static cl_kernel kernel;
+static cl_mem buffers[8];
 static cl_int status;
 
 #define CHECK(call) check(call, #call)
@@ -55,12 +57,12 @@ static void bind(const char *name, const struct array *arrays) {
     char options[80];
     snprintf(options, sizeof options, "-cl-fast-relaxed-math -DRUN=%d -DTILE=%d", RUN, TILE);
     const char *text = source;
-    cl_program program = CREATED(clCreateProgramWithSource(context, 1, &text, NULL, &status));
+    program = CREATED(clCreateProgramWithSource(context, 1, &text, NULL, &status));
     CHECK(clBuildProgram(program, 1, &device, options, NULL, NULL));
     kernel = CREATED(clCreateKernel(program, name, &status));
     for (cl_uint index = 0; arrays[index].host; index++) {
-        cl_mem buffer = wrap(arrays[index].host, arrays[index].bytes);
-        CHECK(clSetKernelArg(kernel, index, sizeof buffer, &buffer));
+        buffers[index] = wrap(arrays[index].host, arrays[index].bytes);
+        CHECK(clSetKernelArg(kernel, index, sizeof *buffers, &buffers[index]));
     }
 }
 #define BIND(name, ...) bind(name, (struct array[]){__VA_ARGS__, {0}})
@@ -147,4 +149,20 @@ void sgemm(size_t side, float *out, const float *a, const float *b) {
     size_t bytes = 4 * side * side;
     BIND("sgemm", {out, bytes}, {a, bytes}, {b, bytes});
     run(side, side, GROUP(TILE, TILE));
+}
+
+void six_passes(size_t n, float *y, const float *x) {
+    static cl_kernel passes[6];
+    BIND("pass_0", {y, 4 * n}, {x, 4 * n});
+    for (int pass = 0; pass < 6; pass++) {
+        if (!passes[pass]) {
+            char name[] = {'p', 'a', 's', 's', '_', '0' + pass, 0};
+            passes[pass] = CREATED(clCreateKernel(program, name, &status));
+            for (cl_uint index = 0; index < 2; index++)
+                CHECK(clSetKernelArg(passes[pass], index, sizeof *buffers, &buffers[index]));
+        }
+        kernel = passes[pass];
+        enqueue(n, 1, NULL);
+    }
+    CHECK(clFinish(queue));
 }

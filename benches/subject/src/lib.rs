@@ -1,5 +1,7 @@
 //! What Outboard's benchmark programs share.
 
+pub mod tasks;
+
 use bytemuck::Pod;
 use outboard::{Buffer, Device, Result};
 use workloads::problem::Problem;

@@ -86,8 +86,8 @@ fn main() {
     let peer = Peer::load(&variant);
     let figure = match case.as_str() {
         "start" => peer.launcher("empty")(1) as f64,
-        "empty" | "stream" | "chain" => peer.launches(&case, size, size as u64),
-        "graph" => peer.launches(&case, size, graph::stencil_result(size)),
+        "empty" | "stream" | "chain" | "replayed_chain" => peer.launches(&case, size, size as u64),
+        "graph" | "replayed_graph" => peer.launches(&case, size, graph::stencil_result(size)),
         "borrowed" | "owned" => peer.round_trip(&case, size),
         "small-triad" => peer.kernel("triad", size),
         kernel => peer.kernel(kernel, size),

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use outboard::{Buffer, Device, Result, offload};
+use subject::tasks::{count, mix};
 use workloads::awaited::{self, Offloader};
 use workloads::graph::{self, WIDTH};
 use workloads::problem::TRIAD_SCALE;
@@ -31,16 +32,6 @@ fn take_turn(turn: usize) {
     if TURN.load(Relaxed) == turn {
         TURN.store(turn + 1, Relaxed);
     }
-}
-
-#[offload]
-fn count(counter: &mut [u64]) {
-    counter[0] += 1;
-}
-
-#[offload]
-fn mix(left: &[u64], middle: &[u64], right: &[u64], #[out] next: &mut [u64]) {
-    next[0] = graph::mix(left[0], middle[0], right[0]);
 }
 
 struct Outboard;

@@ -12,6 +12,11 @@ pub fn triad(problem: &Problem, index: usize) -> f64 {
     floats(problem, 0)(index) + f64::from(TRIAD_SCALE) * floats(problem, 1)(index)
 }
 
+pub fn six_passes(problem: &Problem, index: usize) -> f64 {
+    let x = floats(problem, 0)(index);
+    ((3.0 * x + 0.5).powi(2) - x).min(8.0).abs()
+}
+
 pub fn dot(problem: &Problem, _: usize) -> f64 {
     let (x, y) = (floats(problem, 0), floats(problem, 1));
     (0..problem.size).map(|index| x(index) * y(index)).sum()

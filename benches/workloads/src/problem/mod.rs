@@ -88,6 +88,9 @@ impl Problem {
             "histogram" => exact(vec![bytes(size)], U32, 256, answers::histogram),
             "sgemm" => exact(vec![signed(1, area), signed(2, area)], F32, area, answers::sgemm)
                 .within(1e-3),
+            "six_passes" => {
+                exact(vec![signed(1, size)], F32, size, answers::six_passes).within(1e-5)
+            }
             "blur" => exact(vec![signed(1, area)], F32, area, answers::blur).within(1e-5),
             "hash" => exact(vec![words(size)], U32, size, answers::hash),
             "grey" => exact(vec![bytes(3 * area)], U8, area, answers::grey),
