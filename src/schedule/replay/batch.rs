@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use super::{Recorded, Replay};
 use crate::Result;
 use crate::backend::{Command, HostRun, Operation, Place, Slots, WorkKind};
-use crate::function::repeat::Never;
 use crate::function::{Code, Descriptor, TaskCall, cancelled, run_within_body};
 use crate::kernel::LaneWidth;
 use crate::schedule::recycle::recycle;
@@ -30,7 +29,7 @@ pub(super) fn plan(
     width: LaneWidth,
 ) -> NewOp {
     let mut plan = NewOp::new(&BATCH);
-    let body = TaskCall::new(Never, (replay, nodes, rounds, width), |_, arguments| {
+    let body = TaskCall::new((replay, nodes, rounds, width), |_, arguments| {
         let (replay, nodes, rounds, width) = arguments;
         (run(&replay, nodes, rounds, width), None)
     });
