@@ -10,5 +10,5 @@ macro_rules! pages {
 #[doc = include_str!("../README.md")]
 mod readme {}
 
-pages!(residents);
+pages!(graphs residents);
 pages!(introduction functions kernels groups math ops devices gpus buffers ordering errors backends);

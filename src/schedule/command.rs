@@ -19,16 +19,6 @@ impl Cancellation for Node {
     }
 }
 
-impl Node {
-    /// # Safety
-    /// Its operands are alive.
-    #[inline]
-    pub(super) unsafe fn stored_place(&self) -> Option<Place<'_>> {
-        // SAFETY: as the caller promises.
-        self.stores().then(|| unsafe { self.region(self.regions()) }.place)
-    }
-}
-
 impl Operation for Node {
     fn descriptor(&self) -> &'static Descriptor {
         self.plan.descriptor

@@ -230,6 +230,10 @@ impl Plan {
         };
     }
 
+    pub(super) fn take_body(&mut self) -> Option<BoxedBody> {
+        self.payload_mut().body.take()
+    }
+
     pub fn keep(&mut self, owner: Box<dyn Send>) {
         self.payload_mut().kept.push(owner);
     }

@@ -12,7 +12,10 @@ use crate::support::cache::prefetch_bytes;
 use crate::{Error, Result};
 
 /// What all the kernels use of one tile. It is in the first-level cache, with the next on its way.
-const TILE_BYTES: usize = 8 << 10;
+const TILE_BYTES: usize = 16 << 10;
+
+/// Less than this is in the last-level cache, from which the processor fetches well by itself.
+const WORTH_PREFETCHING: usize = 16 << 20;
 
 /// With fewer items, entering a kernel costs more than running it.
 const FEWEST_ITEMS: usize = 512;
@@ -27,7 +30,7 @@ pub(super) struct Tiles {
     /// A unit and a tile are these powers of two of items.
     unit_shift: u32,
     tile_shift: u32,
-    /// Where each range that is cut into tiles starts, and its bytes for each item.
+    /// Where each range whose tiles are prefetched starts, and its bytes for each item.
     tiled: Vec<(usize, usize)>,
     /// The address and size of the other ranges to preload, and whether each worker has.
     whole: Vec<(usize, usize)>,
@@ -59,7 +62,8 @@ impl Tiles {
             stages.push(Stage::new(run, reads, stopped_at));
         }
         let items = head.running().grid().iter().fold(1, |all: usize, it| all.wrapping_mul(*it));
-        let (mut unit_shift, mut tiled, mut whole) = (0, Vec::new(), Vec::new());
+        let (mut unit_shift, mut preloads) = (0, false);
+        let (mut tiled, mut whole) = (Vec::new(), Vec::new());
         let followers = stages[1..].iter_mut().map(|stage| stage.run.as_mut());
         for (stage, run) in [Some(head)].into_iter().chain(followers).enumerate() {
             let Some(run) = run else { continue };
@@ -68,6 +72,7 @@ impl Tiles {
             }
             unit_shift = unit_shift.max(run.kernel().unit_shift());
             let is_preloaded = run.running().command().cache() == Cache::Preload;
+            preloads |= is_preloaded;
             let per_item = run.kernel().program().regions_are_per_item();
             for (Region { place, bytes, .. }, per_item) in run.running().regions().zip(per_item) {
                 let Place::Host(start) = place else { continue };
@@ -81,6 +86,9 @@ impl Tiles {
         }
         let item_bytes = tiled.iter().map(|(_, bytes)| bytes).sum::<usize>().max(1);
         let tile_shift = (TILE_BYTES / item_bytes).max(FEWEST_ITEMS).ilog2().max(unit_shift);
+        if item_bytes.saturating_mul(items) < WORTH_PREFETCHING && !preloads {
+            tiled.clear();
+        }
         let has_preloaded = (0..workers).map(|_| AtomicBool::new(whole.is_empty())).collect();
         Self { stages, items, unit_shift, tile_shift, tiled, whole, has_preloaded }
     }
@@ -104,7 +112,7 @@ impl Tiles {
         let end = self.items.min(units.end << self.unit_shift);
         let mut first = units.start << self.unit_shift;
         while first < end {
-            let tile = first..end.min((first >> self.tile_shift) + 1 << self.tile_shift);
+            let tile = first..end.min((first + 1).next_multiple_of(1 << self.tile_shift));
             let next = tile.end..end.min(tile.end + (1 << self.tile_shift));
             let share = next.len().div_ceil(self.stages.len());
             let mut stopped = 0u32;

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::{Recorded, Replay};
 use crate::Result;
-use crate::backend::{Command, HostRun, Operation, Place, Slots, WorkKind};
+use crate::backend::{Command, HostRun, WorkKind};
 use crate::function::{Code, Descriptor, TaskCall, cancelled, run_within_body};
-use crate::kernel::LaneWidth;
+use crate::kernel::{LaneWidth, Slot};
 use crate::schedule::recycle::recycle;
 use crate::schedule::{NewOp, Op};
 
@@ -39,10 +39,11 @@ pub(super) fn plan(
 
 fn run(replay: &Replay, nodes: Range<usize>, rounds: usize, width: LaneWidth) {
     let (nodes, began) = (&replay.script.nodes()[nodes], Instant::now());
-    let mut slots = Slots::new();
     for node in (0..rounds).flat_map(|_| nodes).take_while(|_| !cancelled()) {
-        let outcome =
-            if node.is_task() { run_task(node, &mut slots) } else { run_other(node, width) };
+        let outcome = match &node.slots {
+            Some(slots) if !node.buffers.iter().any(|it| it.has_poison()) => run_task(node, slots),
+            _ => run_operation(node, width),
+        };
         outcome.unwrap_or_else(|failure| replay.note_failure(&failure));
     }
     let allowed = BRIEF.mul_f32((rounds * nodes.len()) as f32) + GRACE;
@@ -51,32 +52,28 @@ fn run(replay: &Replay, nodes: Range<usize>, rounds: usize, width: LaneWidth) {
 
 /// Without an operation, which would cost several times what the task does.
 #[inline]
-fn run_task(node: &Recorded, slots: &mut Slots) -> Result<()> {
-    let template = &node.template;
-    slots.clear();
-    // SAFETY: the node holds its operands, and the replay has them to itself; the batch has waited
-    // for the nodes that this one follows, and the device is in the host's memory.
-    unsafe {
-        let outcome = template.check_inputs().and_then(|()| {
-            let mut body = node.body()?.expect("a task has a body");
-            assert!(template.add_slots(slots), "the device shares the host's memory");
-            run_within_body(move || {
-                let Code::Task(task) = body.code() else { unreachable!("it is a task") };
-                task.run(slots)?;
-                if let Some(Place::Host(target)) = template.stored_place() {
-                    template.plan.store.inspect(|store| store(body.output(), target));
-                }
-                Ok(())
-            })?
-        });
-        let outcome = outcome.map_err(|error| error.during(&template.plan.origin()));
-        template.plan.settle_outputs(outcome.as_ref().err());
-        outcome
-    }
+fn run_task(node: &Recorded, slots: &[Slot]) -> Result<()> {
+    let outcome = node.body().and_then(|body| {
+        let mut body = body.expect("a task has a body");
+        run_within_body(move || match body.code() {
+            // SAFETY: the replay has the node's operands to itself, and the batch has waited for
+            // the nodes that this one follows.
+            Code::Task(task) => unsafe { task.run(slots) },
+            _ => unreachable!("only a task has slots"),
+        })?
+    });
+    outcome.map_err(|error| {
+        let error = error.during(&node.plan().origin());
+        // SAFETY: the node holds its operands.
+        unsafe { node.plan().settle_outputs(Some(&error)) };
+        error
+    })
 }
 
-fn run_other(node: &Recorded, width: LaneWidth) -> Result<()> {
-    let op = node.again().0.share();
+fn run_operation(node: &Recorded, width: LaneWidth) -> Result<()> {
+    let (op, refusal) = node.again();
+    let op = op.share();
+    refusal.into_iter().for_each(|refusal| op.abort(refusal));
     let running = Command::new(op.clone()).start();
     if let Some(run) = running.and_then(|running| HostRun::new(running, width, 1)) {
         // SAFETY: these are all the units, once.

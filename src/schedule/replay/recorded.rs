@@ -3,9 +3,13 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
-use crate::backend::WorkKind;
+use smallvec::SmallVec;
+
+use crate::backend::{Operation, Slots, WorkKind};
 use crate::function::BoxedBody;
+use crate::kernel::Slot;
 use crate::schedule::{Held, NewOp, Op, Plan, Scheduler, Step, StreamState};
+use crate::support::sync::Mutex;
 use crate::{Error, ErrorKind, Result};
 
 /// So many items without a loop, or bytes, take about as long as handing them to a thread.
@@ -15,27 +19,42 @@ const BRIEF_BYTES: usize = 32 << 10;
 type SharedStream = Arc<dyn AsRef<StreamState> + Send + Sync>;
 
 pub(crate) struct Recorded {
+    /// With no body. A brief task that succeeds is run without a look at it.
     pub(super) template: Op,
+    body: Mutex<Option<BoxedBody>>,
+    /// Those of a task in the host's memory that stores no result.
+    pub(super) slots: Option<SmallVec<[Slot; 4]>>,
     /// `None` for the default device, while that is still opening.
     scheduler: Option<Arc<Scheduler>>,
     stream: Option<SharedStream>,
     /// One for each operand that is in a buffer.
-    pub(super) buffers: Vec<Held>,
+    pub(super) buffers: SmallVec<[Held; 4]>,
     /// The node of which this is an amended copy, whose plan keeps the host's operands.
     _original: Option<Arc<Self>>,
 }
+
+// SAFETY: the slots point into what the node holds, and only a replay whose turn it is uses them.
+unsafe impl Send for Recorded {}
+// SAFETY: as above.
+unsafe impl Sync for Recorded {}
 
 impl Recorded {
     /// # Safety
     /// The plan's operands are alive, and have been shared.
     pub unsafe fn new(
-        plan: NewOp,
+        mut plan: NewOp,
         scheduler: Option<Arc<Scheduler>>,
         stream: Option<SharedStream>,
     ) -> Result<Self> {
         // SAFETY: as the caller promises.
         let buffers = unsafe { plan.buffers() }.map(|(storage, ..)| storage.hold()).collect();
-        let node = Self { template: plan.share(), scheduler, stream, buffers, _original: None };
+        let (body, template) = (Mutex::new(plan.take_body()), plan.share());
+        let mut slots = Slots::new();
+        let is_plain = template.kind() == WorkKind::Task && !template.stores();
+        // SAFETY: the operands are held.
+        let slots =
+            (is_plain && unsafe { template.add_slots(&mut slots) }).then(|| slots[..].into());
+        let node = Self { template, body, slots, scheduler, stream, buffers, _original: None };
         node.body().map_err(|error| error.during(&node.plan().origin()))?;
         Ok(node)
     }
@@ -76,24 +95,14 @@ impl Recorded {
     /// A copy to be run while this node lives, or to be failed with the error.
     pub(super) fn again(&self) -> (NewOp, Option<Error>) {
         let mut plan = NewOp::new(self.plan().descriptor);
-        match self.body() {
-            Ok(body) => {
-                plan.copy(self.plan(), body);
-                (plan, None)
-            }
-            Err(error) => {
-                plan.copy(self.plan(), None);
-                (plan, Some(error))
-            }
-        }
+        let (body, refusal) = self.body().map_or_else(|error| (None, Some(error)), |it| (it, None));
+        plan.copy(self.plan(), body);
+        (plan, refusal)
     }
 
     #[inline]
     pub(super) fn body(&self) -> Result<Option<BoxedBody>> {
-        let _links = self.template.links.lock();
-        // SAFETY: it never starts, and its links are locked (payload rule 0).
-        let payload = self.plan().payload.with_mut(|payload| unsafe { &*payload });
-        let Some(body) = &payload.body else { return Ok(None) };
+        let Some(body) = &*self.body.lock() else { return Ok(None) };
         match panic::catch_unwind(AssertUnwindSafe(|| body.again())) {
             Ok(Some(body)) => Ok(Some(body)),
             Ok(None) => Err(Error::new(
