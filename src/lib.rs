@@ -45,6 +45,7 @@ mod event;
 mod function;
 mod graph;
 pub mod kernel;
+mod mirror;
 #[cfg(test)]
 mod models;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
@@ -68,6 +69,7 @@ pub use event::{Event, Trigger};
 pub use function::cancelled;
 pub use graph::{Graph, NodeId};
 pub use kernel::{Element, Float, Group, Integer, Item, Number, Scatter, Signed, Tally};
+pub use mirror::{Mirror, Traffic};
 pub use offload::{Offload, Signal};
 pub use outboard_macros::{Element, offload};
 pub use resident::Resident;

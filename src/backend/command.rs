@@ -140,6 +140,11 @@ pub(crate) trait Operation: Cancellation + Send {
     /// order, but none of the chain before all have been taken.
     fn claim_followers(self: Arc<Self>) -> Vec<Follower>;
 
+    /// In bytes, or an upper bound. It can be asked before the start.
+    fn largest_region(&self) -> usize {
+        usize::MAX
+    }
+
     /// Whether its submitter has since moved on by a few operations.
     fn has_followers(&self) -> bool;
 

@@ -2,12 +2,13 @@
 //!
 //! The traits are sealed by their hidden methods, whose type only Outboard can make.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytemuck::Pod;
 use bytes::Bytes;
 
 use super::{Buffer, Data, Mapped, MappedMut, Origin, View, ViewMut};
+use crate::Mirror;
 use crate::backend::host::Foreign;
 
 /// What a `&[T]` or per-item `&T` parameter takes.
@@ -15,6 +16,7 @@ use crate::backend::host::Foreign;
 /// | Argument | Copied? |
 /// |---|---|
 /// | `&Buffer<T>`, a view, or a buffer by value | no |
+/// | `&Mirror<T>`, or a view of one | only what is stale on the device |
 /// | `&[T]`, `&Vec<T>`, `&[T; N]`, of `Copy` elements | yes |
 /// | `Vec<T>`, `Box<[T]>`, `Arc<[T]>`, `Bytes` | not if the device shares the host's memory |
 #[diagnostic::on_unimplemented(
@@ -43,7 +45,8 @@ pub trait Source {
 }
 
 /// What a `&mut [T]`, per-item `&mut T`, `Scatter`, `Tally` or atomic parameter takes a `&mut` of:
-/// a `Buffer`, a `ViewMut`, or host memory, which is written back whole on success (rule 1).
+/// a `Buffer`, a `Mirror`, a `ViewMut`, or host memory, which is written back whole on success
+/// (rule 1).
 ///
 /// # Safety
 /// Only Outboard implements this: the elements that it gives must be its alone.
@@ -137,6 +140,9 @@ implement! { Input:
 implement! { Source:
     [T: Pod + Send + Sync] Buffer<T> => T, |it| it.span().into_data();
     [T: Pod + Send + Sync] Arc<Buffer<T>> => T, |it| it.span().into_data();
+    [T: Pod + Send + Sync] Mirror<T> => T, |it| it.span().into_data();
+    [T: Pod + Send + Sync] Arc<Mirror<T>> => T, |it| it.span().into_data();
+    [T: Pod + Send + Sync, F: FnOnce() -> Mirror<T>] LazyLock<Mirror<T>, F> => T, |it| it.span().into_data();
     [T: Pod + Send + Sync] View<'_, T> => T, |it| it.0.clone().into_data();
     [T: Pod + Send + Sync] ViewMut<'_, T> => T, |it| it.0.clone().into_data();
     [T: Copy + Send + Sync + 'static] [T] => T, |it| Data::borrowed(it);
@@ -156,6 +162,7 @@ implement! { Source:
 
 implement! { Output:
     [T: Pod + Send + Sync] Buffer<T> => T, |it| it.span_mut().into_data();
+    [T: Pod + Send + Sync] Mirror<T> => T, |it| it.span_mut().into_data();
     [T: Pod + Send + Sync] ViewMut<'_, T> => T, |it| it.0.clone().into_data();
     [T: Copy + Send + Sync + 'static] [T] => T, |it| Data::borrowed_mut(it);
     [T: Copy + Send + Sync + 'static] Vec<T> => T, |it| Data::borrowed_mut(it);

@@ -11,7 +11,7 @@ use crate::backend::host::HostBlock;
 use crate::function::Descriptor;
 use crate::offload::{Delivery, Draft, Yield};
 use crate::schedule::{
-    Held, Memory, Mode, NewOp, Operand, Owner, Scheduler, Step, Storage, Submission, Use,
+    Held, Memory, Mode, NewOp, Operand, Scheduler, Step, Storage, Submission, Use,
 };
 use crate::{Error, Offload, Result, Signal};
 
@@ -71,17 +71,12 @@ fn draft_copy<T: Pod + Send + Sync>(
 
 #[track_caller]
 pub(super) fn clear_poison<T>(target: Span<'_, T>) -> Signal<()> {
-    let mut plan = NewOp::new(named!("clear_poison"));
-    if target.error.is_none() {
-        plan.operands.push(Operand::in_buffer(target.held, target.bytes(), 0, Use::Overwrite));
-    }
-    let owner = Owner::new(target.held.scheduler.clone().adopt(plan, None), Mode::Internal);
-    let validity = target.error.map_or(Ok(()), Err);
+    let mut draft = Draft::new(named!("clear_poison"));
+    let bytes = if target.error.is_none() { target.bytes() } else { 0..0 };
+    draft.plan.operands.push(Operand::in_buffer(target.held, bytes, 0, Use::Overwrite));
+    (draft.error, draft.ignores_leases) = (target.error, true);
     // SAFETY: the span came from an exclusive borrow.
-    unsafe {
-        target.held.scheduler.submit(owner.op(), Submission { validity, ..Submission::internal() })
-    };
-    Signal::new(owner, Yield::nothing())
+    Signal::new(unsafe { draft.submit(Mode::Internal) }.0, Yield::nothing())
 }
 
 fn copy_plan(name: &'static Descriptor, operands: [Operand; 2]) -> NewOp {

@@ -11,20 +11,22 @@ use crate::backend::Walk;
 use crate::backend::host::HostBlock;
 use crate::offload::{Delivery, Draft, Loan, Yield};
 use crate::schedule::{Claim, Held, Memory, Operand, Scheduler, Step, Use};
-use crate::{Device, Error, Offload, Result};
+use crate::{Device, Error, Offload, Result, mirror};
 
 pub(super) fn layout_of<T>(len: usize) -> Layout {
     Layout::array::<T>(len).expect("the size has been claimed, or is that of existing memory")
 }
 
-fn claim<T>(scheduler: &Arc<Scheduler>, len: usize) -> Result<Claim> {
+fn claim<T>(scheduler: &Arc<Scheduler>, len: usize, draft: &mut Draft) -> Result<Claim> {
     scheduler.refusal().map_or(Ok(()), Err)?;
-    scheduler.claim(len as u128 * size_of::<T>() as u128)
+    let (claim, room) = mirror::claim_memory(scheduler, len as u128 * size_of::<T>() as u128)?;
+    draft.after.extend(room);
+    Ok(claim)
 }
 
 /// Uninitialised memory. No buffer is made of it until an operation has written all of it.
-fn allocate<T>(scheduler: &Arc<Scheduler>, len: usize) -> Result<Held> {
-    let claim = claim::<T>(scheduler, len)?;
+fn allocate<T>(scheduler: &Arc<Scheduler>, len: usize, draft: &mut Draft) -> Result<Held> {
+    let claim = claim::<T>(scheduler, len, draft)?;
     let layout = layout_of::<T>(len);
     let memory = match scheduler.backend.own_memory() {
         Some(memory) => Memory::Device(memory.allocate(layout)?),
@@ -103,12 +105,12 @@ impl<T: Pod + Send + Sync> Delivery<Buffer<T>> for Creation<T> {
         let scheduler = self.device.scheduler();
         draft.require_device(scheduler)?;
         if let Content::Adopted(memory) = &mut self.content {
-            let claim = Some(claim::<T>(scheduler, self.len)?);
+            let claim = Some(claim::<T>(scheduler, self.len, draft)?);
             let bytes = self.len * size_of::<T>();
             self.held = memory.take().map(|memory| Held::new(scheduler, memory, bytes, claim));
             return Ok(());
         }
-        let held = self.held.insert(allocate::<T>(scheduler, self.len)?);
+        let held = self.held.insert(allocate::<T>(scheduler, self.len, draft)?);
         match (&mut self.content, held.host_address()) {
             (Content::Borrowed(host, walk), Some(address)) => {
                 // SAFETY: nobody else has the new memory.

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::strided::narrow;
 use super::{Buffer, ChunksMut, Input, Mapped, MappedMut, Rows, RowsMut, Span, View, ViewMut};
 use super::{Output, Window, Windowed, copy, map, named, read};
-use crate::{Offload, Result, Rights, Signal};
+use crate::{Mirror, Offload, Result, Rights, Signal};
 
 impl<'a, T> View<'a, T> {
     #[inline]
@@ -184,6 +184,11 @@ macro_rules! writing_methods {
 }
 
 impl<T: Pod + Send + Sync> Buffer<T> {
+    reading_methods!('_);
+    writing_methods!();
+}
+
+impl<T: Pod + Send + Sync> Mirror<T> {
     reading_methods!('_);
     writing_methods!();
 }

@@ -13,7 +13,7 @@ use crate::backend::{self, Backend, DeviceInfo};
 use crate::buffer::{self, Buffer, Input};
 use crate::function::inside_body;
 use crate::schedule::Scheduler;
-use crate::{Error, ErrorKind, Offload, Result, Stream};
+use crate::{Error, ErrorKind, Offload, Result, Stream, mirror};
 
 /// A place to run offloads and keep buffers. Clones are cheap, and share the device.
 ///
@@ -34,6 +34,7 @@ struct Handle(Arc<Scheduler>);
 
 impl Drop for Handle {
     fn drop(&mut self) {
+        mirror::after_last_handle(&self.0);
         self.0.orphan();
     }
 }
@@ -42,7 +43,7 @@ impl Drop for Handle {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryUsage {
-    /// Held by live buffers, and by dropped ones that pending work still uses.
+    /// Held by live buffers and copies of mirrors, and by dropped ones that pending work still uses.
     pub used: usize,
     /// What is left of [`DeviceInfo::memory`].
     pub free: usize,
@@ -127,11 +128,12 @@ impl Device {
 
     /// Refuses further work as `Unavailable`, lets what can run finish, and cancels what still
     /// waits for an event or for another device. Like [`synchronize`](Self::synchronize), it
-    /// returns a failure that nobody awaited.
+    /// returns a failure that nobody awaited. Mirrors are written back.
     ///
     /// If this future is dropped after its first poll, the device stays closed to new work.
     pub async fn close(&self) -> Result<()> {
         refuse_inside_body()?;
+        mirror::before_closing(self.scheduler());
         self.scheduler().close().await
     }
 

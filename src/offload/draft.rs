@@ -19,7 +19,7 @@ use crate::kernel::Program;
 use crate::schedule::{Mode, NewOp, Op, Operand, Owner, Plan, Scheduler, Step, Submission};
 use crate::schedule::{Undo, Use, dropped};
 use crate::support::{background, describe_bytes};
-use crate::{Device, Error, ErrorKind, Result, Stream};
+use crate::{Device, Error, ErrorKind, Result, Stream, mirror};
 
 /// Kept small, because each builder moves it.
 pub(crate) struct Draft {
@@ -64,11 +64,13 @@ impl Draft {
     }
 
     /// A draft with the name, device and outputs of `op`, and nothing to do. It is to be refused.
-    pub(super) fn standing_in_for(op: &Op) -> Self {
+    pub(super) fn standing_in_for(op: &Op, undo: &Undo) -> Self {
         let mut draft = Self::new(op.plan.descriptor);
         (draft.plan.call_site, draft.plan.label) = (op.plan.call_site, op.plan.label.clone());
         draft.rare.get_or_insert_default().home = op.scheduler().cloned();
-        draft.plan.inherit_outputs(&op.plan);
+        draft
+            .plan
+            .inherit_outputs(undo.guardian.as_ref().map_or(&op.plan.operands, |it| it.outputs()));
         draft.is_prepared = true;
         draft
     }
@@ -191,6 +193,11 @@ impl Draft {
         if let Some(recorded) = self.rare.as_mut().and_then(|rare| rare.recorded.as_mut()) {
             return recorded.push((scheduler.clone(), plan));
         }
+        if mirror::is_host(scheduler) {
+            let draft = Self { plan, ignores_leases: true, ..Self::new(self.plan.descriptor) };
+            // SAFETY: the caller's promise is the same.
+            return drop(unsafe { draft.submit(Mode::Internal) });
+        }
         // SAFETY: the caller's promise is the same.
         unsafe { scheduler.submit(&scheduler.clone().adopt(plan, None), Submission::internal()) };
     }
@@ -211,7 +218,7 @@ impl Draft {
     /// Settles the device of a transfer. `.on` must agree.
     pub fn require_device(&mut self, scheduler: &Arc<Scheduler>) -> Result<()> {
         match self.target.as_ref().map(|target| target.device().scheduler()) {
-            Some(named) if !Arc::ptr_eq(named, scheduler) => {
+            Some(named) if !Arc::ptr_eq(named, scheduler) && !mirror::is_host(scheduler) => {
                 return Err(wrong_device(scheduler, named));
             }
             Some(_) => {}
@@ -264,6 +271,10 @@ impl Draft {
             }
         }
         let Self { rare: Some(rare), plan, error, .. } = self else { return true };
+        // SAFETY: the plan is yet to be submitted.
+        if !rare.loans.is_empty() && unsafe { mirror::may_be_overtaken(plan) } {
+            budget = usize::MAX;
+        }
         let has_failed = error.is_some();
         has_failed
             || rare.loans.iter_mut().all(|loan| {
@@ -288,19 +299,47 @@ impl Draft {
         Ok(())
     }
 
-    /// The scheduler of the device that `.on` names, else of the first buffer.
+    /// The scheduler of the device that `.on` names, else of the first buffer. A mirror
+    /// is on no device, and the host runs its transfers.
     #[inline]
     pub(super) fn named_scheduler(&self) -> Option<&Arc<Scheduler>> {
         let chosen = || self.rare.as_ref()?.home.as_ref();
-        // SAFETY: the plan is yet to be submitted.
-        let of_buffer = || unsafe { self.plan.buffers() }.next().map(|(it, ..)| &it.scheduler);
+        let of_buffer = || {
+            // SAFETY: the plan is yet to be submitted.
+            let storages = || unsafe { self.plan.buffers() }.map(|(storage, ..)| storage);
+            let of_transfer =
+                || storages().next().filter(|_| !matches!(self.plan.step, Step::Call(_)));
+            storages().find(|it| !it.is_mirror()).or_else(of_transfer).map(|it| &it.scheduler)
+        };
         self.target.as_ref().map(|it| it.device().scheduler()).or_else(chosen).or_else(of_buffer)
+    }
+
+    /// The device that is to run it, if that is open. The draft is refused if it does not fit.
+    pub fn checked_device(&mut self) -> Option<Arc<Scheduler>> {
+        let default = || default_device().ok().map(|device| device.scheduler().clone());
+        let scheduler = self.named_scheduler().cloned().or_else(default)?;
+        self.error =
+            self.error.take().or_else(|| check_device(&self.plan, &scheduler).err());
+        Some(scheduler)
     }
 
     /// # Safety
     /// The offload's borrows have not ended.
     #[inline]
     pub unsafe fn submit(self, mode: Mode) -> (Owner, Undo) {
+        // SAFETY: the plan is yet to be submitted, and the caller's promise is the same.
+        unsafe {
+            if self.plan.buffers().any(|(storage, ..)| storage.is_mirror()) {
+                return mirror::submit(self, mode);
+            }
+            self.submit_as_bound(mode)
+        }
+    }
+
+    /// # Safety
+    /// As for [`submit`](Self::submit), and no mirror's copies need be brought up to date.
+    #[inline(always)]
+    pub unsafe fn submit_as_bound(self, mode: Mode) -> (Owner, Undo) {
         let scheduler = self
             .named_scheduler()
             .map_or_else(|| default_device().map(Device::scheduler), Ok)
@@ -371,7 +410,7 @@ pub(super) fn check_device(plan: &Plan, scheduler: &Arc<Scheduler>) -> Result<()
     let is_call = matches!(plan.step, Step::Call(_));
     // SAFETY: the plan is yet to be submitted.
     for (storage, ..) in unsafe { plan.buffers() } {
-        if !Arc::ptr_eq(&storage.scheduler, scheduler) && !plan.is_replay() {
+        if !Arc::ptr_eq(&storage.scheduler, scheduler) && !plan.is_replay() && !storage.is_mirror() {
             // A copy between buffers may reach into the other device's, if it is in host memory.
             // SAFETY: the plan is yet to be submitted.
             let is_between_buffers =

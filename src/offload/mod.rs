@@ -207,7 +207,7 @@ impl<'a, T> Offload<'a, T> {
     #[cold]
     fn refuse(&mut self, why: &'static str) {
         if let Some(Submitted { owner, undo, yields, .. }) = self.take_submitted() {
-            let draft = Draft::standing_in_for(owner.op());
+            let draft = Draft::standing_in_for(owner.op(), &undo);
             // SAFETY: `'a` has not ended, and a buffer being made is still held by `yields`.
             unsafe { owner.withdraw(undo) };
             self.stage = Stage::Drafted(draft, yields);

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::draft::check_device;
 use super::{Draft, Offload, Stage, Target, Yield};
-use crate::device::default_device;
 use crate::schedule::{Op, Recorded, Scheduler, StreamState};
 use crate::{Error, Result, Stream};
 
@@ -57,12 +56,8 @@ impl Draft {
         unsafe { self.plan.buffers() }.for_each(|(storage, ..)| storage.share());
         self.prepare(yields, usize::MAX);
         self.error.take().map_or(Ok(()), Err)?;
-        let default = || default_device().ok().map(|device| device.scheduler().clone());
-        let scheduler = self.named_scheduler().cloned().or_else(default);
-        if let Some(scheduler) = &scheduler {
-            scheduler.refusal().map_or(Ok(()), Err)?;
-            check_device(&self.plan, scheduler)?;
-        }
+        let scheduler = self.checked_device();
+        scheduler.as_ref().and_then(|it| it.refusal()).or(self.error.take()).map_or(Ok(()), Err)?;
         let stream = self.stream().map(|stream| Arc::new(OnStream(stream.clone())) as _);
         let before = self.take_recorded().into_iter().map(|(on, plan)| (plan, Some(on), None));
         let nodes = before.chain([(self.plan, scheduler, stream)]).map(|(plan, on, stream)| {

@@ -32,7 +32,7 @@ impl Operation for Node {
         match self.plan.step {
             Step::Call(kind) => kind,
             Step::Fill(_) => WorkKind::Fill,
-            Step::Copy | Step::Strided(_) | Step::Wait | Step::Replay(_) => WorkKind::Copy,
+            Step::Copy | Step::Strided(_) | Step::Move(_) | Step::Wait | Step::Replay(_) => WorkKind::Copy,
         }
     }
 
@@ -54,6 +54,10 @@ impl Operation for Node {
 
     fn regions(&self) -> usize {
         self.plan.operands.len() - usize::from(self.stores())
+    }
+
+    fn largest_region(&self) -> usize {
+        self.plan.operands.iter().map(|operand| operand.bytes).max().unwrap_or(0)
     }
 
     fn stores(&self) -> bool {

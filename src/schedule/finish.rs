@@ -18,8 +18,7 @@ use crate::{Error, ErrorKind, Result};
 /// Moves on an operation that nothing blocks any more.
 #[inline]
 pub(super) fn hand_over(op: Op, ready: &mut Ready) {
-    let scheduler =
-        op.scheduler().filter(|_| !matches!(op.plan.step, Step::Wait | Step::Replay(_)));
+    let scheduler = op.scheduler().filter(|_| !op.plan.step.does_nothing());
     let Some(scheduler) = scheduler.filter(|_| !op.state().has(State::ABORTED)) else {
         // Nothing runs, but starting is what stops it being withdrawn under the finisher.
         op.try_start();
@@ -88,7 +87,10 @@ fn finish(op: Op, outcome: Result<()>, ready: &mut Ready) {
         links.error.get_or_insert_with(|| error.during(&op.plan.origin()));
     }
     let error = links.error.clone();
-    if op.state().owns_its_outputs() {
+    if let Step::Move(_) = op.plan.step {
+        // SAFETY: it is in its buffers' order, and not done.
+        unsafe { op.carry_poison(error.as_ref()) };
+    } else if op.state().owns_its_outputs() {
         // SAFETY: it is in its outputs' order, and not done.
         unsafe { op.plan.settle_outputs(error.as_ref()) };
     }

@@ -18,7 +18,7 @@ use std::time::Duration;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::{Claim, Plan, Scheduler, State};
+use super::{Claim, Plan, Scheduler, State, Step};
 use crate::backend::Position;
 use crate::function::{Descriptor, inside_body};
 use crate::support::sync::{AcqRel, Acquire, AtomicU32, Mutex, Relaxed};
@@ -238,6 +238,7 @@ impl Node {
     #[inline]
     pub(super) unsafe fn check_inputs(&self) -> Result<()> {
         // SAFETY: a started operation cannot be withdrawn from its buffers' order.
-        self.plan.operands.iter().try_for_each(|operand| unsafe { operand.check_poison() })
+        let checked = self.plan.operands.iter().try_for_each(|it| unsafe { it.check_poison() });
+        checked.or_else(|it| if let Step::Move(_) = self.plan.step { Ok(()) } else { Err(it) })
     }
 }

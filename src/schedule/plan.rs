@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use smallvec::SmallVec;
 
 use super::replay::Replay;
-use super::{Fusion, Lattice, Storage};
+use super::{Fusion, Lattice, Op, Storage};
 use crate::backend::{Access, Cache, Strides, WorkKind};
 use crate::error::Origin;
 use crate::function::{Body, BoxedBody, Descriptor};
@@ -108,7 +108,7 @@ impl Operand {
 
     /// Which bytes of which storage, for comparing with others.
     #[inline]
-    pub(super) fn span(&self) -> Option<(*const Storage, Range<usize>)> {
+    pub fn span(&self) -> Option<(*const Storage, Range<usize>)> {
         let start = self.start.addr();
         self.storage.map(|storage| (storage.as_ptr().cast_const(), start..start + self.bytes))
     }
@@ -133,6 +133,12 @@ impl Operand {
         self.start = address;
     }
 
+    /// Points it at the same elements in another storage.
+    pub fn move_within(&mut self, storage: &Storage, start: usize) {
+        (self.storage, self.start) =
+            (Some(storage.into()), std::ptr::without_provenance_mut(start));
+    }
+
     pub(super) fn host_address(&self) -> *mut u8 {
         self.start
     }
@@ -144,6 +150,8 @@ pub(crate) enum Step {
     Wait,
     Copy,
     Strided(Arc<Strides>),
+    /// A copy that takes poison along. With an operation, it runs only if that is withdrawn.
+    Move(Option<Op>),
     Fill(Box<[u8]>),
     Call(WorkKind),
     Replay(Weak<Replay>),
@@ -247,9 +255,9 @@ impl Plan {
         read.any(|storage| written().any(|output| output == storage))
     }
 
-    /// Takes on the parts of buffers that `other` was to write.
-    pub fn inherit_outputs(&mut self, other: &Self) {
-        let outputs = other.operands.iter().filter(|it| it.usage.writes() && it.storage.is_some());
+    /// Takes on the parts of buffers that these were to write.
+    pub fn inherit_outputs(&mut self, operands: &[Operand]) {
+        let outputs = operands.iter().filter(|it| it.usage.writes() && it.storage.is_some());
         self.operands.extend(outputs.cloned());
     }
 

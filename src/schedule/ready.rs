@@ -47,6 +47,22 @@ impl Drop for RestoreDepth {
     }
 }
 
+/// Moves no operation on from this thread until `act` has returned, so that it may hold a lock.
+pub(crate) fn deferring<R>(act: impl FnOnce() -> R) -> R {
+    // Never so in the unit tests, nor in a thread whose variables are being destroyed.
+    if cfg!(test) || PUT_OFF.try_with(|_| ()).is_err() {
+        return act();
+    }
+    let restored = RestoreDepth(DEPTH.replace(DEEPEST + 1));
+    let result = act();
+    drop(restored);
+    let mut ready = Ready::default();
+    PUT_OFF
+        .with_borrow_mut(|put_off| put_off.drain(..).for_each(|(op, next)| ready.push(op, next)));
+    ready.run();
+    result
+}
+
 impl Ready {
     /// No lock may be held.
     #[inline]

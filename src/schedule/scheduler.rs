@@ -195,6 +195,17 @@ pub(crate) struct Claim {
     bytes: usize,
 }
 
+impl Claim {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Takes over part of another share of the same device.
+    pub fn take(&mut self, from: &mut Self, bytes: usize) {
+        (self.bytes, from.bytes) = (self.bytes + bytes, from.bytes - bytes);
+    }
+}
+
 impl Drop for Claim {
     fn drop(&mut self) {
         self.scheduler.memory_used.fetch_sub(self.bytes, Relaxed);

@@ -17,9 +17,7 @@ const DEEPEST_NESTING: usize = 256;
 impl Scheduler {
     /// Refuses new work, drains what can run, and cancels what waits for others.
     pub async fn close(&self) -> Result<()> {
-        let closed = format!("the device `{}` has been closed", self.info.spec);
-        let pending = self.refuse_more(Error::new(ErrorKind::Unavailable, closed));
-        self.cancel_what_is_held_from_outside(&pending);
+        self.cancel_what_is_held_from_outside(&self.stop_accepting());
         self.wait_for_all(State::is_off_the_device).await;
         if !self.is_backend_closed.swap(true, Relaxed) {
             self.backend.close().await?;
@@ -27,6 +25,12 @@ impl Scheduler {
         // What the closing itself brought down is no news.
         let is_news = |error: &Error| error.first_cause().kind() != ErrorKind::Cancelled;
         self.unseen_failures(None).find(is_news).map_or(Ok(()), Err)
+    }
+
+    /// Returns what is pending.
+    pub fn stop_accepting(&self) -> Vec<Op> {
+        let closed = format!("the device `{}` has been closed", self.info.spec);
+        self.refuse_more(Error::new(ErrorKind::Unavailable, closed))
     }
 
     pub(super) fn lose(&self, error: &Error) {

@@ -1,5 +1,6 @@
 //! A buffer's memory, and what the scheduler knows about it.
 
+use std::any::Any;
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -10,7 +11,7 @@ use super::hazards::Hazards;
 use super::range_map::RangeMap;
 use super::rights::Protection;
 use super::scheduler::Claim;
-use super::{Op, Scheduler, Use};
+use super::{Scheduler, Use};
 use crate::backend::host::{Foreign, HostBlock};
 use crate::backend::{Allocation, Place};
 use crate::support::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
@@ -45,6 +46,8 @@ pub(crate) struct Storage {
     /// Where the buffer has gone from a shared storage, for those who still hold this one.
     successor: OnceLock<Held>,
     this: Weak<Storage>,
+    /// The mirror whose home this is.
+    pub mirror: OnceLock<Weak<dyn Any + Send + Sync>>,
     /// Locked only to be given away, by `into_vec` or to a writable copy.
     owned: Mutex<(Option<Memory>, Option<Claim>)>,
 }
@@ -80,6 +83,11 @@ impl Storage {
     #[inline]
     pub fn is_shared(&self) -> bool {
         self.is_shared.load(Acquire)
+    }
+
+    #[inline]
+    pub fn is_mirror(&self) -> bool {
+        self.is_shared() && self.mirror.get().is_some()
     }
 
     /// Another count, for one who has borrowed a count.
@@ -246,6 +254,7 @@ impl Held {
             replaced: OnceLock::new(),
             successor: OnceLock::new(),
             this: this.clone(),
+            mirror: OnceLock::new(),
             owned: Mutex::new((memory, claim)),
         }))
     }
@@ -269,6 +278,7 @@ impl Held {
     /// Reserves a range for a mapping. The borrow that the caller has keeps conflicting work
     /// from being submitted between the check and the entry.
     pub fn lease(&self, range: Range<usize>, mutable: bool) -> Result<Lease> {
+        let _in_place_of_the_borrow = self.is_shared().then(|| self.hazards.lock());
         self.check_leases(range.clone(), mutable)?;
         let mut leases = self.leases.lock();
         let key = leases.insert((range, mutable));
@@ -291,7 +301,7 @@ impl Drop for Held {
         if self.holders.fetch_sub(1, AcqRel) > 1 {
             return;
         }
-        let users: Vec<Op> = self.hazards.lock().pending().cloned().collect();
+        let users = self.pending_users();
         if users.is_empty() {
             return;
         }

@@ -10,7 +10,7 @@ use super::hazards::Replaced;
 use super::link::{follow_events, link};
 use super::op::{Home, Node, Residence, Wait};
 use super::ready::Ready;
-use super::{Fusion, NewOp, Op, Operand, Scheduler, State, Storage, StreamState, Use, replay};
+use super::{Fusion, Guardian, NewOp, Op, Operand, Scheduler, State, Storage, StreamState, Use, replay};
 use crate::function::named;
 use crate::{Error, ErrorKind, Result};
 
@@ -58,7 +58,10 @@ impl Submission<'_> {
 
 /// The pending users that an awaited operation's writes replaced, by the number of the output.
 #[derive(Default)]
-pub(crate) struct Undo(Vec<(usize, Replaced)>);
+pub(crate) struct Undo {
+    replaced: Vec<(usize, Replaced)>,
+    pub guardian: Option<Box<dyn Guardian>>,
+}
 
 /// Keeps submissions on shared storages from interleaving, which could make a cycle of them.
 #[inline]
@@ -187,7 +190,7 @@ impl Scheduler {
                 let is_undoable = may_withdraw && usage.writes();
                 hazards.write(range, op, is_undoable.then_some(&mut replaced), follow);
                 if !replaced.is_empty() {
-                    undo.0.push((outputs, replaced));
+                    undo.replaced.push((outputs, replaced));
                 }
                 outputs += usize::from(usage.writes());
             } else {
@@ -254,7 +257,7 @@ impl Scheduler {
     }
 
     /// Drops `value` once all of `users` are done.
-    pub(super) fn release_after(self: &Arc<Self>, users: &[Op], value: Box<dyn Send>) {
+    pub fn release_after(self: &Arc<Self>, users: &[Op], value: Box<dyn Send>) -> Op {
         let mut plan = NewOp::new(named!("release"));
         plan.keep(value);
         let op = self.clone().adopt(plan, None);
@@ -262,8 +265,9 @@ impl Scheduler {
         users.iter().for_each(|user| self.follow(user, &op, &mut ready));
         // On the books, so that `synchronize` waits until the memory is free.
         self.ledger.lock().add(&op);
-        ready.unblock(op);
+        ready.release(&op);
         ready.run();
+        op
     }
 }
 
@@ -286,7 +290,7 @@ impl Node {
     /// # Safety
     /// What it was to write is still borrowed exclusively, so nothing has followed it there; or
     /// is shared, and held.
-    pub(super) unsafe fn withdraw(self: &Op, undo: Undo) {
+    pub unsafe fn withdraw(self: &Op, undo: Undo) {
         let error = dropped();
         let mut ready = Ready::default();
         // SAFETY: the borrow keeps the outputs alive.
@@ -311,7 +315,7 @@ impl Node {
             let mut is_counted_on = self.home.get().is_none_or(|home| home.stream != 0)
                 || self.plan.is_replay()
                 || self.plan.operands.iter().any(|operand| operand.usage == Use::Claim);
-            let mut replaced = undo.0.into_iter().peekable();
+            let mut replaced = undo.replaced.into_iter().peekable();
             for (output, (storage, range, _)) in outputs().enumerate() {
                 let users = replaced.next_if(|(of, _)| *of == output);
                 let mut hazards = storage.hazards.lock();

@@ -78,10 +78,15 @@ impl Owner {
     ///
     /// # Safety
     /// What it was to write is still borrowed exclusively.
-    pub unsafe fn withdraw(self, undo: Undo) {
+    pub unsafe fn withdraw(self, mut undo: Undo) {
         self.detach();
         // SAFETY: the caller's promise is the same.
-        unsafe { self.op.withdraw(undo) };
+        unsafe {
+            match undo.guardian.take() {
+                Some(guardian) => guardian.withdraw(&self.op, undo),
+                None => self.op.withdraw(undo),
+            }
+        }
         self.drop_unused_arguments();
     }
 

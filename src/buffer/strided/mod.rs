@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-pub(super) use plan::{bind, check_apart, choose_step, fill_step, packed_bytes};
+pub(crate) use plan::check_apart;
+pub(super) use plan::{bind, choose_step, fill_step, packed_bytes};
 pub use window::Window;
 
 use super::{Data, Input, Origin, Output, Source, View, ViewMut, copy, named, read};

@@ -43,7 +43,7 @@ pub(in crate::buffer) fn packed_bytes(operand: &Operand) -> usize {
 ///
 /// # Safety
 /// As for [`Operand::buffer`].
-pub(in crate::buffer) unsafe fn check_apart(source: &Operand, target: &Operand) -> Result<()> {
+pub(crate) unsafe fn check_apart(source: &Operand, target: &Operand) -> Result<()> {
     // SAFETY: the caller's promise is the same.
     let (Some((_, from)), Some((_, to))) = (unsafe { (source.buffer(), target.buffer()) }) else {
         return Ok(());

@@ -22,6 +22,8 @@ mod fusion;
 mod graphs;
 mod launches;
 mod loss;
+mod mirror_failures;
+mod mirrors;
 mod model;
 mod races;
 mod rule1_safety;

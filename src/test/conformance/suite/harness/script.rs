@@ -25,7 +25,7 @@ impl Script {
         (Box::new(script.clone()), script)
     }
 
-    /// Stops the next command with this label. The future gives it to the case, which may
+    /// Stops the next command with this label, or else name. The future gives it to the case, to
     /// [`release`](Self::release) it, or start, fail or lose it as a backend would.
     pub fn hold(&self, label: &str) -> impl Future<Output = Command> + use<> {
         let (trap, caught) = oneshot::channel();
@@ -48,7 +48,7 @@ impl Backend for Script {
     }
 
     fn submit(&self, command: Command) {
-        let trap = command.label().and_then(|label| self.0.traps.lock().unwrap().remove(label));
+        let trap = self.0.traps.lock().unwrap().remove(command.label().unwrap_or(command.name()));
         match trap {
             Some(trap) => drop(trap.send(command)),
             None => self.release(command),
