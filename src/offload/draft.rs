@@ -318,8 +318,7 @@ impl Draft {
     pub fn checked_device(&mut self) -> Option<Arc<Scheduler>> {
         let default = || default_device().ok().map(|device| device.scheduler().clone());
         let scheduler = self.named_scheduler().cloned().or_else(default)?;
-        self.error =
-            self.error.take().or_else(|| check_device(&self.plan, &scheduler).err());
+        self.error = self.error.take().or_else(|| check_device(&self.plan, &scheduler).err());
         Some(scheduler)
     }
 
@@ -410,7 +409,8 @@ pub(super) fn check_device(plan: &Plan, scheduler: &Arc<Scheduler>) -> Result<()
     let is_call = matches!(plan.step, Step::Call(_));
     // SAFETY: the plan is yet to be submitted.
     for (storage, ..) in unsafe { plan.buffers() } {
-        if !Arc::ptr_eq(&storage.scheduler, scheduler) && !plan.is_replay() && !storage.is_mirror() {
+        if !Arc::ptr_eq(&storage.scheduler, scheduler) && !plan.is_replay() && !storage.is_mirror()
+        {
             // A copy between buffers may reach into the other device's, if it is in host memory.
             // SAFETY: the plan is yet to be submitted.
             let is_between_buffers =

@@ -32,7 +32,9 @@ impl Operation for Node {
         match self.plan.step {
             Step::Call(kind) => kind,
             Step::Fill(_) => WorkKind::Fill,
-            Step::Copy | Step::Strided(_) | Step::Move(_) | Step::Wait | Step::Replay(_) => WorkKind::Copy,
+            Step::Copy | Step::Strided(_) | Step::Move(_) | Step::Wait | Step::Replay(_) => {
+                WorkKind::Copy
+            }
         }
     }
 

@@ -10,7 +10,9 @@ use super::hazards::Replaced;
 use super::link::{follow_events, link};
 use super::op::{Home, Node, Residence, Wait};
 use super::ready::Ready;
-use super::{Fusion, Guardian, NewOp, Op, Operand, Scheduler, State, Storage, StreamState, Use, replay};
+use super::{
+    Fusion, Guardian, NewOp, Op, Operand, Scheduler, State, Storage, StreamState, Use, replay,
+};
 use crate::function::named;
 use crate::{Error, ErrorKind, Result};
 
