@@ -93,8 +93,13 @@ fn watches(events: impl IntoIterator<Item: Into<Event>>) -> Vec<Watch> {
 impl Future for Event {
     type Output = Result<()>;
 
+    #[cfg_attr(feature = "test-util", track_caller)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
         self.0.op().check_may_wait()?;
+        #[cfg(feature = "test-util")]
+        if !self.is_done() {
+            crate::schedule::Witness::note_wait(self.0.op(), Some(std::panic::Location::caller()));
+        }
         self.0.poll(cx, State::is_decided).map(|()| self.0.op().observe())
     }
 }

@@ -71,6 +71,8 @@ pub use graph::{Graph, NodeId};
 pub use kernel::{Element, Float, Group, Integer, Item, Number, Scatter, Signed, Tally};
 pub use mirror::{Mirror, Traffic};
 pub use offload::{Offload, Signal};
+#[cfg(feature = "test-util")]
+pub use outboard_macros::test;
 pub use outboard_macros::{Element, offload};
 pub use resident::Resident;
 pub use schedule::{Fusion, Rights};

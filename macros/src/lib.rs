@@ -7,6 +7,7 @@ mod module;
 mod options;
 mod param;
 mod stub;
+mod test;
 
 use proc_macro::TokenStream;
 
@@ -70,6 +71,26 @@ fn expand(function: &Function) -> syn::Result<proc_macro2::TokenStream> {
 #[proc_macro_derive(Element, attributes(element))]
 pub fn derive_element(item: TokenStream) -> TokenStream {
     kernel::derive_element(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Makes a test of an `async fn`. It runs on a `sim` device of its own, which is its default
+/// device, under a single-threaded tokio runtime whose clock is paused.
+///
+/// The function may take a `Device` or a `Sim`, and returns `()` or a `Result`. It also fails if it
+/// leaks device memory, leaves a failure unobserved, or deadlocks.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `seeds = 200` | runs under so many schedules; `OUTBOARD_SEED` replays one |
+/// | `faults` | reruns with each operation failing in turn, where an `Err` is acceptable |
+/// | `cancel` | reruns, dropping the test's future at each await point in turn |
+/// | `checks` | kernels fail on integer overflow and on clashing scatters |
+/// | `devices = "sim,emu"` | makes one test for each; an absent one is skipped unless `OUTBOARD_REQUIRE` names it |
+/// | `start_paused = false` | lets the clock run in real time |
+/// | `crate = path` | says where `outboard` is |
+#[proc_macro_attribute]
+pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
+    test::expand(options.into(), item.into()).into()
 }
 
 #[doc(hidden)]

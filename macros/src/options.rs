@@ -115,7 +115,7 @@ fn reduction(reduce: Option<Path>, identity: Option<Expr>) -> syn::Result<Option
     }
 }
 
-fn set_once<T>(slot: &mut Option<T>, value: T, meta: &ParseNestedMeta) -> syn::Result<()> {
+pub fn set_once<T>(slot: &mut Option<T>, value: T, meta: &ParseNestedMeta) -> syn::Result<()> {
     match slot.replace(value) {
         None => Ok(()),
         Some(_) => Err(meta.error("this option is given twice")),

@@ -72,6 +72,22 @@ pub enum Place<'a> {
     },
 }
 
+impl Place<'_> {
+    /// Where the host's cores find it, if they can.
+    #[inline]
+    pub(crate) fn host_address(self) -> Option<*mut u8> {
+        match self {
+            Self::Host(address) => Some(address),
+            #[cfg(feature = "test-util")]
+            Self::Device { allocation, offset } => {
+                super::sim::address(allocation).map(|start| start.wrapping_add(offset))
+            }
+            #[cfg(not(feature = "test-util"))]
+            Self::Device { .. } => None,
+        }
+    }
+}
+
 /// Memory that a command uses, aligned for its elements.
 #[derive(Clone, Copy)]
 pub struct Region<'a> {
@@ -123,6 +139,8 @@ pub(crate) type Slots = SmallVec<[Slot; 8]>;
 pub(crate) trait Operation: Cancellation + Send {
     fn descriptor(&self) -> &'static Descriptor;
     fn label(&self) -> Option<&str>;
+    #[cfg(feature = "test-util")]
+    fn origin(&self) -> crate::error::Origin;
     fn kind(&self) -> WorkKind;
     fn cores(&self) -> Option<usize>;
     fn grid(&self) -> [usize; 3];

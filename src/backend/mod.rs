@@ -14,6 +14,8 @@ mod info;
 mod open;
 #[cfg(feature = "opencl")]
 mod opencl;
+#[cfg(feature = "test-util")]
+pub(crate) mod sim;
 mod spec;
 mod strides;
 

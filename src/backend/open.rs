@@ -14,11 +14,18 @@ pub async fn open(spec: &str) -> Result<Box<dyn Backend>> {
         "cuda" => super::gpu::open::<super::cuda::Cuda>(spec).await,
         #[cfg(feature = "opencl")]
         "opencl" => super::gpu::open::<super::opencl::OpenCl>(spec).await,
+        #[cfg(feature = "test-util")]
+        "sim" => Ok(Box::new(super::sim::Simulated::open(spec)?)),
+        #[cfg(not(feature = "test-util"))]
+        "sim" => Err(Error::new(
+            ErrorKind::Unavailable,
+            "this build of Outboard has no `sim` device; turn on its `test-util` feature",
+        )),
         kind if matches!(kind, "cuda" | "opencl") => Err(Error::new(
             ErrorKind::Unavailable,
             format!("this build of Outboard has no `{kind}` device; turn on its `{kind}` feature"),
         )),
-        kind @ ("sim" | "process" | "vortex" | "mpi") => Err(Error::new(
+        kind @ ("process" | "vortex" | "mpi") => Err(Error::new(
             ErrorKind::Unavailable,
             format!("this build of Outboard has no `{kind}` device"),
         )),

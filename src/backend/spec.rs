@@ -81,11 +81,13 @@ impl Spec {
 
     /// Takes a size in bytes. `1GiB` and `1G` are 2³⁰; `1GB` is 10⁹.
     pub fn take_size(&mut self, name: &'static str) -> Result<Option<usize>> {
-        self.take(name, "a size such as 65536, 512MiB or 1.5G", |value| {
-            let binary = if value.ends_with(['k', 'm', 'g', 't']) { "ib" } else { "" };
-            let size: bytesize::ByteSize = (value.replace('_', "") + binary).parse().ok()?;
-            size.as_u64().try_into().ok()
-        })
+        self.take(name, "a size such as 65536, 512MiB or 1.5G", Self::size)
+    }
+
+    pub(crate) fn size(value: &str) -> Option<usize> {
+        let binary = if value.ends_with(['k', 'm', 'g', 't']) { "ib" } else { "" };
+        let size: bytesize::ByteSize = (value.replace('_', "") + binary).parse().ok()?;
+        size.as_u64().try_into().ok()
     }
 
     /// Takes `queue`, which every device has.

@@ -1,5 +1,6 @@
 //! The device of offloads that name none.
 
+use std::borrow::Cow;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use futures::FutureExt;
@@ -16,8 +17,23 @@ pub(crate) type Opening = Shared<BoxFuture<'static, Result<&'static Device>>>;
 
 /// The default device if it is open, or opens without waiting; else a future of it.
 #[inline]
-pub(crate) fn default_device() -> Result<&'static Device, Opening> {
-    DEFAULT.get().map_or_else(begin_opening, Ok)
+pub(crate) fn default_device() -> Result<Cow<'static, Device>, Opening> {
+    #[cfg(feature = "test-util")]
+    if let Ok(Some(device)) = OF_TEST.try_with(|device| device.borrow().clone()) {
+        return Ok(Cow::Owned(device));
+    }
+    DEFAULT.get().map_or_else(begin_opening, Ok).map(Cow::Borrowed)
+}
+
+#[cfg(feature = "test-util")]
+thread_local! {
+    static OF_TEST: std::cell::RefCell<Option<Device>> = const { std::cell::RefCell::new(None) };
+}
+
+/// Gives a test's threads a default device of their own.
+#[cfg(feature = "test-util")]
+pub(crate) fn set_default_of_this_thread(device: Option<Device>) {
+    drop(OF_TEST.replace(device));
 }
 
 #[cold]

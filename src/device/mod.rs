@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
+#[cfg(feature = "test-util")]
+pub(crate) use default::set_default_of_this_thread;
 pub(crate) use default::{Opening, default_device};
 
 use crate::backend::{self, Backend, DeviceInfo};
@@ -59,7 +61,7 @@ impl Device {
     /// `OUTBOARD_DEVICE` describes, else `emu`. It is opened once, on first use.
     pub async fn open_default() -> Result<Self> {
         match default_device() {
-            Ok(device) => Ok(device.clone()),
+            Ok(device) => Ok(device.into_owned()),
             Err(opening) => opening.await.cloned(),
         }
     }

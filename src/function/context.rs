@@ -69,11 +69,7 @@ fn note_panic_lines() {
 
 #[cold]
 fn describe_panic(payload: Box<dyn Any + Send>) -> Error {
-    let message = match (payload.downcast_ref::<&str>(), payload.downcast_ref::<String>()) {
-        (Some(text), _) => (*text).to_owned(),
-        (_, Some(text)) => text.clone(),
-        _ => "the panic's payload is not text".to_owned(),
-    };
+    let message = crate::support::panic_message(&*payload);
     // A payload may itself panic when dropped; that one is leaked so as to stop somewhere.
     let _ = panic::catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(std::mem::forget);
     let error = Error::new(ErrorKind::Panicked, message);

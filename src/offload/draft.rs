@@ -19,7 +19,7 @@ use crate::kernel::Program;
 use crate::schedule::{Mode, NewOp, Op, Operand, Owner, Plan, Scheduler, Step, Submission};
 use crate::schedule::{Undo, Use, dropped};
 use crate::support::{background, describe_bytes};
-use crate::{Device, Error, ErrorKind, Result, Stream, mirror};
+use crate::{Error, ErrorKind, Result, Stream, mirror};
 
 /// Kept small, because each builder moves it.
 pub(crate) struct Draft {
@@ -341,8 +341,8 @@ impl Draft {
     pub unsafe fn submit_as_bound(self, mode: Mode) -> (Owner, Undo) {
         let scheduler = self
             .named_scheduler()
-            .map_or_else(|| default_device().map(Device::scheduler), Ok)
-            .cloned();
+            .cloned()
+            .map_or_else(|| default_device().map(|device| device.scheduler().clone()), Ok);
         let Self { plan, target, after, error, ignores_leases, .. } = self;
         let scheduler = match scheduler {
             Ok(scheduler) => scheduler,

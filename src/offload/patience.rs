@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::backend::Operation;
 use crate::schedule::{Owner, State};
-use crate::support::spin::{Record, spin};
+use crate::support::spin::{Record, SPENT, is_predictable, spin};
 
 const SPIN: Duration = Duration::from_micros(4);
 const LONGEST_ROUND_TRIP: Duration = Duration::from_micros(64);
@@ -26,7 +26,6 @@ thread_local! {
     static LEFT_WAITING: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
     /// How many pauses pass before a new operation is likely to be done.
     static HEAD_START: Cell<u32> = const { Cell::new(0) };
-    static SPENT: Cell<u32> = const { Cell::new(0) };
 }
 
 /// Charges `cost`, and says whether the thread has had its share and must now yield.
@@ -70,10 +69,11 @@ fn poll_with_spins(
     if owner.op().state().is_decided() {
         return Poll::Ready(());
     }
-    if !has_company {
+    if !has_company || is_predictable() {
         owner.op().hurry();
     }
     let may_spin = match owner.spins {
+        _ if is_predictable() => false,
         STOPPED_SPINNING => false,
         0 => !has_company && SPENT.get() < FAIR_SHARE && RECORD.with(Record::allows_spin),
         _ => true,

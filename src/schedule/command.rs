@@ -28,6 +28,11 @@ impl Operation for Node {
         self.plan.label.as_deref()
     }
 
+    #[cfg(feature = "test-util")]
+    fn origin(&self) -> crate::error::Origin {
+        self.plan.origin()
+    }
+
     fn kind(&self) -> WorkKind {
         match self.plan.step {
             Step::Call(kind) => kind,
@@ -89,10 +94,8 @@ impl Operation for Node {
     unsafe fn add_slots(&self, slots: &mut Slots) -> bool {
         (0..self.regions()).all(|index| {
             // SAFETY: the caller's promise is the same.
-            let Region { place: Place::Host(ptr), len, .. } = (unsafe { self.region(index) })
-            else {
-                return false;
-            };
+            let Region { place, len, .. } = unsafe { self.region(index) };
+            let Some(ptr) = place.host_address() else { return false };
             slots.push(Slot { ptr, len });
             true
         })

@@ -11,7 +11,10 @@ const MOST_KEPT: usize = 1024;
 #[derive(Default)]
 pub(super) struct Failures {
     kept: Vec<Op>,
-    is_abandoned: bool,
+    pub is_abandoned: bool,
+    /// The test that opened the device, which keeps the failures once the device is dropped.
+    #[cfg(feature = "test-util")]
+    pub witness: std::sync::Weak<super::Witness>,
 }
 
 impl Failures {
@@ -24,14 +27,22 @@ impl Failures {
     /// Gives them all up, and keeps no more.
     pub fn abandon(&mut self) -> Vec<Op> {
         self.is_abandoned = true;
+        self.leave_with_witness(&self.kept);
         self.take(None)
+    }
+
+    fn leave_with_witness(&self, _failures: &[Op]) {
+        #[cfg(feature = "test-util")]
+        self.witness.upgrade().iter().for_each(|witness| witness.note_orphans(_failures));
     }
 
     fn add(&mut self, op: &Op) {
         if self.kept.len() == self.kept.capacity() {
             self.kept.retain(|op| !op.state().has(State::OBSERVED));
         }
-        if self.kept.len() < MOST_KEPT && !self.is_abandoned {
+        if self.is_abandoned {
+            self.leave_with_witness(std::slice::from_ref(op));
+        } else if self.kept.len() < MOST_KEPT {
             self.kept.push(op.clone());
         }
     }

@@ -34,6 +34,8 @@ mod state;
 mod storage;
 mod submit;
 mod wait;
+#[cfg(feature = "test-util")]
+mod witness;
 
 pub use fusion::Fusion;
 pub(crate) use lattice::Lattice;
@@ -50,3 +52,5 @@ pub(crate) use state::State;
 pub(crate) use storage::{Held, Lease, Memory, Storage};
 pub(crate) use submit::{Mode, Submission, Undo, dropped};
 pub(crate) use wait::{Owner, Watch, yield_now};
+#[cfg(feature = "test-util")]
+pub(crate) use witness::Witness;

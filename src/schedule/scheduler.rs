@@ -41,7 +41,7 @@ impl Scheduler {
     pub fn new(backend: Box<dyn Backend>) -> Arc<Self> {
         static OPENED: AtomicU32 = AtomicU32::new(0);
         let is_plain = backend.own_memory().is_none() && backend.queues().is_none();
-        Arc::new(Self {
+        let scheduler = Arc::new(Self {
             number: OPENED.fetch_add(1, Relaxed).wrapping_add(1),
             info: backend.info(),
             shares_host_memory: backend.own_memory().is_none(),
@@ -56,7 +56,10 @@ impl Scheduler {
             failures: Mutex::default(),
             memory_used: AtomicUsize::new(0),
             streams: AtomicU32::new(0),
-        })
+        });
+        #[cfg(feature = "test-util")]
+        super::Witness::note_device(&scheduler);
+        scheduler
     }
 
     pub fn memory_used(&self) -> usize {

@@ -30,6 +30,8 @@ pub(super) fn note_waiter(op: &Op, mut links: MutexGuard<'_, Links>) {
     drop(links);
     // loom's operations cannot be shown to a real thread.
     if is_first && !cfg!(test) {
+        #[cfg(feature = "test-util")]
+        super::Witness::note_wait(op, None);
         watch(op);
     }
 }

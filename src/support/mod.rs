@@ -6,6 +6,21 @@ pub mod cache;
 pub mod spin;
 pub mod sync;
 
+/// Locks one of `std`'s mutexes, under which no user code runs.
+#[cfg(feature = "test-util")]
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// The text that a panic was given.
+pub fn panic_message(payload: &(dyn std::any::Any + Send)) -> String {
+    match (payload.downcast_ref::<&str>(), payload.downcast_ref::<String>()) {
+        (Some(text), _) => (*text).to_owned(),
+        (_, Some(text)) => text.clone(),
+        _ => "the panic's payload is not text".to_owned(),
+    }
+}
+
 /// A size for a message: exact, and readable when large.
 pub fn describe_bytes(bytes: u128) -> String {
     match u64::try_from(bytes) {

@@ -10,6 +10,25 @@ const LOOKS_PER_READING: u32 = 16;
 /// After this many misses in a row, only one wait in `2^MOST_MISSES` spins.
 const MOST_MISSES: u32 = 7;
 
+thread_local! {
+    /// How much of its fair share the running task has used.
+    pub static SPENT: Cell<u32> = const { Cell::new(0) };
+    static IS_PREDICTABLE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread's polls must do the same in every run, whatever the clock says.
+#[inline]
+pub fn is_predictable() -> bool {
+    cfg!(feature = "test-util") && IS_PREDICTABLE.get()
+}
+
+/// For a thread that opens a simulated device. What it did before no longer counts.
+#[cfg(feature = "test-util")]
+pub fn become_predictable() {
+    IS_PREDICTABLE.set(true);
+    SPENT.set(0);
+}
+
 /// Whether `ready` came true within about `limit`.
 #[inline]
 pub fn spin(limit: Duration, mut ready: impl FnMut() -> bool) -> bool {
@@ -30,6 +49,7 @@ pub fn spin(limit: Duration, mut ready: impl FnMut() -> bool) -> bool {
 
 /// One thread's record of whether spinning works. Each miss doubles the number of waits that
 /// go straight to sleep, and a hit forgives them all.
+#[derive(Default)]
 pub struct Record {
     misses: Cell<u32>,
     waits_to_skip: Cell<u32>,

@@ -1,7 +1,20 @@
 //! Tools for testing code that offloads. They need the feature `test-util`.
 
+mod attempt;
 #[doc(hidden)]
 pub mod conformance;
+mod harness;
+mod report;
+mod signature;
+mod sim;
+mod skip;
+mod watchdog;
+
+pub use harness::Harness;
+pub use signature::{Fixture, Outcome};
+pub use sim::{Gate, Sim};
+pub use skip::{open_or_skip, skip};
 
 #[doc(inline)]
 pub use crate::__conformance as conformance;
+pub use crate::backend::sim::{Stage, Step, Usage};

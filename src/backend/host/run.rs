@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use super::copy::{copy_part, fill};
 use super::tiles::Tiles;
-use crate::backend::{Cache, Place, Region, Running, Slots, WorkKind};
+use crate::backend::{Cache, Region, Running, Slots, WorkKind};
 use crate::function::{Code, Kernel, Parallel, Task, run_body};
 use crate::kernel::{self, Fault, Frame, LaneWidth, ScratchTooLarge, Slot, Tallies};
 use crate::support::describe_bytes;
@@ -340,10 +340,7 @@ fn out_of_reach() -> Error {
 }
 
 fn host_address(region: Region<'_>) -> Result<*mut u8> {
-    match region.place {
-        Place::Host(address) => Ok(address),
-        Place::Device { .. } => Err(out_of_reach()),
-    }
+    region.place.host_address().ok_or_else(out_of_reach)
 }
 
 #[cold]

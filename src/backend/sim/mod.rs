@@ -1,0 +1,109 @@
+//! The simulated device: real results, in an order that a seed decides, on virtual time.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `machine`, `script`, `model`, `memory`, `log` | one device |
+//! | `job`, `execution` | one command, as a series of steps |
+//! | `world`, `agenda`, `clock`, `trial` | the one order and time of all the devices of a thread |
+//! | `driver`, `standby`, `crew`, `threads` | who takes the steps |
+
+mod agenda;
+mod clock;
+mod crew;
+mod driver;
+mod execution;
+mod job;
+mod log;
+mod machine;
+mod memory;
+mod model;
+mod options;
+mod random;
+mod script;
+mod standby;
+pub(crate) mod threads;
+mod trial;
+mod world;
+
+use std::alloc::Layout;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub(crate) use crew::LONGEST_CLOCK_STOP;
+pub use log::{Stage, Step};
+pub(crate) use machine::Machine;
+pub(super) use memory::address;
+pub use model::Usage;
+pub(crate) use random::{number_in, seed_to_replay};
+pub(crate) use trial::{Fault, Request};
+pub(crate) use world::World;
+
+use super::{Allocation, Backend, Command, DeviceInfo, OwnMemory, Spec};
+use crate::support::describe_bytes;
+use crate::{Error, ErrorKind, Result};
+use job::Job;
+use options::Options;
+
+pub(crate) struct Simulated {
+    info: DeviceInfo,
+    pub machine: Arc<Machine>,
+    reserved_cores: Arc<AtomicUsize>,
+}
+
+impl Simulated {
+    pub fn open(spec: Spec) -> Result<Self> {
+        let options = Options::read(spec)?;
+        let machine = World::of_this_thread().open(&options)?;
+        Ok(Self { info: options.info, machine, reserved_cores: Arc::default() })
+    }
+}
+
+impl Backend for Simulated {
+    fn info(&self) -> DeviceInfo {
+        self.info.clone()
+    }
+
+    fn submit(&self, command: Command) {
+        self.machine.world.visit(Some(Job::new(self.machine.clone(), command)));
+    }
+
+    fn own_memory(&self) -> Option<&dyn OwnMemory> {
+        self.machine.has_own_memory.then_some(self)
+    }
+
+    fn hurry(&self) {
+        self.machine.world.visit(None);
+    }
+
+    /// The cores are counted, and change no timing.
+    fn reserve_cores(&self, cores: usize) -> Result<Box<dyn Send + Sync>> {
+        let all = self.info.cores;
+        let add = |reserved: usize| reserved.checked_add(cores).filter(|sum| *sum < all);
+        self.reserved_cores.fetch_update(Relaxed, Relaxed, add).map_err(|reserved| {
+            Error::invalid(format!(
+                "cannot set {cores} cores aside: `sim` has {all}, streams hold {reserved}, and one must remain"
+            ))
+        })?;
+        Ok(Box::new(Reservation(self.reserved_cores.clone(), cores)))
+    }
+}
+
+impl OwnMemory for Simulated {
+    fn allocate(&self, layout: Layout) -> Result<Allocation> {
+        if self.machine.world.meet(Request::Allocation(layout.size())).is_some() {
+            let size = describe_bytes(layout.size() as u128);
+            let message = format!("the device has no room for {size} (injected by `faults`)");
+            return Err(Error::new(ErrorKind::OutOfMemory, message));
+        }
+        self.machine.books().blocks.allocate(layout)
+    }
+}
+
+struct Reservation(Arc<AtomicUsize>, usize);
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Relaxed);
+    }
+}

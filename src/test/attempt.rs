@@ -1,0 +1,222 @@
+//! One run of a test, and the checks after it.
+
+use std::future::poll_fn;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use futures::executor::block_on;
+use futures::task::AtomicWaker;
+use tokio::runtime::{Builder, Runtime};
+
+use super::harness::Test;
+use super::open_or_skip;
+use super::report::Failure;
+use super::sim::is_simulated;
+use crate::backend::sim::threads::{Thread, name_of_test};
+use crate::backend::sim::{Fault, LONGEST_CLOCK_STOP, Request, World};
+use crate::device::set_default_of_this_thread;
+use crate::schedule::Witness;
+use crate::support::lock;
+use crate::{Device, ErrorKind};
+
+/// A rerun hangs once it has taken so many times as long as the plain run, and at least so long.
+const SLOWDOWN: u32 = 100;
+const LEAST_LIMIT: Duration = Duration::from_secs(10);
+
+/// How a run differs from the plain one of its seed.
+pub(super) enum Twist {
+    None,
+    Fault {
+        number: usize,
+        request: Request,
+        fault: Fault,
+    },
+    /// The test's future is dropped when it has returned `Pending` so many times.
+    Drop {
+        number: usize,
+        of: usize,
+    },
+}
+
+/// What a run that passed has shown of the test.
+pub(super) struct Ending {
+    pub requests: Vec<Request>,
+    pub awaits: usize,
+}
+
+pub(super) struct Attempt {
+    pub spec: String,
+    pub seed: u64,
+    pub twist: Twist,
+    pub is_paused: bool,
+    pub time_limit: Option<Duration>,
+    pub thread: Thread,
+    pub world: Arc<World>,
+    pub witness: Arc<Witness>,
+    /// How often the runtime has run out of tasks.
+    pub parks: AtomicU64,
+    pub has_returned: AtomicBool,
+    device: Mutex<Option<Device>>,
+    /// Since when the clock has waited for a real device, and for which of its work.
+    clock_stop: Mutex<Option<(u64, Instant)>>,
+    is_stopped: AtomicBool,
+    waker: AtomicWaker,
+}
+
+impl Attempt {
+    pub fn new(spec: &str, seed: u64, twist: Twist, is_paused: bool) -> Self {
+        Self {
+            spec: spec.to_owned(),
+            seed,
+            twist,
+            is_paused,
+            time_limit: None,
+            thread: Thread::current(),
+            world: World::of_this_thread(),
+            witness: Arc::default(),
+            parks: 0.into(),
+            has_returned: false.into(),
+            device: Mutex::default(),
+            clock_stop: Mutex::default(),
+            is_stopped: false.into(),
+            waker: AtomicWaker::new(),
+        }
+    }
+
+    pub fn in_the_wake_of(self, plain_time: Duration) -> Self {
+        Self { time_limit: Some((plain_time * SLOWDOWN).max(LEAST_LIMIT)), ..self }
+    }
+
+    /// Drops the test's future at its next await point.
+    pub fn stop(&self) {
+        self.is_stopped.store(true, Relaxed);
+        self.waker.wake();
+    }
+
+    /// `None` means that the device is absent.
+    pub fn run(self: &Arc<Self>, test: &Test) -> Result<Option<Ending>, Failure> {
+        let fault = match self.twist {
+            Twist::Fault { number, fault, .. } => Some((number, fault)),
+            _ => None,
+        };
+        self.world.begin_trial(self.seed, fault);
+        let runtime = self.runtime().map_err(|error| Failure::Setup(error.to_string()))?;
+        self.enter();
+        let ran = panic::catch_unwind(AssertUnwindSafe(|| runtime.block_on(self.poll_test(test))));
+        self.has_returned.store(true, Relaxed);
+        let mut unseen = self.witness.take_unseen_failures();
+        self.world.trial().machines.iter().for_each(|machine| machine.open_all());
+        // Tasks that the test left running go with it, and give their buffers back.
+        drop(runtime);
+        let Some(awaits) = ran.unwrap_or_else(|payload| Err(Failure::panic(&*payload)))? else {
+            return Ok(None);
+        };
+        let requests = self.world.trial().requests;
+        let leaks = self.find_leaks();
+        // What the end of the runtime cancelled is no failure of the test's.
+        let later = self.witness.take_unseen_failures().into_iter();
+        unseen.extend(later.filter(|error| error.first_cause().kind() != ErrorKind::Cancelled));
+        // A run that was cut short never got to observe them.
+        if !unseen.is_empty() && matches!(self.twist, Twist::None) {
+            return Err(Failure::Unobserved(unseen));
+        }
+        if leaks.is_empty() {
+            Ok(Some(Ending { requests, awaits }))
+        } else {
+            Err(Failure::Leak(leaks))
+        }
+    }
+
+    fn runtime(self: &Arc<Self>) -> std::io::Result<Runtime> {
+        let (for_threads, for_parks) = (self.clone(), self.clone());
+        let mut builder = Builder::new_current_thread();
+        builder.enable_all().start_paused(self.is_paused);
+        builder.thread_name(name_of_test(self.world.number));
+        // An idle thread with a timeout would look as if it might yet wake the test.
+        builder.thread_keep_alive(Duration::from_millis(10));
+        builder.on_thread_start(move || for_threads.enter());
+        builder.on_thread_park(move || for_parks.before_park());
+        #[cfg(tokio_unstable)]
+        builder.rng_seed(tokio::runtime::RngSeed::from_bytes(&self.seed.to_le_bytes()));
+        builder.build()
+    }
+
+    /// Makes this thread one of the test's.
+    fn enter(&self) {
+        Witness::set_of_this_thread(Some(self.witness.clone()));
+        set_default_of_this_thread(lock(&self.device).clone());
+    }
+
+    /// Yields how often the test had to wait.
+    async fn poll_test(&self, test: &Test) -> Result<Option<usize>, Failure> {
+        let opened = open_or_skip(&self.spec).await;
+        let Some(device) = opened.map_err(|error| Failure::Setup(error.to_string()))? else {
+            return Ok(None);
+        };
+        *lock(&self.device) = Some(device.clone());
+        self.enter();
+        let (mut future, mut awaits) = (test(device), 0);
+        let outcome = poll_fn(|cx| {
+            self.waker.register(cx.waker());
+            if self.is_stopped.load(Relaxed) {
+                return Poll::Ready(Err("the harness stopped it".to_owned()));
+            }
+            let polled = future.as_mut().poll(cx);
+            awaits += usize::from(polled.is_pending());
+            match self.twist {
+                Twist::Drop { number, .. } if number == awaits => Poll::Ready(Ok(())),
+                _ => polled,
+            }
+        });
+        let outcome = outcome.await;
+        let may_fail = matches!(self.twist, Twist::Fault { .. }) && !self.is_stopped.load(Relaxed);
+        outcome.or_else(|error| if may_fail { Ok(()) } else { Err(Failure::Returned(error)) })?;
+        Ok(Some(awaits))
+    }
+
+    /// If a real device is at work, a number that tells which work.
+    pub fn real_work(&self) -> Option<u64> {
+        let devices = self.witness.devices();
+        let real = devices.iter().filter(|device| !is_simulated(&device.info));
+        real.filter_map(|device| device.work_in_hand()).reduce(u64::wrapping_add)
+    }
+
+    /// tokio is about to move its paused clock to the next timer, unless this gives it a task.
+    fn before_park(&self) {
+        self.parks.fetch_add(1, Relaxed);
+        self.world.look_at_bodies();
+        let Some(work) = self.is_paused.then(|| self.real_work()).flatten() else { return };
+        let mut stop = lock(&self.clock_stop);
+        stop.take_if(|(earlier, _)| *earlier != work);
+        if stop.get_or_insert((work, Instant::now())).1.elapsed() < LONGEST_CLOCK_STOP {
+            std::thread::sleep(Duration::from_micros(10));
+            tokio::spawn(async {});
+        }
+    }
+
+    /// Lets pending work finish, and describes the memory that is still in use.
+    fn find_leaks(&self) -> Vec<String> {
+        self.world.drain();
+        let mut leaks = Vec::new();
+        for device in self.witness.devices() {
+            let is_known = block_on(device.run_dry());
+            if is_known && device.memory_used() > 0 {
+                leaks.push(format!(
+                    "{} bytes are still in use on `{}`",
+                    device.memory_used(),
+                    device.info.spec
+                ));
+            }
+        }
+        if !leaks.is_empty() {
+            let blocks = self.world.trial().machines.into_iter().flat_map(|it| it.blocks());
+            leaks
+                .extend(blocks.map(|(bytes, maker)| format!("{bytes} bytes were made by {maker}")));
+        }
+        leaks
+    }
+}

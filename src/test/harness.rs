@@ -1,0 +1,169 @@
+//! Runs a test once for each seed, fault and await point.
+
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+use std::time::Instant;
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+
+use super::attempt::{Attempt, Ending, Twist};
+use super::{Outcome, skip, watchdog};
+use crate::Device;
+use crate::backend::Spec;
+use crate::backend::sim::threads::{Enrolment, name_of_test};
+use crate::backend::sim::{World, number_in, seed_to_replay};
+use crate::support::lock;
+
+/// More than a test's thread has by default, since the harness's frames lie under the test's.
+const STACK: usize = 8 << 20;
+
+pub(super) type Test = dyn Fn(Device) -> LocalBoxFuture<'static, Result<(), String>> + Send;
+
+/// What [`#[outboard::test]`](macro@crate::test) expands to, for tests that are made by a program.
+///
+/// ```
+/// outboard::test::Harness::new().seeds(20).faults().run(|device| async move {
+///     let numbers = device.upload(vec![1, 2, 3]).await?;
+///     assert_eq!(numbers.read().await?, [1, 2, 3]);
+///     outboard::Result::<()>::Ok(())
+/// });
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a harness does nothing until it is run"]
+pub struct Harness {
+    spec: String,
+    seeds: Option<u64>,
+    sweeps_faults: bool,
+    sweeps_awaits: bool,
+    starts_paused: bool,
+}
+
+impl Default for Harness {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Harness {
+    /// One run on `sim`, with the plain schedule.
+    pub fn new() -> Self {
+        let spec = "sim".to_owned();
+        Self { spec, seeds: None, sweeps_faults: false, sweeps_awaits: false, starts_paused: true }
+    }
+
+    /// Runs on this device, or skips the test if it is absent. Any but `sim` gets a real clock.
+    pub fn device(self, spec: impl Into<String>) -> Self {
+        Self { spec: spec.into(), ..self }
+    }
+
+    /// Runs under the seeds from 0 up to `count`. A real device has no seed, and runs once.
+    pub fn seeds(self, count: u64) -> Self {
+        Self { seeds: Some(count.max(1)), ..self }
+    }
+
+    /// Reruns with each operation of `sim` failing in turn, in each way that it can.
+    pub fn faults(self) -> Self {
+        Self { sweeps_faults: true, ..self }
+    }
+
+    /// Reruns, dropping the test's future at each await point in turn.
+    pub fn cancel(self) -> Self {
+        Self { sweeps_awaits: true, ..self }
+    }
+
+    /// With `false`, tokio's clock runs in real time on `sim` too, as timeouts on real I/O need.
+    pub fn start_paused(self, starts_paused: bool) -> Self {
+        Self { starts_paused, ..self }
+    }
+
+    /// Calls `test` for each run, with a new runtime and a new default device.
+    ///
+    /// # Panics
+    /// With the report of the first run that fails.
+    #[track_caller]
+    pub fn run<Run>(self, test: impl Fn(Device) -> Run + Send + 'static)
+    where
+        Run: Future<Output: Outcome> + 'static,
+    {
+        let test = move |device| test(device).map(Outcome::into_result).boxed_local();
+        if let Err(report) = self.supervise(Box::new(test)) {
+            panic!("{report}");
+        }
+    }
+
+    /// The test gets a thread of its own, so that this one can report it even if it is stuck.
+    fn supervise(self, test: Box<Test>) -> Result<(), String> {
+        let _enrolment = Enrolment::new(None);
+        let current = Arc::new(Mutex::new(None));
+        let (finish, finished) = mpsc::channel();
+        let series = Series { harness: self, test, current: current.clone() };
+        let name = thread::current().name().unwrap_or("outboard-test").to_owned();
+        let asked = number_in("RUST_MIN_STACK").ok().flatten().unwrap_or(0) as usize;
+        let builder = thread::Builder::new().name(name).stack_size(STACK.max(asked));
+        builder
+            .spawn(move || {
+                let _enrolment = Enrolment::new(Some(name_of_test(World::of_this_thread().number)));
+                finish.send(series.run())
+            })
+            .map_err(|error| format!("the system refused the test a thread: {error}"))?;
+        watchdog::watch(&finished, || lock(&current).clone())
+    }
+}
+
+struct Series {
+    harness: Harness,
+    test: Box<Test>,
+    current: Arc<Mutex<Option<Arc<Attempt>>>>,
+}
+
+impl Series {
+    fn run(self) -> Result<(), String> {
+        let Harness { spec, seeds, starts_paused, .. } = &self.harness;
+        let is_simulated = Spec::parse(spec).map_err(|error| error.to_string())?.kind() == "sim";
+        let count = number_in("OUTBOARD_SEEDS")?.or(*seeds).filter(|_| is_simulated).unwrap_or(1);
+        let seeds = seed_to_replay()?.map_or(0..=count.max(1) - 1, |seed| seed..=seed);
+        for seed in seeds {
+            let attempt = |twist| Attempt::new(spec, seed, twist, *starts_paused && is_simulated);
+            if !self.sweep(attempt)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs one seed, and says whether the device was there.
+    fn sweep(&self, attempt: impl Fn(Twist) -> Attempt) -> Result<bool, String> {
+        let began = Instant::now();
+        let Some(Ending { requests, awaits }) = self.attempt(attempt(Twist::None))? else {
+            return Ok(false);
+        };
+        let plain_time = began.elapsed();
+        let rerun = |twist| self.attempt(attempt(twist).in_the_wake_of(plain_time));
+        if self.harness.sweeps_faults {
+            if requests.is_empty() && !self.harness.spec.trim().starts_with("sim") {
+                skip("faults are injected only on `sim`, so it ran without them");
+            }
+            for (number, request) in requests.iter().enumerate() {
+                for &fault in request.faults() {
+                    rerun(Twist::Fault { number, request: request.clone(), fault })?;
+                }
+            }
+        }
+        if self.harness.sweeps_awaits {
+            for number in 1..=awaits {
+                rerun(Twist::Drop { number, of: awaits })?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn attempt(&self, attempt: Attempt) -> Result<Option<Ending>, String> {
+        let attempt = Arc::new(attempt);
+        *lock(&self.current) = Some(attempt.clone());
+        let ending = attempt.run(&self.test).map_err(|failure| attempt.report(&failure));
+        *lock(&self.current) = None;
+        attempt.world.end_trial();
+        ending
+    }
+}

@@ -1,0 +1,176 @@
+//! What fails a test, what does not, and what the report says.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use outboard::test::{Fixture, Harness, Sim};
+use outboard::{Device, ErrorKind, Event, Result, offload};
+
+use crate::common::{add, assert_mentions, echo, explode, report};
+
+#[test]
+fn a_leak_names_the_buffer() {
+    let text = report(Harness::new(), async |device| {
+        std::mem::forget(device.zeros::<u32>(25).label("lost").await.unwrap());
+    });
+    assert_mentions(&text, &["leaked", "100 bytes were made by `zeros` \"lost\"", file!()]);
+}
+
+#[test]
+fn a_leak_on_any_device_that_the_test_opened_counts() {
+    let text = report(Harness::new(), async |_| {
+        std::mem::forget(Device::open("emu").await?.zeros::<u8>(9).await?);
+        Result::<()>::Ok(())
+    });
+    assert_mentions(&text, &["9 bytes are still in use on `emu`"]);
+}
+
+#[outboard::test(devices = "sim,emu", seeds = 10)]
+async fn pending_work_and_running_tasks_are_no_leak(device: Device) -> Result<()> {
+    let (mut y, kept) = (device.zeros::<u32>(4).await?, device.zeros::<u32>(4).await?);
+    add(1, &mut y).signal();
+    add(1, &mut y).after(Event::when(std::future::pending::<()>())).signal();
+    tokio::spawn(async move {
+        std::future::pending::<()>().await;
+        drop(kept);
+    });
+    Ok(())
+}
+
+#[test]
+fn an_unobserved_failure_is_shown() {
+    for spec in ["sim", "emu"] {
+        let text =
+            report(Harness::new().device(spec), async |_| drop(explode().label("bomb").signal()));
+        assert_mentions(&text, &["unobserved", "`explode` \"bomb\"", "it exploded"]);
+    }
+    let text = report(Harness::new(), async |_| drop(explode().on(Sim::new(1)).signal()));
+    assert_mentions(&text, &["unobserved", "it exploded"]);
+}
+
+#[outboard::test]
+async fn a_failure_that_was_seen_is_not(device: Device) {
+    assert!(explode().signal().await.is_err());
+    assert!(explode().signal().event().await.is_err());
+    drop(explode().signal());
+    assert!(device.synchronize().await.is_err());
+}
+
+#[test]
+fn a_deadlock_says_who_waits_for_what() {
+    for spec in ["sim", "emu"] {
+        let text = report(Harness::new().device(spec), async |device| {
+            let (_trigger, go) = Event::manual();
+            let mut y = device.zeros::<u32>(4).await?;
+            add(1, &mut y).after(go).label("first").signal();
+            y.read().label("second").await
+        });
+        let waits =
+            ["waits for its trigger", ") waits for `Event::manual`", ") waits for `add` \"first\""];
+        assert_mentions(&text, &["deadlock", "`read` \"second\"", "a task awaits it", file!()]);
+        assert_mentions(&text, &waits);
+    }
+}
+
+#[test]
+fn a_deadlock_at_a_gate_or_in_a_body_is_found() {
+    #[offload]
+    fn receive(channel: mpsc::Receiver<()>) {
+        let _ = channel.recv();
+    }
+    let text = report(Harness::new(), async |device| {
+        let sim = Sim::of(&device);
+        let (_gates, (_send, channel)) = ([sim.hold("echo"), sim.hold("typo")], mpsc::channel());
+        futures::try_join!(echo(1), receive(channel))
+    });
+    assert_mentions(
+        &text,
+        &["\"echo\" is closed, and holds `echo`", "nothing has reached it", "`receive`"],
+    );
+}
+
+#[test]
+fn a_deadlock_inside_a_poll_is_found() {
+    let text = report(Harness::new(), async |_| {
+        let (_trigger, never) = Event::manual();
+        futures::executor::block_on(never)
+    });
+    assert_mentions(&text, &["deadlock", "waits for its trigger"]);
+}
+
+#[outboard::test]
+async fn a_wait_for_a_thread_or_a_device_is_no_deadlock() -> Result<()> {
+    #[offload]
+    fn dawdle() {
+        std::thread::sleep(Duration::from_millis(40));
+    }
+    for thread in [std::thread::Builder::new(), std::thread::Builder::new().name("named".into())] {
+        let (trigger, fired) = Event::manual();
+        let fire = || (dawdle::local(), trigger.fire());
+        thread.spawn(fire).unwrap();
+        echo(1).after(fired).await?;
+    }
+    tokio::task::spawn_blocking(dawdle::local).await.unwrap();
+    dawdle().on(Device::open("emu").await?).await
+}
+
+#[test]
+fn faults_fail_each_operation_in_each_way() {
+    let errors = Arc::new(Mutex::new(Vec::new()));
+    let seen = errors.clone();
+    Harness::new().faults().run(move |device| {
+        let seen = seen.clone();
+        let program = async move {
+            let mut y = device.upload(vec![1; 4]).await?;
+            add(1, &mut y).await?;
+            y.read().await
+        };
+        async move {
+            program.await.inspect_err(|error| {
+                seen.lock().unwrap().push((error.name().unwrap(), error.kind()))
+            })
+        }
+    });
+    use ErrorKind::{DeviceLost, Failed, OutOfMemory, Panicked};
+    let upload = [OutOfMemory, Failed, DeviceLost].map(|kind| ("upload", kind));
+    let add = [Panicked, OutOfMemory, DeviceLost].map(|kind| ("add", kind));
+    let read = [Failed, DeviceLost].map(|kind| ("read", kind));
+    assert_eq!(*errors.lock().unwrap(), [&upload[..], &add, &read].concat());
+}
+
+#[test]
+fn under_faults_a_panic_or_a_hang_fails_and_so_does_an_error_without_one() {
+    let text = report(Harness::new().faults(), async |_| assert!(echo(1).await.is_ok()));
+    assert_mentions(&text, &["the test panicked", "`faults` had `echo`", "OUTBOARD_SEED=0"]);
+    let text = report(Harness::new().faults(), async |_| {
+        if echo(1).await.is_err() {
+            std::future::pending().await
+        }
+    });
+    assert_mentions(&text, &["deadlock", "`faults` had `echo`"]);
+    let text = report(Harness::new().faults(), async |_| explode().await);
+    assert_mentions(&text, &["returned an error", "with seed 0."]);
+}
+
+#[test]
+fn cancel_drops_the_test_at_each_await_point() {
+    static REACHED: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
+    Harness::new().cancel().run(async |_| {
+        for number in 0..3 {
+            REACHED[number].fetch_add(1, Ordering::Relaxed);
+            echo(1).await.unwrap();
+        }
+        REACHED[3].fetch_add(1, Ordering::Relaxed);
+    });
+    assert_eq!(REACHED.each_ref().map(|count| count.load(Ordering::Relaxed)), [4, 3, 2, 1]);
+}
+
+#[test]
+fn cancel_finds_what_is_freed_only_at_the_end() {
+    let text = report(Harness::new().cancel(), async |device| {
+        let mut y = std::mem::ManuallyDrop::new(device.zeros::<u32>(4).await?);
+        add(1, &mut *y).await.map(|()| drop(std::mem::ManuallyDrop::into_inner(y)))
+    });
+    assert_mentions(&text, &["leaked", "await point 2 of 2"]);
+}
