@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Contents, Graph, Shared};
 use crate::device::default_device;
 use crate::function::named;
+use crate::mirror::Replayed;
 use crate::offload::{Delivery, Draft, Yield};
 use crate::schedule::{Op, Script};
 use crate::{Error, ErrorKind, Offload, Result};
@@ -13,6 +14,7 @@ use crate::{Error, ErrorKind, Offload, Result};
 pub(super) struct Ready {
     script: Arc<Script>,
     after: Vec<Op>,
+    mirrors: Option<Replayed>,
 }
 
 #[track_caller]
@@ -40,7 +42,7 @@ impl Contents {
         self.recordings.iter().flat_map(|it| &it.nodes).any(|node| node.device().is_none())
     }
 
-    fn ready(&mut self) -> Result<&Ready> {
+    fn ready(&mut self) -> Result<&mut Ready> {
         if let Some(ready) = self.ready.take().filter(|it| !it.script.has_moved_buffers()) {
             return Ok(self.ready.insert(ready));
         }
@@ -54,7 +56,8 @@ impl Contents {
         self.recordings.iter_mut().try_for_each(|it| it.amend(default.as_ref()))?;
         let after = self.recordings.iter().flat_map(|it| &it.after).cloned().collect();
         let script = Arc::new(self.script());
-        Ok(self.ready.insert(Ready { script, after }))
+        let mirrors = Replayed::of(&script)?;
+        Ok(self.ready.insert(Ready { script, after, mirrors }))
     }
 }
 
@@ -68,8 +71,11 @@ impl Delivery<()> for Replaying {
     fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
         let graph = self.graph.take().expect("it is prepared once");
         let mut contents = graph.contents();
-        let Ready { script, after } = contents.ready()?;
-        draft.plan.replay(script.clone(), graph.tail.clone(), self.times);
+        let Ready { script, after, mirrors } = contents.ready()?;
+        let placed = mirrors.as_mut().filter(|_| self.times > 0).map(|it| it.place(script));
+        let (placed, pins) = placed.transpose()?.flatten().unzip();
+        pins.into_iter().for_each(|pins| draft.hold(pins));
+        draft.plan.replay(placed.unwrap_or_else(|| script.clone()), graph.tail.clone(), self.times);
         draft.after.extend(after.iter().filter(|_| self.times > 0).cloned());
         let is_ours = |named| script.schedulers.iter().any(|it| Arc::ptr_eq(it, named));
         let named = draft.target.as_ref().map(|target| target.device().scheduler());

@@ -9,6 +9,7 @@ mod coherence;
 mod host;
 mod launch;
 mod placement;
+mod replay;
 mod residence;
 mod validity;
 mod withdrawal;
@@ -26,8 +27,8 @@ use books::{with_books, with_books_soon};
 use host::host;
 pub(crate) use host::is_host;
 pub(crate) use launch::{may_be_overtaken, submit};
-#[allow(unused_imports, reason = "for graphs")]
-pub(crate) use placement::{MirrorUse, Pins};
+pub(crate) use placement::MirrorUse;
+pub(crate) use replay::{Pins, Replayed};
 pub(crate) use residence::{after_last_handle, before_closing, claim_memory};
 use validity::Site;
 
@@ -36,7 +37,7 @@ use crate::buffer::{Input, ViewMut};
 use crate::function::{Descriptor, named};
 use crate::offload::{Delivery, Draft, Yield};
 use crate::schedule::{Held, Memory, Op, Scheduler, Submission, Use};
-use crate::{Device, Error, ErrorKind, Offload, Result};
+use crate::{Device, Offload, Result};
 
 /// Host data with copies on any devices, which are moved only when they are stale.
 ///
@@ -145,8 +146,7 @@ impl<T: Pod + Send + Sync> Mirror<T> {
 
     /// Writes back what only this device holds, and frees its copy, behind the work that uses it.
     ///
-    /// It is `Busy` while a graph holds the copy. Dropping it after its first poll does not stop
-    /// the eviction, which no result depends on.
+    /// Dropping it after its first poll does not stop the eviction, which no result depends on.
     #[track_caller]
     pub fn evict(&self, device: &Device) -> Offload<'_, ()> {
         let eviction = Eviction { core: self.core.clone(), device: device.clone() };
@@ -236,10 +236,9 @@ impl Delivery<()> for Eviction {
         with_books(|books| {
             let replicas =
                 books.mirrors[self.core.key].replicas.range((number, 0)..=(number, usize::MAX));
-            let keys: Vec<_> = replicas.map(|(_, key)| *key).collect();
-            if keys.iter().any(|key| books.replicas[*key].is_pinned()) {
-                return Err(Error::new(ErrorKind::Busy, "a graph holds the copy; drop it first"));
-            }
+            // One that is pinned is for a replay that another thread is about to submit.
+            let keys = replicas.map(|(_, key)| *key).filter(|it| !books.replicas[*it].is_pinned());
+            let keys: Vec<_> = keys.collect();
             if let Some(refusal) = device.refusal()
                 && keys.iter().any(|key| !books.unsaved(*key).is_empty())
             {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Core;
-use super::books::{Books, with_books, with_books_soon};
+use super::books::{Books, with_books};
 use super::host::is_host;
 use super::validity::Site;
 use super::withdrawal::{Ticket, Warden};
@@ -19,7 +19,7 @@ use crate::{Error, ErrorKind, Result, buffer};
 pub(crate) struct MirrorUse {
     core: Arc<Core>,
     /// In the home.
-    operand: Operand,
+    pub(super) operand: Operand,
     start: usize,
 }
 
@@ -75,6 +75,7 @@ impl MirrorUse {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Placed {
     pub of: MirrorUse,
     pub device: Arc<Scheduler>,
@@ -89,7 +90,7 @@ impl Placed {
 }
 
 /// The indexes of `uses` by mirror and start.
-fn in_order(uses: &[Placed]) -> SmallVec<[usize; 8]> {
+pub(super) fn in_order(uses: &[Placed]) -> SmallVec<[usize; 8]> {
     let mut order: SmallVec<[usize; 8]> = (0..uses.len()).collect();
     order.sort_unstable_by_key(|at| (uses[*at].of.mirror(), uses[*at].of.start));
     order
@@ -241,84 +242,9 @@ impl Books {
     }
 }
 
-/// Uses of mirrors whose copies stay where they are while this lives, for an operation that is
-/// submitted many times.
-pub(crate) struct Pins {
-    uses: Vec<Placed>,
-    places: Vec<(Held, usize)>,
-}
-
-#[allow(dead_code, reason = "for graphs")]
-impl Pins {
-    /// It is `Unsupported` if one use writes what another uses in other memory, since nothing
-    /// can be moved in the middle of an operation.
-    pub fn new(uses: impl IntoIterator<Item = (MirrorUse, Arc<Scheduler>)>) -> Result<Self> {
-        let mut uses: Vec<_> = uses.into_iter().map(|(of, on)| Placed::new(of, &on)).collect();
-        check_in_one_memory(&uses)?;
-        let places = with_books(|books| {
-            uses.iter().try_for_each(|placed| placed.device.refusal().map_or(Ok(()), Err))?;
-            books.place(&mut uses)?;
-            let places = uses.iter().map(|placed| books.locate_use(placed));
-            Ok(places.map(|(held, range)| (held.clone(), range.start)).collect())
-        })?;
-        Ok(Self { uses, places })
-    }
-
-    /// The storage of the use with this index, and the byte at which it starts there.
-    pub fn place(&self, index: usize) -> (&Held, usize) {
-        (&self.places[index].0, self.places[index].1)
-    }
-
-    /// Brings the copies up to date, and has `submit` submit an operation on them to a scheduler,
-    /// in this mode and with the validity that it is given.
-    pub fn submit(
-        &self,
-        mode: Mode,
-        validity: Result<()>,
-        submit: impl FnOnce(Result<()>) -> (Owner, Undo),
-    ) -> (Owner, Undo) {
-        with_books(|books| {
-            let verdict = validity.and_then(|()| check_usable(&self.uses, false));
-            books.run(&self.uses, mode, verdict, |_, verdict| submit(verdict))
-        })
-    }
-}
-
-impl Drop for Pins {
-    fn drop(&mut self) {
-        self.places.clear();
-        let mut uses = std::mem::take(&mut self.uses);
-        with_books_soon(move |books| books.unplace(&mut uses));
-    }
-}
-
 pub(super) fn check_usable(uses: &[Placed], ignores_leases: bool) -> Result<()> {
     uses.iter().try_for_each(|Placed { of, device, .. }| {
         device.refusal().map_or(Ok(()), Err)?;
         if ignores_leases { Ok(()) } else { of.check_access() }
     })
-}
-
-fn check_in_one_memory(uses: &[Placed]) -> Result<()> {
-    let memory = |it: &Placed| (!it.device.shares_host_memory).then_some(it.device.number);
-    if uses.iter().all(|it| memory(it) == memory(&uses[0])) {
-        return Ok(());
-    }
-    let sorted: Vec<_> = in_order(uses).into_iter().map(|at| &uses[at]).collect();
-    for (at, one) in sorted.iter().enumerate() {
-        let (mirror, end) = (one.of.mirror(), one.of.range().end);
-        let mut later =
-            sorted[at + 1..].iter().take_while(|it| it.of.mirror() == mirror && it.of.start < end);
-        if let Some(other) =
-            later.find(|it| memory(it) != memory(one) && it.of.conflicts_with(&one.of))
-        {
-            let [one, other] = [one, other].map(|it| &it.device.info.spec);
-            let message = format!(
-                "writes part of a mirror that it uses on both `{one}` and `{other}`; \
-                 use a buffer on each, and `copy_from`"
-            );
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        }
-    }
-    Ok(())
 }

@@ -9,9 +9,10 @@
 use std::alloc::Layout;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::books::{Books, are_open, with_books, with_books_soon};
+use super::replay::Rebound;
 use super::validity::Site;
 use crate::Result;
 use crate::schedule::{Claim, Held, Memory, Op, Scheduler};
@@ -27,6 +28,8 @@ pub(super) struct Replica {
     pub window: Range<usize>,
     pub memory: Option<Held>,
     pub birth: Birth,
+    /// The graphs that have been pointed at it.
+    pub scripts: Vec<Weak<Rebound>>,
     claim: Claim,
     standing: Standing,
 }
@@ -162,6 +165,7 @@ impl Books {
             window,
             memory,
             birth: Birth::Due(room),
+            scripts: Vec::new(),
             claim,
             standing: Standing::Pinned(1),
         });
@@ -278,6 +282,8 @@ impl Books {
         }
         let was_busy = !replica.is_idle();
         let mut steps = self.secure(key, is_closing);
+        let scripts = std::mem::take(&mut self.replicas[key].scripts);
+        let scripts = Vec::from_iter(scripts.iter().filter_map(|it| it.upgrade()?.lock().take()));
         let replica = &self.replicas[key];
         let place = (replica.device.number, replica.window.start);
         if let Some(windows) = replica.mirror.map(|mirror| &mut self.mirrors[mirror].windows)
@@ -290,10 +296,10 @@ impl Books {
             (Birth::Due(room), _) => room.clone(),
             _ => Vec::new(),
         };
-        if users.is_empty() && steps.is_empty() {
+        if users.is_empty() && steps.is_empty() && scripts.is_empty() {
             self.remove_replica(key);
         } else {
-            let release = replica.device.release_after(&users, Box::new(Departure(key)));
+            let release = replica.device.release_after(&users, Box::new((scripts, Departure(key))));
             let place = (was_busy, self.tick());
             self.set_standing(key, Standing::Leaving(place, release.clone()));
             steps.push(release);

@@ -42,6 +42,7 @@ struct Rare {
     /// The device that a transfer has chosen.
     home: Option<Arc<Scheduler>>,
     opening: Option<Opening>,
+    pins: Option<mirror::Pins>,
     /// What is to run first, if the draft is being recorded for a graph.
     recorded: Option<Vec<(Arc<Scheduler>, NewOp)>>,
 }
@@ -77,6 +78,11 @@ impl Draft {
 
     pub fn lend(&mut self, loan: Loan) {
         self.rare.get_or_insert_default().loans.push(loan);
+    }
+
+    /// For a replay whose mirrors have been placed.
+    pub fn hold(&mut self, pins: mirror::Pins) {
+        self.rare.get_or_insert_default().pins = Some(pins);
     }
 
     #[cold]
@@ -325,9 +331,12 @@ impl Draft {
     /// # Safety
     /// The offload's borrows have not ended.
     #[inline]
-    pub unsafe fn submit(self, mode: Mode) -> (Owner, Undo) {
+    pub unsafe fn submit(mut self, mode: Mode) -> (Owner, Undo) {
         // SAFETY: the plan is yet to be submitted, and the caller's promise is the same.
         unsafe {
+            if let Some(pins) = self.rare.as_mut().and_then(|rare| rare.pins.take()) {
+                return pins.submit(self, mode);
+            }
             if self.plan.buffers().any(|(storage, ..)| storage.is_mirror()) {
                 return mirror::submit(self, mode);
             }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::draft::check_device;
 use super::{Draft, Offload, Stage, Target, Yield};
+use crate::mirror::MirrorUse;
 use crate::schedule::{Op, Recorded, Scheduler, StreamState};
 use crate::{Error, Result, Stream};
 
@@ -14,6 +15,7 @@ pub(crate) struct Recording {
     pub nodes: Vec<Arc<Recorded>>,
     pub target: Option<Target>,
     pub after: Vec<Op>,
+    _mirrors: Vec<MirrorUse>,
 }
 
 struct OnStream(Stream);
@@ -54,6 +56,9 @@ impl Draft {
         self.begin_recording();
         // SAFETY: the plan is not submitted, and what it uses is borrowed as the replays use it.
         unsafe { self.plan.buffers() }.for_each(|(storage, ..)| storage.share());
+        // SAFETY: as above.
+        let mirrors = self.plan.operands.iter().filter_map(|it| unsafe { MirrorUse::of(it) });
+        let _mirrors = mirrors.collect::<Result<_>>()?;
         self.prepare(yields, usize::MAX);
         self.error.take().map_or(Ok(()), Err)?;
         let scheduler = self.checked_device();
@@ -65,7 +70,7 @@ impl Draft {
             unsafe { Recorded::new(plan, on, stream) }.map(Arc::new)
         });
         let nodes = nodes.collect::<Result<_>>()?;
-        Ok(Recording { nodes, target: self.target, after: self.after.into_vec() })
+        Ok(Recording { nodes, target: self.target, after: self.after.into_vec(), _mirrors })
     }
 }
 

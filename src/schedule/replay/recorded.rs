@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use crate::backend::{Operation, Slots, WorkKind};
 use crate::function::BoxedBody;
 use crate::kernel::Slot;
-use crate::schedule::{Held, NewOp, Op, Plan, Scheduler, Step, StreamState};
+use crate::schedule::{Held, NewOp, Op, Operand, Plan, Scheduler, Step, StreamState};
 use crate::support::sync::Mutex;
 use crate::{Error, ErrorKind, Result};
 
@@ -77,13 +77,30 @@ impl Recorded {
 
     /// The same node on `scheduler`, and on the storages to which its buffers have moved.
     pub fn amended(self: &Arc<Self>, scheduler: Option<Arc<Scheduler>>) -> Result<Self> {
+        // SAFETY: this node holds its operands, and a storage holds its successor.
+        let follow = |operand: &mut Operand| unsafe { operand.follow_buffer() };
+        self.changed(scheduler, |operands| operands.iter_mut().for_each(follow))
+    }
+
+    /// The same node with some operands, by index, at these bytes of other shared storages.
+    pub fn moved<'a>(
+        self: &Arc<Self>,
+        moves: impl Iterator<Item = (usize, &'a Held, usize)>,
+    ) -> Result<Self> {
+        self.changed(self.scheduler.clone(), |operands| {
+            moves.for_each(|(index, storage, start)| operands[index].move_within(storage, start));
+        })
+    }
+
+    fn changed(
+        self: &Arc<Self>,
+        scheduler: Option<Arc<Scheduler>>,
+        change: impl FnOnce(&mut [Operand]),
+    ) -> Result<Self> {
         let (mut plan, refusal) = self.again();
         refusal.map_or(Ok(()), Err)?;
-        plan.operands.iter_mut().for_each(|operand| {
-            // SAFETY: this node holds its operands, and a storage holds its successor.
-            unsafe { operand.follow_buffer() }
-        });
-        // SAFETY: as above. A shared storage's successor is shared.
+        change(&mut plan.operands);
+        // SAFETY: both callers leave the operands in shared storages that outlive this call.
         let node = unsafe { Self::new(plan, scheduler, self.stream.clone()) }?;
         Ok(Self { _original: Some(self.clone()), ..node })
     }

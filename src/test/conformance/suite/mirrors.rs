@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use futures::future::try_join_all;
 use outboard::ErrorKind::{Busy, Forbidden, InvalidArgument, OutOfMemory};
-use outboard::{Device, Event, Mirror, Result, Rights, Window, offload};
+use outboard::{Device, Event, Graph, Mirror, Result, Rights, Window, offload};
 
 use super::crates::*;
 use super::harness::{Fails, Opener, assert_clean, assert_mentions};
@@ -28,6 +28,8 @@ cases! {
     a_mirror_larger_than_the_device_runs_in_slices,
     a_launch_that_cannot_fit_changes_nothing,
     a_launch_fits_whatever_its_mirrors_held_before,
+    a_graph_moves_only_what_is_stale,
+    a_graph_runs_beyond_one_devices_memory,
     buffers_push_copies_out,
     an_idle_copy_goes_before_a_busy_one,
 }
@@ -324,6 +326,49 @@ async fn a_launch_fits_whatever_its_mirrors_held_before(opener: Opener) -> Resul
     add(1, &mut x).on(&device).signal();
     add_into(x.slice(..2 * PAGE), &mut y).on(&device).signal();
     assert_eq!((x.read().await?[4 * PAGE - 1], y.read().await?[0]), (2, 3));
+    Ok(())
+}
+
+async fn a_graph_moves_only_what_is_stale(opener: Opener) -> Result<()> {
+    let device = opener.with("memory=12KiB").open().await?;
+    let one = usize::from(is_discrete(&device).await?);
+    let [mut x, mut scratch, mut y] = [1, 9, 0].map(|value| Mirror::new(vec![value; PAGE]));
+    let mut graph = Graph::new();
+    graph.add(number(&mut scratch).on(&device))?;
+    graph.add(add_into(&x, &mut scratch).on(&device))?;
+    graph.add(add_into(&scratch, &mut y).on(&device))?;
+    graph.replay(2).signal();
+    x.slice_mut(..1).fill(5).signal();
+    graph.replay(1).await?;
+    assert_eq!(y.slice(..2).read().await?, [7, 6]);
+    assert_eq!(
+        [&x, &scratch, &y].map(moved),
+        [[(PAGE + 1) * one, 0], [0, 0], [PAGE * one, 2 * one]]
+    );
+
+    drop((x, scratch, device.zeros::<u32>(3 * PAGE).await?));
+    graph.replay(1).signal();
+    assert_eq!(y.into_vec().await?[..2], [12, 8]);
+    graph.replay(1).signal();
+    drop(graph);
+    assert_clean(&device).await;
+    Ok(())
+}
+
+async fn a_graph_runs_beyond_one_devices_memory(opener: Opener) -> Result<()> {
+    let devices = [opener.with("memory=8KiB").open().await?, opener.open().await?];
+    for second in &devices {
+        let (mut mirrors, mut graph) = ([0; 3].map(|it| Mirror::new(vec![it; PAGE])), Graph::new());
+        for y in &mut mirrors {
+            append(1, y).on(&devices[0]).signal();
+            graph.add(append(2, y).on(&devices[0]))?;
+            graph.add(append(3, y).on(second))?;
+        }
+        graph.replay(2).signal();
+        for y in &mirrors {
+            assert_eq!(sum(y.slice(..1)).on(&devices[0]).await?, 12323);
+        }
+    }
     Ok(())
 }
 
