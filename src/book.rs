@@ -12,4 +12,4 @@ mod readme {}
 
 pages!(graphs residents);
 pages!(introduction functions kernels groups math ops devices gpus buffers ordering errors backends);
-pages!(mirrors);
+pages!(mirrors streams);

@@ -59,7 +59,9 @@ mod support;
 #[cfg(feature = "test-util")]
 pub mod test;
 
-pub use backend::{Backend, Cache, DeviceInfo, Occupancy};
+pub use backend::{
+    Affinity, Backend, Cache, Cores, DeviceInfo, Occupancy, Priority, StreamOptions,
+};
 pub use buffer::{Buffer, ChunksMut, Mapped, MappedMut, Rows, RowsMut, View, ViewMut};
 pub use buffer::{Window, Windowed};
 pub use bytemuck;

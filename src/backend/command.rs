@@ -7,6 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Strides;
+use super::{Cores, StreamOptions};
 use crate::function::{Body, Cancellation, Code, Descriptor, Kernel};
 use crate::kernel::Slot;
 use crate::{Error, ErrorKind, Result};
@@ -142,7 +143,7 @@ pub(crate) trait Operation: Cancellation + Send {
     #[cfg(feature = "test-util")]
     fn origin(&self) -> crate::error::Origin;
     fn kind(&self) -> WorkKind;
-    fn cores(&self) -> Option<usize>;
+    fn stream(&self) -> Option<(u32, &StreamOptions)>;
     fn grid(&self) -> [usize; 3];
     fn pattern(&self) -> &[u8];
     fn strides(&self) -> Option<&Strides>;
@@ -234,7 +235,13 @@ impl Command {
     /// How many cores were reserved for the command's stream.
     #[inline]
     pub fn cores(&self) -> Option<usize> {
-        self.operation().cores()
+        if let Cores::Exclusive(cores) = self.stream()?.1.cores { Some(cores) } else { None }
+    }
+
+    /// The number and the options of the command's stream, if that has any options.
+    #[inline]
+    pub fn stream(&self) -> Option<(u32, &StreamOptions)> {
+        self.operation().stream()
     }
 
     /// What the launch asks of the caches.

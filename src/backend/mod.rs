@@ -17,6 +17,7 @@ mod opencl;
 #[cfg(feature = "test-util")]
 pub(crate) mod sim;
 mod spec;
+mod stream_options;
 mod strides;
 
 use std::alloc::Layout;
@@ -29,9 +30,10 @@ pub use command::{Access, Cache, Command, Place, Position, Region, Running, Work
 pub(crate) use command::{Follower, Operation, Slots};
 pub use host::HostRun;
 pub use info::{DeviceInfo, Occupancy};
-pub(crate) use open::list;
 pub use open::open;
+pub(crate) use open::{KINDS, list};
 pub use spec::Spec;
+pub use stream_options::{Affinity, Cores, Priority, StreamOptions};
 pub use strides::{Axis, Strides};
 pub(crate) use strides::{Walk, simplified};
 
@@ -90,6 +92,12 @@ pub trait Backend: Send + Sync + 'static {
     fn reserve_cores(&self, cores: usize) -> Result<Box<dyn Send + Sync>> {
         let message = format!("`{}` cannot set {cores} cores aside for a stream", self.info().spec);
         Err(Error::new(ErrorKind::Unsupported, message))
+    }
+
+    /// Takes on a stream with shared cores, an affinity or a priority, until the returned value is
+    /// dropped. That stream's commands have its number and options in [`Command::stream`].
+    fn arrange_stream(&self, _number: u32, options: StreamOptions) -> Result<Box<dyn Send + Sync>> {
+        Err(options.unsupported(&self.info().spec))
     }
 
     /// Gives up the device's resources. No command is running, and none will follow.

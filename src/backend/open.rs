@@ -4,6 +4,8 @@ use super::emu::Emu;
 use super::{Backend, DeviceInfo, Spec};
 use crate::{Error, ErrorKind, Result};
 
+pub(crate) const KINDS: [&str; 7] = ["emu", "sim", "process", "cuda", "opencl", "vortex", "mpi"];
+
 /// Opens the backend that `spec` names, for a backend that wraps another.
 /// Everybody else calls [`Device::open`](crate::Device::open).
 pub async fn open(spec: &str) -> Result<Box<dyn Backend>> {
@@ -29,7 +31,7 @@ pub async fn open(spec: &str) -> Result<Box<dyn Backend>> {
             ErrorKind::Unavailable,
             format!("this build of Outboard has no `{kind}` device"),
         )),
-        kind => Err(spec.refuse(format_args!("`{kind}` is not a kind of device; try `emu`"))),
+        _ => Err(spec.refuse_kind()),
     }
 }
 

@@ -56,6 +56,15 @@ impl Spec {
         self.index.unwrap_or(0)
     }
 
+    pub(crate) fn has_index(&self) -> bool {
+        self.index.is_some()
+    }
+
+    /// The spec without its options.
+    pub(crate) fn device(&self) -> String {
+        self.index.map_or_else(|| self.kind.clone(), |index| format!("{}:{index}", self.kind))
+    }
+
     /// Takes the option `name`, if given. `expected` describes what `read` accepts.
     pub fn take<T>(
         &mut self,
@@ -101,6 +110,10 @@ impl Spec {
             let known = self.known.join(", ");
             Err(self.refuse(format_args!("`{name}` is not an option; there are {known}")))
         })
+    }
+
+    pub(crate) fn refuse_kind(&self) -> Error {
+        self.refuse(format_args!("`{}` is not a kind of device; try `emu`", self.kind))
     }
 
     pub(crate) fn refuse(&self, why: impl Display) -> Error {

@@ -50,7 +50,7 @@ fn begin_opening() -> Result<&'static Device, Opening> {
 async fn open() -> Result<&'static Device> {
     let spec = std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy().into_owned();
     let device = if spec.trim().is_empty() {
-        Device::open("emu").await?
+        Device::open(super::opening::default_specs()?).await?
     } else {
         let blame = |error: Error| Error::new(error.kind(), format!("{VARIABLE}: {error}"));
         Device::open(spec).await.map_err(blame)?

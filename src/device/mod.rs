@@ -1,6 +1,7 @@
 //! The handle to a device.
 
 mod default;
+mod opening;
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,11 +12,11 @@ use bytemuck::Pod;
 pub(crate) use default::set_default_of_this_thread;
 pub(crate) use default::{Opening, default_device};
 
-use crate::backend::{self, Backend, DeviceInfo};
+use crate::backend::{Backend, DeviceInfo};
 use crate::buffer::{self, Buffer, Input};
 use crate::function::inside_body;
 use crate::schedule::Scheduler;
-use crate::{Error, ErrorKind, Offload, Result, Stream, mirror};
+use crate::{Error, ErrorKind, Offload, Result, Stream, StreamOptions, mirror};
 
 /// A place to run offloads and keep buffers. Clones are cheap, and share the device.
 ///
@@ -32,7 +33,7 @@ use crate::{Error, ErrorKind, Offload, Result, Stream, mirror};
 #[derive(Clone)]
 pub struct Device(Arc<Handle>);
 
-struct Handle(Arc<Scheduler>);
+struct Handle(Arc<Scheduler>, opening::PassedOver);
 
 impl Drop for Handle {
     fn drop(&mut self) {
@@ -53,8 +54,18 @@ pub struct MemoryUsage {
 
 impl Device {
     /// Opens a new device from a spec such as `emu` or `emu?cores=8&memory=1GiB`.
+    ///
+    /// Of several specs, as in `cuda, opencl, emu`, it opens the first that is available:
+    /// [`info`](Self::info) says which, and [`passed_over`](Self::passed_over) why no earlier one.
+    /// A mistake in a spec is an error either way.
     pub async fn open(spec: impl AsRef<str>) -> Result<Self> {
-        Ok(Self::from_backend(backend::open(spec.as_ref()).await?))
+        let (backend, passed_over) = opening::first_available(spec.as_ref()).await?;
+        Ok(Self(Arc::new(Handle(Scheduler::new(backend), passed_over))))
+    }
+
+    /// The specs that came before this device's in its list, each with why it was not opened.
+    pub fn passed_over(&self) -> &[(String, Error)] {
+        &self.0.1
     }
 
     /// The device of offloads that name none and have no buffers: the one that
@@ -66,14 +77,15 @@ impl Device {
         }
     }
 
-    /// The devices that this program can open on this machine.
+    /// The devices that this program can open on this machine: those that `OUTBOARD_DEVICES`
+    /// shows, in its order, if it is set.
     pub async fn list() -> Vec<DeviceInfo> {
-        backend::list().await
+        opening::list().await
     }
 
     /// Makes a device of your own [`Backend`].
     pub fn from_backend(backend: Box<dyn Backend>) -> Self {
-        Self(Arc::new(Handle(Scheduler::new(backend))))
+        Self(Arc::new(Handle(Scheduler::new(backend), Vec::new())))
     }
 
     /// What the device is and can do.
@@ -107,16 +119,19 @@ impl Device {
 
     /// Makes an in-order queue.
     pub fn stream(&self) -> Stream {
-        Stream::new(self, 0, None)
+        Stream::new(self)
     }
 
     /// Makes an in-order queue whose work runs on `cores` cores of its own, which other work
     /// leaves alone until the stream is dropped. At least one core must remain for that work.
     pub fn stream_with_cores(&self, cores: usize) -> Result<Stream> {
-        let Ok(count @ 1..) = u32::try_from(cores) else {
-            return Err(Error::invalid(format!("a stream cannot have {cores} cores")));
-        };
-        Ok(Stream::new(self, count, Some(self.scheduler().backend.reserve_cores(cores)?)))
+        self.stream_with(StreamOptions::new().exclusive_cores(cores))
+    }
+
+    /// Makes an in-order queue with a set of cores or a priority. A setting that the device
+    /// cannot honour is `Unsupported`.
+    pub fn stream_with(&self, options: StreamOptions) -> Result<Stream> {
+        Stream::with(self, options)
     }
 
     /// Waits for everything submitted before the first poll.

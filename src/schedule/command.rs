@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::ready::Ready;
 use super::{Fusion, Node, State, Step, finish, fusion};
-use crate::backend::{Cache, Follower, Operation, Place, Region, Slots, Strides, WorkKind};
+use crate::backend::{
+    Cache, Follower, Operation, Place, Region, Slots, StreamOptions, Strides, WorkKind,
+};
 use crate::function::{Body, Cancellation, Descriptor};
 use crate::kernel::Slot;
 use crate::support::cache::prefetch_shared;
@@ -43,8 +45,8 @@ impl Operation for Node {
         }
     }
 
-    fn cores(&self) -> Option<usize> {
-        self.home.get().map(|home| home.cores as usize).filter(|cores| *cores > 0)
+    fn stream(&self) -> Option<(u32, &StreamOptions)> {
+        self.home.get().and_then(|home| Some((home.stream, home.options.as_deref()?)))
     }
 
     fn grid(&self) -> [usize; 3] {

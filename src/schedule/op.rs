@@ -19,7 +19,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::{Claim, Plan, Scheduler, State, Step};
-use crate::backend::Position;
+use crate::backend::{Position, StreamOptions};
 use crate::function::{Descriptor, inside_body};
 use crate::support::sync::{AcqRel, Acquire, AtomicU32, Mutex, Relaxed};
 use crate::{Error, ErrorKind, Result};
@@ -93,8 +93,8 @@ pub(super) struct Home {
     pub scheduler: Arc<Scheduler>,
     /// Zero for none.
     pub stream: u32,
-    /// The cores that its stream holds, or zero.
-    pub cores: u32,
+    /// Its stream's, unless they are the plain ones.
+    pub options: Option<Arc<StreamOptions>>,
 }
 
 pub(super) enum Residence {

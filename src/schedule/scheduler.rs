@@ -11,7 +11,7 @@ use super::ledger::Ledger;
 use super::ready::{Next, Ready};
 use super::wait::yield_now;
 use super::{Op, State, Watch};
-use crate::backend::{Backend, DeviceInfo};
+use crate::backend::{Backend, Cores, DeviceInfo, StreamOptions};
 use crate::kernel::LaneWidth;
 use crate::support::describe_bytes;
 use crate::support::sync::{AcqRel, AtomicBool, AtomicUsize, Mutex, Relaxed, SeqCst, fence};
@@ -219,20 +219,38 @@ impl Drop for Claim {
 pub(crate) struct StreamState {
     pub scheduler: Arc<Scheduler>,
     pub(super) id: u32,
-    pub cores: u32,
+    pub(super) options: Option<Arc<StreamOptions>>,
     pub(super) last: Mutex<Option<Op>>,
     reservation: Option<Box<dyn Send + Sync>>,
 }
 
 impl StreamState {
-    /// With `cores` of its own, unless that is zero.
-    pub fn new(
-        scheduler: &Arc<Scheduler>,
-        cores: u32,
-        reservation: Option<Box<dyn Send + Sync>>,
-    ) -> Self {
-        let id = scheduler.streams.fetch_add(1, Relaxed) % u32::MAX + 1;
-        Self { scheduler: scheduler.clone(), id, cores, last: Mutex::default(), reservation }
+    pub fn new(scheduler: &Arc<Scheduler>) -> Self {
+        let (id, last) = (scheduler.streams.fetch_add(1, Relaxed) % u32::MAX + 1, Mutex::default());
+        Self { scheduler: scheduler.clone(), id, options: None, last, reservation: None }
+    }
+
+    /// Has the backend take on the options of a new stream.
+    pub fn with(mut self, options: StreamOptions) -> Result<Self> {
+        let (backend, mut granted) = (&self.scheduler.backend, Vec::new());
+        if let Cores::Exclusive(cores) = options.cores {
+            granted.push(backend.reserve_cores(cores)?);
+        }
+        if !options.arrangements().is_empty() {
+            granted.push(backend.arrange_stream(self.id, options)?);
+        }
+        if !granted.is_empty() {
+            self.options = Some(options.into());
+            self.reservation = Some(Box::new(granted));
+        }
+        Ok(self)
+    }
+
+    /// Has `first` follow all that is on the stream, and all later work follow `last`. Both are
+    /// yet to be submitted, as on no stream.
+    pub fn insert(&self, first: &Op, last: &Op) {
+        let previous = self.last.lock().replace(last.clone());
+        previous.into_iter().for_each(|previous| first.hold_behind(&previous, false));
     }
 
     pub fn unfinished_last(&self) -> Option<Op> {

@@ -79,8 +79,8 @@ impl Scheduler {
     /// Gives a new operation to this device, and to one of its streams. It is yet to be submitted.
     #[inline]
     pub fn adopt(self: Arc<Self>, new: NewOp, stream: Option<&StreamState>) -> Op {
-        let (stream, cores) = stream.map_or((0, 0), |stream| (stream.id, stream.cores));
-        new.share_at(Home { scheduler: self, stream, cores })
+        let (stream, options) = stream.map_or((0, None), |it| (it.id, it.options.clone()));
+        new.share_at(Home { scheduler: self, stream, options })
     }
 
     /// Submits an operation that has been adopted, or that is homeless. If it is refused, it
@@ -92,7 +92,7 @@ impl Scheduler {
     pub unsafe fn submit(self: &Arc<Self>, op: &Op, submission: Submission<'_>) -> Undo {
         let Submission { mode, stream, after, mut validity, ignores_leases } = submission;
         if let Residence::Awaited(home) = &op.home {
-            home.get_or_init(|| Home { scheduler: self.clone(), stream: 0, cores: 0 });
+            home.get_or_init(|| Home { scheduler: self.clone(), stream: 0, options: None });
         }
         // SAFETY: it is yet to be submitted.
         let one_at_a_time = lock_if_shared(unsafe { op.plan.buffers() });

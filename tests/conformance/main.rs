@@ -17,7 +17,9 @@ mod executors;
 mod fusion;
 mod log;
 mod mock;
+mod opening;
 mod specs;
+mod stream_options;
 mod user_code;
 mod zero_copy;
 

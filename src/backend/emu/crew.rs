@@ -9,15 +9,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::{io, thread};
 
-use crossbeam_queue::SegQueue;
 use crossbeam_utils::CachePadded;
 
-use super::gang::{Gang, is_short};
+use super::affinity::{self, Ties};
+use super::gang::Gang;
 use super::hatch::Hatch;
 use super::idle::Idle;
 use super::options::Options;
+use super::queue::Queue;
 use super::worker::{Worker, keep_successor};
-use crate::backend::{Command, WorkKind};
+use crate::backend::{Command, Cores, Priority, StreamOptions, WorkKind};
 use crate::kernel::LaneWidth;
 use crate::support::background::thread_refused;
 use crate::{Error, Result};
@@ -45,53 +46,23 @@ pub(super) enum Job {
     /// A command that gave way to others, and that no thread is running.
     Resume(Box<Gang>),
     /// An invitation to help with a running command, under this worker number.
-    Join(Weak<Gang>, usize),
+    Join(Weak<Gang>, usize, Priority),
 }
 
-#[derive(Default)]
-pub(super) struct Queue {
-    jobs: SegQueue<Job>,
-    /// Tasks that should be over at once, and so delay nobody by going first.
-    short_jobs: SegQueue<Job>,
-    limit: AtomicUsize,
-    busy: CachePadded<AtomicUsize>,
-}
-
-impl Queue {
+impl Job {
     #[inline]
-    fn has_room(&self) -> bool {
-        self.busy.load(SeqCst) < self.limit.load(Relaxed)
-    }
-
-    #[inline]
-    pub fn enter(&self) -> bool {
-        let limit = self.limit.load(Relaxed);
-        self.busy.fetch_update(SeqCst, SeqCst, |busy| (busy < limit).then_some(busy + 1)).is_ok()
-    }
-
-    #[inline]
-    pub fn leave(&self) {
-        self.busy.fetch_sub(1, SeqCst);
-    }
-
-    #[inline]
-    pub fn is_waited_for(&self) -> bool {
-        !self.jobs.is_empty() || !self.short_jobs.is_empty()
-    }
-
-    #[inline]
-    pub fn take(&self, favours_short: bool) -> Option<Job> {
-        if !self.is_waited_for() || !self.enter() {
-            return None;
+    fn priority(&self) -> Priority {
+        match self {
+            Self::Start(command) => priority_of(command),
+            Self::Resume(gang) => priority_of(gang.command()),
+            Self::Join(.., priority) => *priority,
         }
-        let order = [&self.jobs, &self.short_jobs];
-        let [first, second] =
-            [favours_short, !favours_short].map(|is_short| order[usize::from(is_short)]);
-        first.pop().or_else(|| second.pop()).or_else(|| {
-            self.leave();
-            None
-        })
     }
+}
+
+#[inline]
+pub(super) fn priority_of(command: &Command) -> Priority {
+    command.stream().map_or(Priority::Normal, |(_, options)| options.priority)
 }
 
 pub(super) struct Crew {
@@ -106,6 +77,9 @@ pub(super) struct Crew {
     launch_threads: usize,
     host_threads: usize,
     reserved_cores: AtomicUsize,
+    /// Whether any stream has had a priority or an affinity. Until then no command is asked.
+    pub has_arrangements: AtomicBool,
+    pub ties: Ties,
 }
 
 impl Crew {
@@ -121,6 +95,8 @@ impl Crew {
             launch_threads: cores.min(options.host_threads),
             host_threads: options.host_threads,
             reserved_cores: AtomicUsize::new(0),
+            has_arrangements: AtomicBool::new(false),
+            ties: Ties::default(),
         });
         let limits = [cores, crew.launch_threads, options.channels, usize::MAX];
         for (queue, limit) in crew.queues.iter().zip(limits) {
@@ -150,16 +126,18 @@ impl Crew {
     #[inline]
     pub fn push(self: &Arc<Self>, class: Class, job: Job) {
         let queue = self.queue(class);
-        let jobs = if is_short(&job) { &queue.short_jobs } else { &queue.jobs };
-        jobs.push(job);
+        let is_ranked = self.has_arrangements.load(Relaxed);
+        let priority = if is_ranked { job.priority() } else { Priority::Normal };
+        queue.push(job, priority);
         self.idle.notify(|| queue.has_room(), || self.hire().is_ok());
     }
 
     /// How many threads one command may use.
     pub fn threads_for(&self, class: Class, command: &Command) -> usize {
-        match (class, command.cores()) {
-            (Class::Transfer, _) | (_, None) => self.queue(class).limit.load(Relaxed),
-            (_, Some(cores)) => self.threads_of(cores).max(1),
+        let limit = self.queue(class).limit.load(Relaxed);
+        match (class, command.stream().and_then(|(_, options)| options.cores.count())) {
+            (Class::Transfer, _) | (_, None) => limit,
+            (_, Some(cores)) => self.threads_of(cores).min(limit).max(1),
         }
     }
 
@@ -188,11 +166,7 @@ impl Crew {
 
     /// Returns `false` if the worker is to leave.
     pub fn sleep(&self) -> bool {
-        let is_backed_up = || {
-            self.queues
-                .iter()
-                .any(|it| it.jobs.len() + it.short_jobs.len() > BACKLOG && it.has_room())
-        };
+        let is_backed_up = || self.queues.iter().any(|it| it.len() > BACKLOG && it.has_room());
         self.idle.sleep(self.busy_threads() > 0, || self.has_work(), is_backed_up)
     }
 
@@ -221,6 +195,15 @@ impl Crew {
         Ok(Reservation { crew: self.clone(), cores })
     }
 
+    pub fn arrange(self: &Arc<Self>, stream: u32, options: StreamOptions) -> Result<Arrangement> {
+        if let Some((how, cores)) = options.affinity.zip(options.cores.count()) {
+            let is_exclusive = options.cores == Cores::Exclusive(cores);
+            self.ties.add(stream, self.threads_of(cores).max(1), how, is_exclusive)?;
+        }
+        self.has_arrangements.store(true, Relaxed);
+        Ok(Arrangement { crew: self.clone(), stream })
+    }
+
     /// The whole threads that stand behind so many emulated cores.
     fn threads_of(&self, cores: usize) -> usize {
         cores * self.launch_threads / self.cores
@@ -244,7 +227,12 @@ impl Crew {
     fn hire(self: &Arc<Self>) -> io::Result<()> {
         let crew = self.clone();
         let thread = thread::Builder::new().name("outboard-emu".into()).stack_size(STACK);
-        thread.spawn(move || Worker::work(crew)).map(drop)
+        let untie = affinity::for_new_thread();
+        let work = move || {
+            untie();
+            Worker::work(crew);
+        };
+        thread.spawn(work).map(drop)
     }
 }
 
@@ -261,5 +249,17 @@ impl Drop for Reservation {
         crew.queue(Class::Launch).limit.fetch_add(crew.threads_of(*cores), SeqCst);
         crew.reserved_cores.fetch_sub(*cores, Relaxed);
         crew.pass_on();
+    }
+}
+
+/// The processors that one stream is tied to, if any.
+pub(super) struct Arrangement {
+    crew: Arc<Crew>,
+    stream: u32,
+}
+
+impl Drop for Arrangement {
+    fn drop(&mut self) {
+        self.crew.ties.remove(self.stream);
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use super::crew::Job;
+use super::crew::{Job, priority_of};
 use super::worker::Turn;
 use crate::Error;
 use crate::backend::{Command, HostRun, WorkKind};
@@ -90,10 +90,12 @@ pub(super) fn is_short(job: &Job) -> bool {
 #[inline]
 pub(super) fn serve(turn: Turn<'_>, job: Job, number: usize) {
     match job {
-        Job::Start(command) if command.kind() == WorkKind::Task => run_task(turn, command, number),
-        Job::Start(command) => start(turn, command),
+        Job::Start(command) if command.kind() == WorkKind::Task => {
+            run_task(turn.follow(&command), command, number)
+        }
+        Job::Start(command) => start(turn.follow(&command), command),
         Job::Resume(gang) => share(turn, *gang),
-        Job::Join(gang, worker) => match gang.upgrade() {
+        Job::Join(gang, worker, _) => match gang.upgrade() {
             Some(gang) => take_turn(turn, gang, worker),
             None => turn.leave(),
         },
@@ -180,15 +182,17 @@ fn lead(turn: Turn<'_>, run: HostRun, threads: usize) {
 
 fn share(turn: Turn<'_>, gang: Gang) {
     let gang = Arc::new(gang);
+    let priority = priority_of(gang.command());
     // The invitations are weak, so that one still in the queue does not hold up the end.
     for worker in 1..gang.threads.min(gang.units_left()) {
-        turn.crew.push(turn.class, Job::Join(Arc::downgrade(&gang), worker));
+        turn.crew.push(turn.class, Job::Join(Arc::downgrade(&gang), worker, priority));
     }
     take_turn(turn, gang, 0);
 }
 
 /// Runs chunks until none are left, or another command is waiting for the thread (rule 8).
 fn take_turn(turn: Turn<'_>, gang: Arc<Gang>, worker: usize) {
+    let (turn, priority) = (turn.follow(gang.command()), priority_of(gang.command()));
     let (mut pace, mut units_run, mut time) = (Pace::new(), 0, 0);
     while let Some(units) = gang.claim(pace.next_chunk) {
         let count = units.len();
@@ -206,7 +210,7 @@ fn take_turn(turn: Turn<'_>, gang: Arc<Gang>, worker: usize) {
     match Arc::into_inner(gang) {
         Some(gang) if gang.units_left() == 0 => return gang.end(|| turn.leave()),
         Some(gang) => turn.crew.push(turn.class, Job::Resume(Box::new(gang))),
-        None if unfinished => turn.crew.push(turn.class, Job::Join(invitation, worker)),
+        None if unfinished => turn.crew.push(turn.class, Job::Join(invitation, worker, priority)),
         None => {}
     }
     turn.leave();
@@ -231,6 +235,10 @@ impl Gang {
     fn new(run: HostRun, threads: usize, done: usize) -> Self {
         let (next_unit, units_done) = (AtomicUsize::new(done), AtomicUsize::new(done));
         Self { run, threads, next_unit, units_done, lowest_failure: Mutex::new(None) }
+    }
+
+    pub fn command(&self) -> &Command {
+        self.run.running().command()
     }
 
     fn units_left(&self) -> usize {

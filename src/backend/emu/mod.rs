@@ -1,10 +1,12 @@
 //! The emulated many-core device: host threads and SIMD lanes, in the host's memory.
 
+mod affinity;
 mod crew;
 mod gang;
 mod hatch;
 mod idle;
 mod options;
+mod queue;
 mod standby;
 mod worker;
 
@@ -12,7 +14,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Backend, Command, DeviceInfo, Spec};
+use super::{Backend, Command, DeviceInfo, Spec, StreamOptions};
 use crate::Result;
 use crate::kernel::LaneWidth;
 use crew::Crew;
@@ -58,6 +60,10 @@ impl Backend for Emu {
 
     fn reserve_cores(&self, cores: usize) -> Result<Box<dyn Send + Sync>> {
         Ok(Box::new(self.crew.reserve(cores)?))
+    }
+
+    fn arrange_stream(&self, number: u32, options: StreamOptions) -> Result<Box<dyn Send + Sync>> {
+        Ok(Box::new(self.crew.arrange(number, options)?))
     }
 
     async fn close(&self) -> Result<()> {

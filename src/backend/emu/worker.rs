@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::crew::{CLASSES, Class, Crew, Job};
-use super::gang;
 use super::standby::Pass;
+use super::{affinity, gang};
 use crate::backend::Command;
 use crate::support::aside;
 use crate::support::spin::{Record, spin};
@@ -79,13 +79,26 @@ pub(super) struct Turn<'a> {
     pub crew: &'a Arc<Crew>,
     pub class: Class,
     pass: Option<Pass>,
+    is_tied: bool,
 }
 
 impl Turn<'_> {
+    /// Moves to the processors of the command's stream, if it has any, until the turn is left.
+    #[inline]
+    pub fn follow(mut self, command: &Command) -> Self {
+        if self.crew.has_arrangements.load(Relaxed) && !self.is_tied {
+            self.is_tied = !matches!(self.class, Class::Transfer) && self.crew.ties.enter(command);
+        }
+        self
+    }
+
     /// A worker calls this just before it ends a command: whoever sees the end and submits the
     /// next one then finds it searching.
     #[inline]
     pub fn leave(self) {
+        if self.is_tied {
+            affinity::leave();
+        }
         self.crew.idle.resume_search(self.pass);
         self.crew.queue(self.class).leave();
         ENDING_FOR.set(Arc::as_ptr(self.crew));
@@ -151,7 +164,7 @@ impl Worker {
                 crew.idle.end_search();
                 crew.pass_on();
             }
-            gang::serve(Turn { crew, class, pass }, job, self.jobs);
+            gang::serve(Turn { crew, class, pass, is_tied: false }, job, self.jobs);
             ENDING_FOR.set(std::ptr::null());
             let Some((next_class, command)) = SUCCESSOR.take() else { return };
             // It has caught up with the submitter, and would now chase it.

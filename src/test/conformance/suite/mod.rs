@@ -16,6 +16,7 @@ pub mod kernels;
 
 mod bad_input;
 mod buffers;
+mod callbacks;
 mod devices;
 mod events;
 mod fusion;
