@@ -1,6 +1,6 @@
 //! The body of a `parallel` launch: any Rust, once per item.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::mem::{self, needs_drop};
 use std::ops::Range;
 use std::ptr;
@@ -299,19 +299,35 @@ pub struct Fold<R, Identity, Combine> {
 /// Enough to balance many cores, and few enough that joining them costs little.
 const MOST_BLOCKS: usize = 512;
 
-impl<R, Identity: Fn() -> R, Combine: Fn(R, R) -> R> Fold<R, Identity, Combine> {
+/// Each float operation waits for the last, so a block of floats is folded in parts of this length,
+/// which the core overlaps.
+const PART: usize = 16;
+
+impl<R: 'static, Identity: Fn() -> R, Combine: Fn(R, R) -> R> Fold<R, Identity, Combine> {
     pub fn new(identity: Identity, combine: Combine) -> Self {
         Self { identity, combine, items: 0, blocks: Gather::default() }
     }
 
     fn block_len(&self) -> usize {
         // Past the cap, more blocks rather than longer ones, to keep cancellation prompt.
-        self.items.div_ceil(MOST_BLOCKS).clamp(1, 1 << 16)
+        let len = self.items.div_ceil(MOST_BLOCKS).clamp(1, 1 << 16);
+        if self.has_parts() { len.next_multiple_of(PART) } else { len }
+    }
+
+    #[inline(always)]
+    fn has_parts(&self) -> bool {
+        let is = |float| TypeId::of::<R>() == float;
+        (is(TypeId::of::<f32>()) || is(TypeId::of::<f64>())) && self.items >= PART * MOST_BLOCKS
     }
 }
 
-/// Presents each block as one item, whose value is the fold of the block.
-struct Blocks<'a, F, I>(&'a F, &'a mut I);
+/// Presents each block of `len` items as one item, whose value is the fold of the block.
+struct Blocks<'a, F, I> {
+    fold: &'a F,
+    items: &'a mut I,
+    count: usize,
+    len: usize,
+}
 
 impl<R, Identity, Combine, I> Items<R> for Blocks<'_, Fold<R, Identity, Combine>, I>
 where
@@ -321,10 +337,9 @@ where
 {
     #[inline(always)]
     fn fold<A>(&mut self, blocks: Range<usize>, mut sum: A, mut step: impl FnMut(A, R) -> A) -> A {
-        let Self(fold, items) = self;
-        let len = fold.block_len();
+        let Self { fold, items, count, len } = self;
         for block in blocks {
-            let range = block * len..fold.items.min((block + 1).saturating_mul(len));
+            let range = block * *len..(block + 1).saturating_mul(*len).min(*count);
             sum = step(sum, items.fold(range, (fold.identity)(), &fold.combine));
         }
         sum
@@ -346,8 +361,17 @@ where
 
     #[inline(always)]
     unsafe fn run(&self, units: Range<usize>, items: &mut impl Items<R>) {
+        let (fold, count, len) = (self, self.items, self.block_len());
         // SAFETY: a unit here is a unit there.
-        unsafe { self.blocks.run(units, &mut Blocks(self, items)) }
+        unsafe {
+            if self.has_parts() {
+                let parts = &mut Blocks { fold, items, count, len: PART };
+                let (count, len) = (count.div_ceil(PART), len / PART);
+                self.blocks.run(units, &mut Blocks { fold, items: parts, count, len });
+            } else {
+                self.blocks.run(units, &mut Blocks { fold, items, count, len });
+            }
+        }
     }
 
     unsafe fn finish(&mut self) -> R {

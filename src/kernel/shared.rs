@@ -109,6 +109,9 @@ pub(crate) unsafe fn add_to<T: Number>(target: *mut T, value: T) {
 /// `target` is valid, and other threads touch it only through this function, as a `T`.
 #[inline(always)]
 pub(crate) unsafe fn write_whole<T: Pod>(target: *mut T, value: T) {
+    // Stores that miss the cache wait one by one, but prefetches overlap. A little further on is
+    // mostly this line, and otherwise the one that a run of writes needs next.
+    super::lanes::prefetch(target.cast::<u8>().wrapping_add(8));
     // Every writer of one address takes the same arm.
     let aligned = align_of::<T>() == size_of::<T>() || target.addr().is_multiple_of(size_of::<T>());
     // SAFETY: the atomic has the size of `T`, which has no padding, and the address is aligned.

@@ -16,6 +16,9 @@ use crate::{Buffer, Element, Item, Number, Result, Scatter, offload};
 
 const DIGIT_BITS: u32 = 8;
 const DIGITS: usize = 1 << DIGIT_BITS;
+/// A core holds back the next key's count until it knows where the last was written, so places are
+/// found for several keys before any is moved.
+const BATCH: usize = 8;
 
 /// The keys in ascending order. Of floats, −0 comes before +0, and NaN last.
 pub async fn sort<K: Number>(keys: &Buffer<K>) -> Result<Buffer<K>> {
@@ -166,14 +169,40 @@ fn distribute<K: Number, V: Element + Pod>(
     for d in 0..DIGITS {
         next[d] = starts[d * at.width + at.index];
     }
-    for i in at.index * run..((at.index + 1) * run).min(keys.len()) {
-        let key = keys[i];
-        let d = digit(key, shift, descending);
-        let place = next[d];
-        next[d] = place + 1;
-        new_keys.set(place, key);
-        if !values.is_empty() {
-            new_values.set(place, values[i]);
+    let (mut first, end) = (at.index * run, ((at.index + 1) * run).min(keys.len()));
+    while first + BATCH <= end {
+        let mut places = [0usize; BATCH];
+        for i in 0..BATCH {
+            places[i] = take(&mut next[digit(keys[first + i], shift, descending)]);
         }
+        for i in 0..BATCH {
+            put(first + i, places[i], keys, values, new_keys, new_values);
+        }
+        first += BATCH;
+    }
+    for i in first..end {
+        let place = take(&mut next[digit(keys[i], shift, descending)]);
+        put(i, place, keys, values, new_keys, new_values);
+    }
+}
+
+#[offload(helper)]
+fn take(next: &mut usize) -> usize {
+    *next += 1;
+    *next - 1
+}
+
+#[offload(helper)]
+fn put<K: Number, V: Element + Pod>(
+    from: usize,
+    to: usize,
+    keys: &[K],
+    values: &[V],
+    new_keys: Scatter<K>,
+    new_values: Scatter<V>,
+) {
+    new_keys.set(to, keys[from]);
+    if !values.is_empty() {
+        new_values.set(to, values[from]);
     }
 }

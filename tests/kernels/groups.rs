@@ -52,6 +52,53 @@ async fn a_tiled_product_covers_a_ragged_grid() -> Result<()> {
     Ok(())
 }
 
+#[offload(helper)]
+fn twice(x: &mut usize) {
+    *x *= 2;
+}
+
+/// Its loop keeps one sum, so lanes take two rows at a time if the height is even.
+#[offload(kernel, group = [4, HEIGHT, 2])]
+fn weigh<const HEIGHT: usize>(
+    group: Group,
+    at: Item,
+    bad: usize,
+    visits: Tally<u32>,
+    sum: &mut usize,
+) {
+    group.each(|t| {
+        let mut weight = 1;
+        if t.y % 2 == 1 {
+            twice(&mut weight);
+        }
+        for round in 0..3 {
+            assert!(at.index + round != bad, "in round {round}");
+            *sum += weight * at.index + round;
+            visits.add(0, 1);
+        }
+    });
+}
+
+#[tokio::test]
+async fn rows_that_share_a_loop_keep_their_own_values() -> Result<()> {
+    let grid = [4, 11, 2];
+    let expected = |height: usize| -> Vec<_> {
+        (0..88usize).map(|i| 7 + 3 * (1 + i / 4 % 11 % height % 2) * i + 3).collect()
+    };
+    for device in devices().await? {
+        let (mut even, mut odd, mut visits) = (vec![7; 88], vec![7; 88], vec![0]);
+        weigh::<4>(1000, &mut visits, &mut even).grid(grid).on(&device).await?;
+        weigh::<3>(1000, &mut visits, &mut odd).grid(grid).on(&device).await?;
+        assert_eq!((even, odd, visits[0]), (expected(4), expected(3), 2 * 3 * 4 * 12 * 2));
+
+        let mut sums = vec![0; 88];
+        let failure = weigh::<4>(7, &mut visits, &mut sums).grid(grid).on(&device).await;
+        let text = failure.unwrap_err().to_string();
+        assert!(text.contains("in round 2") && text.contains("item 5"), "{text}");
+    }
+    Ok(())
+}
+
 #[offload(kernel, group = [100])]
 fn scan(group: Group, x: &mut u32, totals: Scatter<u32>, groups: Tally<u32>) {
     let mut sums = group.each(|_| *x);

@@ -165,13 +165,17 @@ fn integers_wrap_and_powers_multiply_through_local_too() {
 }
 
 #[offload(kernel, fast_math)]
-fn fused(a: &f32, b: &f32, #[out] out: &mut [f32; 5]) {
+fn fused(a: &f32, b: &f32, #[out] out: &mut [f32; 9]) {
     *out = [
         a * a - b * b + 3.0,
         a * b - 3.0,
         3.0 - a * b,
         a / (b + 1.0).sqrt(),
+        a * b - a * a + b * b + a,
+        a * b * b,
         (b * 0.0).sqrt().recip(),
+        (b + f32::INFINITY).sqrt().recip(),
+        (-1.0 - b).sqrt().recip(),
     ];
 }
 
@@ -179,11 +183,19 @@ fn fused(a: &f32, b: &f32, #[out] out: &mut [f32; 5]) {
 async fn fast_math_stays_close() -> Result<()> {
     let (a, b) = (Random(1).fractions(100), Random(2).fractions(100));
     for device in devices().await? {
-        let mut found = vec![[0.0; 5]; 100];
+        let mut found = vec![[0.0; 9]; 100];
         fused(&a, &b, &mut found).on(&device).await?;
         for ((a, b), found) in a.iter().zip(&b).zip(found) {
-            let expected = [a * a - b * b + 3.0, a * b - 3.0, 3.0 - a * b, a / (b + 1.0).sqrt()];
-            assert_eq!(found[4], f32::INFINITY);
+            let expected = [
+                a * a - b * b + 3.0,
+                a * b - 3.0,
+                3.0 - a * b,
+                a / (b + 1.0).sqrt(),
+                a * b - a * a + b * b + a,
+                a * b * b,
+            ];
+            assert_eq!(found[6..8], [f32::INFINITY, 0.0]);
+            assert!(found[8].is_nan());
             assert!(
                 found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-6)
             );

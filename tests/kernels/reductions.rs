@@ -168,3 +168,18 @@ async fn a_fold_that_fails_says_why() -> Result<()> {
     }
     Ok(())
 }
+
+#[offload(parallel, reduce = sum)]
+fn total_in_plain_rust(at: Item, x: &f64) -> f64 {
+    x + (at.y * at.width + at.x) as f64
+}
+
+#[tokio::test]
+async fn a_parallel_sum_of_floats_takes_each_item_once() -> Result<()> {
+    for grid @ [width, height] in [[8191, 1], [8192, 1], [2731, 3], [33, 1001]] {
+        let len = width * height;
+        let total = total_in_plain_rust(vec![1.0; len]).grid(grid).await?;
+        assert_eq!(total, (len * (len + 1) / 2) as f64);
+    }
+    Ok(())
+}

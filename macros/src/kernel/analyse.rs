@@ -6,7 +6,7 @@
 
 use std::mem::take;
 
-use super::hir::{Argument, Blend, Body, Label, Shape, Stmt, Test, Value, Var};
+use super::hir::{Blend, Body, Label, Shape, Stmt, Test, Value, Var};
 
 pub fn analyse(body: &mut Body, is_group: bool) {
     super::counters::split_counters(body);
@@ -184,11 +184,7 @@ impl Shapes<'_> {
         let (domain, shape) = self.body.shapes_of(value, self.per_item);
         self.raise(var, shape);
         if let Value::Call { args, .. } = value {
-            for arg in args {
-                if let Argument::Lent(lent) = arg {
-                    self.raise(*lent, domain);
-                }
-            }
+            args.iter().filter_map(|arg| arg.lent()).for_each(|lent| self.raise(lent, domain));
         }
     }
 

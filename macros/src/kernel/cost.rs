@@ -20,13 +20,18 @@ pub fn fit(function: &Function, body: &Body, items: &[syn::Item]) -> TokenStream
         Role::Element(ty, _) => Some(ty),
         _ => None,
     });
+    let slices = function.params.iter().filter_map(|param| match &param.role {
+        Role::Slice(ty, _) => Some(ty),
+        _ => None,
+    });
     let estimate = Estimator { body, in_helper: false }.whole(function, items);
     // The optimiser does not vectorise a custom fold.
     let is_custom = matches!(function.options.reduce, Some(Reduce::Custom { .. }));
     let (output, straight) = (function.output.iter(), is_straight(body) && !is_custom);
+    let fast_math = function.options.fast_math;
     quote!({
         let __body = #estimate;
-        __body #(.with_element::<#elements>(__body))* #(.with_element::<(#output,)>(__body))*.fit(#straight)
+        __body #(.with_slice::<#slices>())* #(.with_element::<#elements>(__body))* #(.with_element::<(#output,)>(__body))*.fit(#straight, #fast_math)
     })
 }
 
@@ -80,6 +85,11 @@ impl Estimator<'_> {
     fn block(&self, stmts: &[Stmt]) -> TokenStream {
         let (mut counts, mut computed) = (BTreeMap::<_, u64>::new(), Vec::new());
         for stmt in stmts {
+            if let Stmt::If { test: Test::Constant(_), then, otherwise } = stmt {
+                let (then, otherwise) = (self.block(then), self.block(otherwise));
+                computed.push(quote!(#then.or(#otherwise)));
+                continue;
+            }
             let blocks = stmt
                 .blocks()
                 .into_iter()
@@ -138,6 +148,7 @@ impl Estimator<'_> {
             }
             _ if shape == Shape::Uniform => return Term::Free,
             Value::Op { spacing: Spacing::Divides, .. } => "DIVISION",
+            Value::Op { spacing: Spacing::Uses, .. } => "CONVERSION",
             Value::Op { .. } => "OPERATION",
             Value::Contract { .. } => return Term::Named("OPERATION", 2),
             Value::Select { .. } => "BRANCH",

@@ -123,7 +123,9 @@ fn lowered(function: &Function, passed: &[Passed]) -> syn::Result<TokenStream> {
         .take(u64::BITS as usize)
         .rev()
         .fold(0, |bits, passed| bits << 1 | u64::from(may_index(passed)));
-    let (cost, separable) = (helper_cost(function, &body, &items, indexes), indexes == 0);
+    let (cost, name) = (helper_cost(function, &body, &items, indexes), &function.name);
+    let separable =
+        if indexes == 0 { quote!({ #name::__cost(0).is_worth_a_call() }) } else { quote!(false) };
     let mut generics = function.generics.clone();
     generics.params.extend::<[syn::GenericParam; 2]>([
         parse_quote!(__E: __k::Exec),

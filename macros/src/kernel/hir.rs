@@ -274,6 +274,10 @@ impl Argument {
             | Self::LentTwice(var) => var,
         }
     }
+
+    pub fn lent(self) -> Option<Var> {
+        if let Self::Lent(var) = self { Some(var) } else { None }
+    }
 }
 
 impl Value {

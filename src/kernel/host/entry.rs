@@ -212,45 +212,56 @@ mod loops {
             let count = if E::LANES == 1 { 1 } else { left.min(E::LANES) };
             let end = cursor.index + if left < E::LANES { left } else { left - left % E::LANES };
             let mask = E::Mask::first(count);
-            while cursor.index < end {
-                let at = cursor.index;
-                let reads_ahead =
-                    const { matches!(Results::of::<K, E>(), Results::Folded | Results::Paired) };
-                cursor.span = Span { first: at, count, fresh, reads_ahead };
-                // SAFETY: these items are this thread's.
-                let Ok(result) = (unsafe { K::run::<E>(&args, &mut cursor, mask) }) else {
-                    return Err(Stopped { at, item: at });
-                };
-                if const { Results::of::<K, E>().is_one_warp() } {
-                    let mut term = result;
-                    if count != E::LANES {
-                        term = identity;
-                        E::blend(mask, &mut term, result);
-                    }
-                    if const { matches!(Results::of::<K, E>(), Results::Paired) } {
-                        let before = (at - items.start) / E::LANES;
-                        // SAFETY: each earlier warp was whole, and has been added.
-                        unsafe { pairs::carry::<K, E>(waiting, before, 0, term) }
-                            .map_err(in_fold)?;
-                    } else {
-                        total =
-                            K::combine(mask, total, term).map_err(|_| Stopped { at, item: at })?;
-                    }
-                } else if const { K::REDUCTION.is_some() } {
-                    let span = Span::new(at - items.start, count);
-                    // SAFETY: there is room for a result for each item, and those folded are written.
-                    unsafe {
-                        E::store_own(results, span, result);
-                        if const { matches!(Results::of::<K, E>(), Results::Folded) }
-                            && span.first + count >= 4 * (folded + E::LANES)
-                        {
-                            fold_warp::<K, E>(results, results, Span::new(folded, E::LANES))?;
-                            folded += E::LANES;
+            macro_rules! run_warp {
+                () => {
+                    let at = cursor.index;
+                    let reads_ahead =
+                        const { matches!(Results::of::<K, E>(), Results::Folded | Results::Paired) };
+                    cursor.span = Span { first: at, count, fresh, reads_ahead };
+                    // SAFETY: these items are this thread's.
+                    let Ok(result) = (unsafe { K::run::<E>(&args, &mut cursor, mask) }) else {
+                        return Err(Stopped { at, item: at });
+                    };
+                    if const { Results::of::<K, E>().is_one_warp() } {
+                        let mut term = result;
+                        if count != E::LANES {
+                            term = identity;
+                            E::blend(mask, &mut term, result);
+                        }
+                        if const { matches!(Results::of::<K, E>(), Results::Paired) } {
+                            let before = (at - items.start) / E::LANES;
+                            // SAFETY: each earlier warp was whole, and has been added.
+                            unsafe { pairs::carry::<K, E>(waiting, before, 0, term) }
+                                .map_err(in_fold)?;
+                        } else {
+                            total =
+                                K::combine(mask, total, term).map_err(|_| Stopped { at, item: at })?;
+                        }
+                    } else if const { K::REDUCTION.is_some() } {
+                        let span = Span::new(at - items.start, count);
+                        // SAFETY: there is room for a result for each item, and those folded are written.
+                        unsafe {
+                            E::store_own(results, span, result);
+                            if const { matches!(Results::of::<K, E>(), Results::Folded) }
+                                && span.first + count >= 4 * (folded + E::LANES)
+                            {
+                                fold_warp::<K, E>(results, results, Span::new(folded, E::LANES))?;
+                                folded += E::LANES;
+                            }
                         }
                     }
-                }
-                cursor.index += count;
-                cursor.at[0] += count;
+                    cursor.index += count;
+                    cursor.at[0] += count;
+                };
+            }
+            while const { K::FIT.unrolls && E::LANES == 1 } && end - cursor.index >= 4 {
+                run_warp!();
+                run_warp!();
+                run_warp!();
+                run_warp!();
+            }
+            while cursor.index < end {
+                run_warp!();
             }
             if const { K::USES_COORDINATES } && cursor.at[0] == width {
                 let [_, y, z] = cursor.at;

@@ -45,6 +45,11 @@ impl Isa for Avx2 {
         unsafe { outlined(body) }
     }
 
+    fn in_step<const R: usize>(registers: [Register; R]) -> [Register; R] {
+        // SAFETY: the host has the instructions, as the module above argues.
+        unsafe { in_step(registers) }
+    }
+
     fn splat(bits: u32) -> Register {
         call!(_mm256_set1_epi32(bits))
     }
@@ -110,6 +115,16 @@ impl Isa for Avx2 {
 
     fn estimate_inverse_root(a: Register) -> Register {
         call!(_mm256_rsqrt_ps(a))
+    }
+
+    /// These instructions give their second operand unless the first is strictly beyond it.
+    fn limit<const ABOVE: bool, P: Prim>(a: Register, bound: Register) -> Register {
+        match const { (ABOVE, size_of::<P>()) } {
+            (true, 4) => call!(_mm256_max_ps(bound, a)),
+            (true, _) => call!(_mm256_max_pd(bound, a)),
+            (false, 4) => call!(_mm256_min_ps(bound, a)),
+            (false, _) => call!(_mm256_min_pd(bound, a)),
+        }
     }
 
     fn mul_high(a: Register, b: Register) -> Register {
@@ -265,6 +280,34 @@ impl Isa for Avx2 {
     fn shuffle_quads(a: Register, pattern: Quad) -> Register {
         call!(_mm256_shuffle_epi8(a, [pattern; 2]))
     }
+}
+
+/// Short of registers, the compiler would work through one register's long chain of operations
+/// before it began the next, and the core cannot look far enough ahead to overlap them.
+#[inline]
+#[target_feature(enable = "avx")]
+fn in_step<const R: usize>(mut registers: [Register; R]) -> [Register; R] {
+    // SAFETY: the assembly is a comment.
+    unsafe {
+        match registers.as_mut_slice() {
+            [a, b] => asm!(
+                "/* {} {} */",
+                inout(ymm_reg) * a,
+                inout(ymm_reg) * b,
+                options(pure, nomem, nostack, preserves_flags),
+            ),
+            [a, b, c, d] => asm!(
+                "/* {} {} {} {} */",
+                inout(ymm_reg) * a,
+                inout(ymm_reg) * b,
+                inout(ymm_reg) * c,
+                inout(ymm_reg) * d,
+                options(pure, nomem, nostack, preserves_flags),
+            ),
+            _ => {}
+        }
+    }
+    registers
 }
 
 #[inline_all(optimised)]

@@ -117,6 +117,16 @@ impl Isa for Avx512 {
         call!(_mm512_rsqrt14_ps(a))
     }
 
+    /// These instructions give their second operand unless the first is strictly beyond it.
+    fn limit<const ABOVE: bool, P: Prim>(a: Register, bound: Register) -> Register {
+        match const { (ABOVE, size_of::<P>()) } {
+            (true, 4) => call!(_mm512_max_ps(bound, a)),
+            (true, _) => call!(_mm512_max_pd(bound, a)),
+            (false, 4) => call!(_mm512_min_ps(bound, a)),
+            (false, _) => call!(_mm512_min_pd(bound, a)),
+        }
+    }
+
     fn mul_high(a: Register, b: Register) -> Register {
         let odd_a: Register = call!(_mm512_srli_epi64::<32>(a));
         let odd_b: Register = call!(_mm512_srli_epi64::<32>(b));

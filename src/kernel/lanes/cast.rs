@@ -3,6 +3,7 @@
 use outboard_macros::inline_all;
 
 use super::class::{Class, Reg, by_lane};
+use super::float::limit;
 use super::isa::Isa;
 use super::word::{Word, Words};
 use crate::kernel::ir::{binary, compare, unary};
@@ -88,8 +89,7 @@ mod conversions {
             // `A` holds both bounds exactly.
             let raised = at_least::<I, A>(a, B::cast_to(B::LEAST));
             let greatest = A::Class::splat::<I, A>(B::cast_to(B::GREATEST));
-            let under = A::Class::compare::<I, { compare::LT }, A>(raised, greatest);
-            let mut result = to_i32::<I, A>(A::Class::select(under, raised, greatest));
+            let mut result = to_i32::<I, A>(limit::<I, false, A>(greatest, raised));
             if const { B::IS_SIGNED } {
                 result =
                     A::Class::compare::<I, { compare::EQ }, A>(a, a).select(result, Word::splat(0));
@@ -114,8 +114,7 @@ mod conversions {
 
     /// A NaN gives the bound.
     fn at_least<I: Isa, P: Prim>(a: Reg<I, P>, bound: P) -> Reg<I, P> {
-        let bound = P::Class::splat::<I, P>(bound);
-        P::Class::select(P::Class::compare::<I, { compare::LT }, P>(bound, a), a, bound)
+        limit::<I, true, P>(P::Class::splat::<I, P>(bound), a)
     }
 
     fn to_i32<I: Isa, P: Prim>(a: Reg<I, P>) -> Word<I> {

@@ -56,14 +56,8 @@ impl<const WORDS: usize> Class for Floats<WORDS> {
         b: Self::Reg<I>,
     ) -> Self::Reg<I> {
         match OP {
-            binary::MIN => {
-                let lesser = Self::select(Self::compare::<I, { compare::LT }, P>(a, b), a, b);
-                Self::settle::<I, { binary::OR }, P>(a, b, lesser)
-            }
-            binary::MAX => {
-                let greater = Self::select(Self::compare::<I, { compare::LT }, P>(b, a), a, b);
-                Self::settle::<I, { binary::AND }, P>(a, b, greater)
-            }
+            binary::MIN => Self::settle::<I, { binary::OR }, P>(a, b, limit::<I, false, P>(b, a)),
+            binary::MAX => Self::settle::<I, { binary::AND }, P>(a, b, limit::<I, true, P>(b, a)),
             binary::COPY_SIGN => Self::pairwise::<I, { binary::OR }, u32>(
                 Self::pairwise::<I, { binary::AND }, u32>(a, Self::magnitude_bits::<I, P>()),
                 Self::pairwise::<I, { binary::AND }, u32>(b, Self::sign_bit::<I, P>()),
@@ -128,6 +122,17 @@ pub fn fused<I: Isa, P: Prim>(a: Reg<I, P>, b: Reg<I, P>, c: Reg<I, P>) -> Reg<I
     P::Class::from_words([first, second])
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub fn limit<I: Isa, const ABOVE: bool, P: Prim>(a: Reg<I, P>, bound: Reg<I, P>) -> Reg<I, P> {
+    let (a, bound) = (P::Class::to_words::<I>(a), P::Class::to_words::<I>(bound));
+    let first = Word(I::limit::<ABOVE, P>(a[0].0, bound[0].0));
+    let is_double = const { size_of::<P>() == 8 };
+    P::Class::from_words([
+        first,
+        if is_double { Word(I::limit::<ABOVE, P>(a[1].0, bound[1].0)) } else { first },
+    ])
+}
+
 /// `1 / √a` for `f32`, to about 22 bits: an estimate and one step of Newton's method.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn inverse_root<I: Isa>(a: Word<I>) -> Word<I> {
@@ -135,7 +140,9 @@ pub fn inverse_root<I: Isa>(a: Word<I>) -> Word<I> {
     let half = estimate.op::<{ binary::MUL }, f32>(Word::splat((-0.5f32).to_bits()));
     let root = a.op::<{ binary::MUL }, f32>(estimate);
     let excess = Word(I::fused::<f32>(root.0, estimate.0, I::splat((-3f32).to_bits())));
-    let refined = half.op::<{ binary::MUL }, f32>(excess);
-    // The step spoils the estimate for zero and infinity.
-    Word::splat(0).test::<{ compare::LT }, f32>(refined).select(refined, estimate)
+    // The excess is near −2, but not finite for zero and infinity, whose estimates are exact. Read
+    // as an integer, such a value is above −4.
+    half.op::<{ binary::MUL }, f32>(
+        excess.op::<{ binary::MIN }, i32>(Word::splat((-4f32).to_bits())),
+    )
 }

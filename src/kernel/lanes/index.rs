@@ -290,6 +290,17 @@ conversion!(Flatten: Single => Lines<I, R>, |value| Val(Line::flat(value.0)));
 conversion!(Hide: Lanes<I, R> => Lines<I, R>, |value| Val(Line::opaque(*value)));
 conversion!(Spread: Lines<I, R> => Lanes<I, R>, |value| value.0.dense());
 
+struct FindLine<'a, I, const R: usize>(&'a mut bool, PhantomData<I>);
+
+zip!(
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    impl[I: Isa, const R: usize] FindLine<'_, I, R>: (Lines<I, R>, Nothing) -> Nothing,
+    |self, P, _, value, _| {
+        *self.0 |= value.0.straight;
+        Val(())
+    }
+);
+
 #[inline_all(optimised)]
 impl<I: Isa, const R: usize> Lines<I, R> {
     pub fn dense<T: Element>(value: Val<Self, T>) -> Val<Lanes<I, R>, T> {
@@ -298,6 +309,12 @@ impl<I: Isa, const R: usize> Lines<I, R> {
 
     pub fn opaque<T: Element>(value: Val<Lanes<I, R>, T>) -> Val<Self, T> {
         value.map(Hide(PhantomData))
+    }
+
+    fn has_line<T: Element>(value: Val<Self, T>) -> bool {
+        let mut found = false;
+        value.map(FindLine(&mut found, PhantomData));
+        found
     }
 }
 
@@ -376,7 +393,8 @@ impl<I: Isa, const R: usize> Ops for Lines<I, R> {
             return if test { a } else { b };
         }
         let test = test.0.dense();
-        if const { T::CENSUS.integers } {
+        // Asking whether the lanes agree pays only if it can keep a line straight.
+        if const { T::CENSUS.integers } && Self::has_line(a) | Self::has_line(b) {
             if !Active::first(Lanes::<I, R>::LANES).without(test.0).any() {
                 return a;
             } else if !Active::new(test.0).any() {

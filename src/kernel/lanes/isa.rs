@@ -33,6 +33,11 @@ pub trait Isa: Copy + 'static {
     /// The same, kept out of line.
     fn outlined<T>(body: impl FnOnce() -> T) -> T;
 
+    /// Gives the registers back, but makes the compiler finish all of them before it uses any.
+    fn in_step<const R: usize>(registers: [Self::Register; R]) -> [Self::Register; R] {
+        registers
+    }
+
     fn splat(bits: u32) -> Self::Register;
     fn splat_pair(bits: u64) -> Self::Register;
     fn unary<const OP: u8, P: Prim>(a: Self::Register) -> Self::Register;
@@ -40,6 +45,11 @@ pub trait Isa: Copy + 'static {
     fn fused<P: Prim>(a: Self::Register, b: Self::Register, c: Self::Register) -> Self::Register;
     /// Of `f32`, to at least 11 bits.
     fn estimate_inverse_root(a: Self::Register) -> Self::Register;
+    /// As [`Ops::limit`](crate::kernel::lang::Ops::limit).
+    fn limit<const ABOVE: bool, P: Prim>(
+        a: Self::Register,
+        bound: Self::Register,
+    ) -> Self::Register;
     /// The high halves of the unsigned products.
     fn mul_high(a: Self::Register, b: Self::Register) -> Self::Register;
 

@@ -84,11 +84,16 @@ fn read_ahead(start: *const u8, bytes: usize) {
     const DISTANCE: usize = 1536;
     const CACHE_LINE: usize = 64;
     for line in 0..bytes.min(DISTANCE).div_ceil(CACHE_LINE) {
-        let _wanted = start.wrapping_add(DISTANCE + line * CACHE_LINE);
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_wanted.cast());
-        }
+        prefetch(start.wrapping_add(DISTANCE + line * CACHE_LINE));
+    }
+}
+
+/// Asks for the cache line at any address.
+#[inline(always)]
+pub fn prefetch(_wanted: *const u8) {
+    #[cfg(all(target_arch = "x86_64", not(debug_assertions)))]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_wanted.cast());
     }
 }

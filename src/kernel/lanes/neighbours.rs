@@ -55,7 +55,8 @@ impl<I: Isa, const R: usize> Warp for Lanes<I, R> {
     ) -> [Val<Self, T>; 2] {
         if const { Self::PERIOD == 1 } {
             Self::unzip_by::<LANES, T>(first, second)
-        } else if level % 3 < 2 {
+        } else if 0o3333_3333_3333u64 >> level & 1 == 1 {
+            // Each octal digit stands for three levels.
             Self::unzip_by::<LANES_OF_QUADS, T>(first, second)
         } else {
             Self::unzip_by::<QUADS, T>(first, second)

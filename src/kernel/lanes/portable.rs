@@ -78,6 +78,16 @@ where
         collect(|i| get::<f32, _>(&a, i).sqrt().recip())
     }
 
+    fn limit<const ABOVE: bool, P: Prim>(
+        a: Self::Register,
+        bound: Self::Register,
+    ) -> Self::Register {
+        collect(|i| {
+            let (a, bound) = (get::<P, _>(&a, i), get::<P, _>(&bound, i));
+            if (ABOVE && bound > a) || (!ABOVE && bound < a) { bound } else { a }
+        })
+    }
+
     fn mul_high(a: Self::Register, b: Self::Register) -> Self::Register {
         collect(|i| ((get::<u32, _>(&a, i) as u64 * get::<u32, _>(&b, i) as u64) >> 32) as u32)
     }

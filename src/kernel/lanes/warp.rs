@@ -211,6 +211,26 @@ impl<I: Isa, const R: usize> Ops for Lanes<I, R> {
         Self::binary::<{ binary::MUL }, P>(a, Val(inverse))
     }
 
+    fn limit<const ABOVE: bool, P: Prim>(
+        Val(a): Val<Self, P>,
+        Val(bound): Val<Self, P>,
+    ) -> Val<Self, P> {
+        Val(by_register!(I, |a, bound| super::float::limit::<I, ABOVE, P>(a, bound)))
+    }
+
+    fn in_step<P: Prim>(Val(a): Val<Self, P>) -> Val<Self, P> {
+        if const { !P::IS_FLOAT } {
+            return Val(a);
+        }
+        Val(I::inlined(move || {
+            let words = each::<_, R>(|r| P::Class::to_words::<I>(a[r]));
+            let first = I::in_step::<R>(each(|r| words[r][0].0));
+            let is_double = const { size_of::<P>() == 8 };
+            let second = if is_double { I::in_step(each(|r| words[r][1].0)) } else { first };
+            each(|r| P::Class::from_words([Word(first[r]), Word(second[r])]))
+        }))
+    }
+
     fn cast<A: Prim, B: Prim>(Val(a): Val<Self, A>) -> Val<Self, B> {
         Val(by_register!(I, |a| cast::cast::<I, A, B>(a)))
     }

@@ -4,6 +4,7 @@
 //! callers across crates.
 
 use crate::kernel::element::Element;
+use crate::kernel::lanes;
 
 /// Tenths of a cycle for each item, roughly as measured on Zen 3.
 #[derive(Clone, Copy)]
@@ -15,12 +16,35 @@ pub struct Cost {
     /// Whether a loop keeps so much alive that registers run short.
     crowded: bool,
     has_loop: bool,
+    /// Whether lanes leave a loop one by one, which takes registers for their masks.
+    diverges: bool,
+    /// Whether it writes at a computed index.
+    scatters: bool,
     /// The length of the longest local array.
     array_len: usize,
+    /// The size of the largest element that the kernel loads or stores.
+    widest: usize,
+    /// Whether it has floats or a division, which the optimiser may not vectorise.
+    is_intricate: bool,
 }
 
 const fn cost(alone: u64, native: u64, portable: u64) -> Cost {
-    Cost { alone, native, portable, crowded: false, has_loop: false, array_len: 0 }
+    Cost {
+        alone,
+        native,
+        portable,
+        crowded: false,
+        has_loop: false,
+        diverges: false,
+        scatters: false,
+        array_len: 0,
+        widest: 0,
+        is_intricate: false,
+    }
+}
+
+const fn larger(a: usize, b: usize) -> usize {
+    if a > b { a } else { b }
 }
 
 const ROUNDS_OF_A_LOOP: u64 = 8;
@@ -33,6 +57,11 @@ const ROOMY_DOUBLES: u64 = 48;
 /// Splitting a 64-bit integer into halves costs more than lanes gain on this little work.
 const TRIVIAL: u64 = 4 * Cost::OPERATION.alone;
 
+/// Up to this cost, one item takes little longer than the jump back to the next.
+const SHORT_BODY: u64 = 48;
+/// A call spills every register, which only a helper that costs more than this on lanes makes up for.
+const WORTH_A_CALL: u64 = 128;
+
 /// A warp holds up to 64 of each array on its thread's stack.
 const MAX_ARRAY_LEN: usize = 256;
 const MAX_ELEMENT_BYTES: usize = 512;
@@ -42,7 +71,9 @@ impl Cost {
     /// Mostly counting and indexing, which one item hides or unrolls away.
     pub const SHARED_OPERATION: Self = cost(1, 0, 1);
     pub const OPERATION: Self = cost(4, 1, 1);
-    pub const DIVISION: Self = cost(20, 5, 25);
+    pub const DIVISION: Self = Self { is_intricate: true, ..cost(20, 5, 25) };
+    /// An operation that gives a float.
+    pub const CONVERSION: Self = Self { is_intricate: true, ..Self::OPERATION };
     /// One item pays for the mispredictions.
     pub const BRANCH: Self = cost(40, 2, 8);
     pub const EXIT: Self = cost(5, 2, 5);
@@ -50,7 +81,7 @@ impl Cost {
     /// One item reads along its row, and the optimiser may vectorise that.
     pub const ROW_LOAD: Self = cost(3, 16, 80);
     pub const GATHER: Self = cost(7, 23, 80);
-    pub const SERIAL_WRITE: Self = cost(12, 35, 60);
+    pub const SERIAL_WRITE: Self = Self { scatters: true, ..cost(12, 35, 60) };
     /// Of a local array, at an index that differs between lanes.
     pub const INDEXING: Self = cost(5, 100, 150);
 
@@ -61,12 +92,19 @@ impl Cost {
             portable: self.portable.saturating_add(other.portable.saturating_mul(times)),
             crowded: self.crowded | other.crowded,
             has_loop: self.has_loop | other.has_loop,
-            array_len: if self.array_len > other.array_len {
-                self.array_len
-            } else {
-                other.array_len
-            },
+            diverges: self.diverges | other.diverges,
+            scatters: self.scatters | other.scatters,
+            array_len: larger(self.array_len, other.array_len),
+            widest: larger(self.widest, other.widest),
+            is_intricate: self.is_intricate | other.is_intricate,
         }
+    }
+
+    /// Where only one of the two is compiled.
+    pub const fn or(self, other: Self) -> Self {
+        let Self { alone, native, portable, .. } =
+            if self.alone > other.alone { self } else { other };
+        Self { alone, native, portable, ..self.plus(other, 1) }
     }
 
     pub const fn of_array(len: usize) -> Self {
@@ -82,8 +120,9 @@ impl Cost {
     pub const fn repeated(self, divergent: bool) -> Self {
         let idle = cost(0, self.native, self.portable);
         let round = self.plus(idle, if divergent { IDLE_FACTOR - 1 } else { 0 });
-        let crowded = self.crowded || divergent || !self.has_loop && self.native > ROOMY_LOOP;
-        Self { crowded, has_loop: true, ..Self::NONE.plus(round, ROUNDS_OF_A_LOOP) }
+        let crowded = self.crowded || !self.has_loop && self.native > ROOMY_LOOP;
+        let diverges = self.diverges || divergent;
+        Self { crowded, diverges, has_loop: true, ..Self::NONE.plus(round, ROUNDS_OF_A_LOOP) }
     }
 
     /// The kernel's cost, with one of its per-item parameters or its result.
@@ -96,19 +135,35 @@ impl Cost {
         }
         let is_double = T::CENSUS.floats && align_of::<T>() == 8;
         let crowded = self.crowded || is_double && body.native > ROOMY_DOUBLES;
-        Self { crowded, ..self.plus(Self::CONSECUTIVE_LOAD, 1) }
+        let is_intricate = self.is_intricate || !(T::IS_SCALAR && T::CENSUS.integers);
+        Self { crowded, is_intricate, ..self.with_slice::<T>().plus(Self::CONSECUTIVE_LOAD, 1) }
+    }
+
+    /// The same, with a slice whose loads the body has counted.
+    pub const fn with_slice<T: Element>(self) -> Self {
+        Self { widest: larger(self.widest, size_of::<T>()), ..self }
+    }
+
+    /// Whether a helper may be left out of line.
+    pub const fn is_worth_a_call(self) -> bool {
+        self.native > WORTH_A_CALL
     }
 
     /// The optimiser vectorises a `straight` body, with no branch, load or call, as well as portable
-    /// lanes would.
-    pub const fn fit(self, straight: bool) -> Fit {
+    /// lanes would. It does better with small integers, which lanes extend to 32 bits.
+    pub const fn fit(self, straight: bool, fast_math: bool) -> Fit {
         let fits = self.array_len <= MAX_ARRAY_LEN;
         // With debug assertions, lanes are there to be tested.
         let always = cfg!(debug_assertions);
+        let packs = straight && !self.is_intricate && matches!(self.widest, 1 | 2);
+        // Fused operations leave fewer values between them.
+        let crowded = self.crowded || self.diverges && !fast_math;
         Fit {
-            native: fits && (always || self.native <= self.alone),
+            native: fits && (always || !packs && self.native <= self.alone),
             portable: fits && (always || !straight && self.portable < self.alone),
-            crowded: self.crowded,
+            crowded,
+            roomy: !crowded && self.widest <= size_of::<f32>(),
+            unrolls: lanes::COMPILED && self.scatters && !self.has_loop && self.alone <= SHORT_BODY,
         }
     }
 }
@@ -119,8 +174,13 @@ pub struct Fit {
     pub(crate) native: bool,
     pub(crate) portable: bool,
     pub(crate) crowded: bool,
+    /// Whether the registers would hold a second warp too.
+    pub(crate) roomy: bool,
+    /// Whether the loop over single items is unrolled, which the optimiser would not do to it.
+    pub(crate) unrolls: bool,
 }
 
 impl Fit {
-    pub const ONE_LANE: Self = Self { native: false, portable: false, crowded: false };
+    pub const ONE_LANE: Self =
+        Self { native: false, portable: false, crowded: false, roomy: false, unrolls: false };
 }

@@ -5,7 +5,7 @@ use outboard_macros::inline_all;
 use super::memory::{Effect, Memory, Readable, check_index};
 use super::{Launch, Span};
 use crate::kernel::element::{Domain, Element, Val};
-use crate::kernel::ir::{Constant, Position, binary, unary};
+use crate::kernel::ir::{Constant, Position, binary, compare, unary};
 use crate::kernel::number::Prim;
 
 /// An item has failed. The executor keeps the details.
@@ -40,6 +40,17 @@ pub trait Ops: Domain {
     /// `a / √b`, under `fast_math`.
     fn over_root<P: Prim>(a: Val<Self, P>, b: Val<Self, P>) -> Val<Self, P> {
         Self::binary::<{ binary::DIV }, P>(a, Self::unary::<{ unary::SQRT }, P>(b))
+    }
+
+    /// `bound` if it is below the float `a`, or with `ABOVE` above it. Otherwise `a`, even a NaN.
+    fn limit<const ABOVE: bool, P: Prim>(a: Val<Self, P>, bound: Val<Self, P>) -> Val<Self, P> {
+        let (low, high) = if const { ABOVE } { (a, bound) } else { (bound, a) };
+        Self::select(Self::compare::<{ compare::LT }, P>(low, high), bound, a)
+    }
+
+    /// Gives a link of a long chain of operations back, keeping a warp's registers abreast.
+    fn in_step<P: Prim>(a: Val<Self, P>) -> Val<Self, P> {
+        a
     }
 
     /// Selects by a test that is the same in every lane.

@@ -210,8 +210,7 @@ mod composite {
     /// The bounds have been checked. A NaN stays.
     pub fn clamp<D: Ops, T: Number>(a: Val<D, T>, low: Val<D, T>, high: Val<D, T>) -> Val<D, T> {
         if const { T::IS_FLOAT } {
-            let raised = D::select(lt(a, low), low, a);
-            D::select(gt(raised, high), high, raised)
+            D::limit::<false, T>(D::limit::<true, T>(a, low), high)
         } else {
             min(max(a, low), high)
         }

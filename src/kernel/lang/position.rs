@@ -114,8 +114,17 @@ impl Cursor {
         E::Mask::first(lanes)
     }
 
-    /// Says whether the phase has another warp. If not, the cursor is back at the first item.
-    pub fn next_warp<E: Exec>(&mut self) -> bool {
+    /// The same warp of the group's next row, entered.
+    pub fn below<E: Exec>(&self) -> Self {
+        let mut below = *self;
+        below.at[1] += 1;
+        below.enter_warp::<E>();
+        below
+    }
+
+    /// Says whether the phase, which takes `ROWS` at a time, has another warp. If not, the cursor
+    /// is back at the first item.
+    pub fn next_warp<E: Exec, const ROWS: usize>(&mut self) -> bool {
         if E::Uniform::RECORDS {
             E::Uniform::close();
             return false;
@@ -123,8 +132,8 @@ impl Cursor {
         let [width, height, depth] = self.group_extents;
         if width > E::LANES && self.at[0] + E::LANES < width {
             self.at[0] += E::LANES;
-        } else if self.at[1] + 1 < height {
-            self.at = [0, self.at[1] + 1, self.at[2]];
+        } else if self.at[1] + ROWS < height {
+            self.at = [0, self.at[1] + ROWS, self.at[2]];
         } else if depth > 1 && self.at[2] + 1 < depth {
             self.at = [0, 0, self.at[2] + 1];
         } else {
@@ -154,6 +163,13 @@ impl Cursor {
             group[2] * extents[2] + at[2],
         ]
     }
+}
+
+/// Whether a phase whose loop waits on one sum runs two rows at a time.
+pub const fn pairs_rows<K: Kernel, E: Exec>() -> bool {
+    let is_even = matches!(K::GROUP, Some([_, height, _]) if height.is_multiple_of(2));
+    // With debug assertions, lanes are there to be tested.
+    E::LANES > 1 && is_even && (cfg!(debug_assertions) || K::FIT.roomy)
 }
 
 /// A larger tile counts as local memory even if it is not shared, so that a device can refuse it.

@@ -7,6 +7,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use syn::Lifetime;
 
+use super::paired::{Twins, twin};
 use super::{Generator, cursor, domain, mask, uniform};
 use crate::kernel::hir::{Label, Shape, Stmt, Test, is_cheap, local};
 
@@ -118,7 +119,9 @@ impl Generator<'_> {
         let (name, divergent, before) =
             (scope_label(label), self.body.divergent[label], self.escapes.len());
         self.regions.extend(divergent.then(|| name.clone()));
+        self.loops += usize::from(repeats);
         let body = self.block(stmts);
+        self.loops -= usize::from(repeats);
         let (number, records) = (label as u32, uniform("RECORDS"));
         let (construct, scope) = match repeats {
             true => {
@@ -163,16 +166,29 @@ impl Generator<'_> {
     }
 
     pub(super) fn phase(&mut self, stmts: &[Stmt]) -> TokenStream {
+        let single = self.warps(stmts);
+        let Some(twins) = Twins::of(self.body, stmts) else { return single };
+        self.twins = Some(twins);
+        let paired = self.warps(stmts);
+        self.twins = None;
+        quote!(if const { __k::pairs_rows::<Self, __E>() } { #paired } else { #single })
+    }
+
+    /// The loop over a group's warps.
+    fn warps(&mut self, stmts: &[Stmt]) -> TokenStream {
         self.per_item = true;
         let body = self.block(stmts);
         self.per_item = false;
         let (mask, cursor, executor) = (mask(), cursor(), domain(Shape::Varying));
+        let (below, rows) = (twin(&cursor), 1 + usize::from(self.twins.is_some()));
+        let below = self.twins.as_ref().map(|_| quote!(let #below = #cursor.below::<#executor>();));
         quote! {
             #cursor.begin_phase::<#executor>();
             loop {
                 let mut #mask = #cursor.enter_warp::<#executor>();
+                #below
                 #body
-                if !#cursor.next_warp::<#executor>() { break; }
+                if !#cursor.next_warp::<#executor, #rows>() { break; }
             }
         }
     }

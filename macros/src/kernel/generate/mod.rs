@@ -4,6 +4,7 @@
 //! its active lanes. A call that can fail takes its source's span, which `#[track_caller]` reports.
 
 mod control;
+mod paired;
 mod place;
 mod value;
 
@@ -23,7 +24,9 @@ pub fn generate(body: &Body, fast_math: TokenStream, is_group: bool) -> TokenStr
         per_item: !is_group,
         regions: Vec::new(),
         arms: 0,
+        loops: 0,
         escapes: Vec::new(),
+        twins: None,
     };
     generator.block(&body.stmts)
 }
@@ -59,6 +62,11 @@ fn executor(shape: Shape) -> (TokenStream, TokenStream) {
     }
 }
 
+/// One of two expressions, of which an unoptimised build compiles only the plain one.
+fn on_lanes(tuned: TokenStream, plain: TokenStream) -> TokenStream {
+    quote!(if const { <__E as __k::Exec>::MASKS } { #tuned } else { #plain })
+}
+
 /// `?`, at less cost in an unoptimised build.
 fn attempt(call: TokenStream) -> TokenStream {
     quote!(match #call {
@@ -84,8 +92,12 @@ struct Generator<'a> {
     /// The labels of the divergent regions that are open.
     regions: Vec<syn::Lifetime>,
     arms: usize,
+    /// How many loops are open.
+    loops: usize,
     /// The open scopes for which lanes have parked so far.
     escapes: Vec<Label>,
+    /// Set while a phase is written for two rows at once.
+    twins: Option<paired::Twins>,
 }
 
 impl Generator<'_> {
@@ -93,7 +105,7 @@ impl Generator<'_> {
         let (mut tokens, mut unchecked) = (TokenStream::new(), false);
         for (position, stmt) in stmts.iter().enumerate() {
             let escapes = self.escapes.len();
-            tokens.extend(self.stmt(stmt));
+            tokens.extend(self.for_each_row(stmt));
             if self.escapes.len() > escapes && self.is_divergent(stmt) {
                 // Asking at the end of a short loop keeps less alive across the branch.
                 unchecked = harmless_operations(&stmts[position + 1..])
@@ -103,6 +115,15 @@ impl Generator<'_> {
         }
         tokens.extend(unchecked.then(|| self.leave_if_idle()));
         tokens
+    }
+
+    fn for_each_row(&mut self, stmt: &Stmt) -> TokenStream {
+        let Some(twins) = self.twins.take_if(|twins| twins.is_per_row(stmt)) else {
+            return self.stmt(stmt);
+        };
+        let code = self.stmt(stmt);
+        let twin = self.twins.insert(twins).rename(code.clone());
+        quote!(#code #twin)
     }
 
     fn stmt(&mut self, stmt: &Stmt) -> TokenStream {

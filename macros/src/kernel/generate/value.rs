@@ -5,7 +5,7 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Member, Path, PathArguments, parse_quote};
 
-use super::{Generator, attempt, convert, domain, executor, uniform};
+use super::{Generator, attempt, convert, domain, executor, on_lanes, uniform};
 use crate::kernel::hir::{Argument, Contraction, Effect, Shape, Value, Var};
 
 impl Generator<'_> {
@@ -25,7 +25,14 @@ impl Generator<'_> {
                 quote_spanned!(span=> __k::#function(#(#args),*))
             }
             Value::Contract { how, product, other } => {
-                self.contract(*how, product, *other, shape, span)
+                let sum = self.contract(*how, product, *other, shape, span);
+                // A loop overlaps its own rounds, and has no registers to spare.
+                match (shape, self.loops) {
+                    (Shape::Varying, 0) => {
+                        on_lanes(quote_spanned!(span=> <__E as __k::Ops>::in_step(#sum)), sum)
+                    }
+                    _ => sum,
+                }
             }
             Value::Select { test, then, otherwise } => {
                 let (domain, arms) = (domain(shape), self.operands(&[*then, *otherwise], shape));

@@ -8,7 +8,7 @@ use syn::{
 
 use super::expr::{FLOATS, INTEGERS, radicand};
 use super::place::{Target, is_constant};
-use super::{Binding, Lowerer, MemoryKind, Outcome, bare, refuse};
+use super::{Binding, Lowerer, MemoryKind, Outcome, bare, is_float, refuse};
 use crate::kernel::hir::{Argument, Effect, Place, Spacing, Stmt, Value, Var};
 
 const ATOMIC_METHODS: [(&str, &str); 12] = [
@@ -93,7 +93,11 @@ impl Lowerer<'_> {
             ("default", None) => {
                 return Ok(self.constant(quote_spanned!(span=> __k::zeroed::<#owner>()), span));
             }
-            ("from", Some(_)) => (quote_spanned!(span=> widen::<#owner, _, _>), Spacing::Keeps),
+            ("from", Some(_)) => {
+                let spacing =
+                    if is_float(self.function, owner) { Spacing::Uses } else { Spacing::Keeps };
+                (quote_spanned!(span=> widen::<#owner, _, _>), spacing)
+            }
             ("from_bits", Some(_)) => {
                 (quote_spanned!(span=> from_bits::<#owner, _>), Spacing::Ignores)
             }

@@ -186,8 +186,12 @@ impl Lowerer<'_> {
             let dividend = self.value(&binary.left)?;
             return self.over_root(dividend, radicand, span).map(Outcome::Value);
         }
-        if let Some(sum) = self.two_products_and_a_term(binary)? {
+        if let Some(sum) = self.products_and_a_term(binary)? {
             return Ok(Outcome::Value(sum));
+        }
+        if let BinOp::Mul(_) = binary.op {
+            let factors = self.factors(&binary.left, &binary.right, span)?;
+            return Ok(Outcome::Value(self.whole(Term::Product(factors, span))));
         }
         let fuses = matches!(name, "add" | "sub");
         if !assigns {
@@ -202,32 +206,41 @@ impl Lowerer<'_> {
         Ok(Outcome::Unit)
     }
 
-    /// `a * b ± c * d + e` as `a * b + (e ± c * d)`, so that both products fuse. A helper keeps its
-    /// order, because it may have chosen that to cancel rounding errors.
-    fn two_products_and_a_term(&mut self, sum: &ExprBinary) -> Result<Option<Var>> {
-        let is_product =
-            |expr| matches!(bare(expr), Expr::Binary(ExprBinary { op: BinOp::Mul(_), .. }));
-        let (BinOp::Add(_), Expr::Binary(pair), options) =
-            (sum.op, bare(&sum.left), &self.function.options)
-        else {
+    /// A helper keeps its order, because it may have chosen that to cancel rounding errors.
+    fn may_regroup(&self) -> bool {
+        self.function.options.fast_math && self.function.options.form == Form::Kernel
+    }
+
+    /// `a * b ± c * d + e` as `a * b + (e ± c * d)`, so that each of any number of products fuses.
+    fn products_and_a_term(&mut self, sum: &ExprBinary) -> Result<Option<Var>> {
+        let products = signed_products(&sum.left).filter(|products| products.len() > 1);
+        let (BinOp::Add(_), Some(products), true) = (sum.op, products, self.may_regroup()) else {
             return Ok(None);
         };
-        let (Some((name @ ("add" | "sub"), spacing, false)), span) =
-            (operator(pair.op), sum.op.span())
-        else {
-            return Ok(None);
-        };
-        if !(options.fast_math
-            && options.form == Form::Kernel
-            && is_product(&pair.left)
-            && is_product(&pair.right))
-        {
-            return Ok(None);
+        let terms = products.iter().map(|(_, product)| self.term(product, true));
+        let terms = terms.collect::<Result<Vec<_>>>()?;
+        let (mut total, span) = (self.term(&sum.right, true)?, sum.op.span());
+        for ((sign, written), term) in products.into_iter().zip(terms).rev() {
+            total = Term::Whole(self.apply(sign, Spacing::Keeps, total, term, written, span));
         }
-        let (first, second) = (self.term(&pair.left, true)?, self.term(&pair.right, true)?);
-        let last = self.term(&sum.right, true)?;
-        let inner = Term::Whole(self.apply(name, spacing, last, second, &pair.right, span));
-        Ok(Some(self.apply("add", spacing, first, inner, &sum.right, span)))
+        Ok(Some(self.whole(total)))
+    }
+
+    /// The factors of a product. In `a * x * x`, the square need not wait for `a`.
+    fn factors(&mut self, left: &Expr, right: &Expr, span: Span) -> Result<[Var; 2]> {
+        match (bare(left), bare(right)) {
+            (
+                Expr::Binary(ExprBinary { left, op: BinOp::Mul(_), right: middle, .. }),
+                Expr::Path(last),
+            ) if self.may_regroup()
+                && matches!(bare(middle), Expr::Path(middle)
+                        if last.path.get_ident().is_some_and(|name| middle.path.is_ident(name))) =>
+            {
+                let (first, root) = (self.value(left)?, self.value(right)?);
+                Ok([first, self.op("mul", Spacing::Keeps, &[root, root], span)])
+            }
+            _ => Ok([self.value(left)?, self.value(right)?]),
+        }
     }
 
     pub(super) fn over_root(&mut self, dividend: Var, radicand: &Expr, span: Span) -> Result<Var> {
@@ -243,7 +256,7 @@ impl Lowerer<'_> {
             Expr::Binary(ExprBinary { left, op: BinOp::Mul(op), right, .. })
                 if may_fuse && (options.fast_math || options.form == Form::Helper) =>
             {
-                Ok(Term::Product([self.value(left)?, self.value(right)?], op.span))
+                Ok(Term::Product(self.factors(left, right, op.span)?, op.span))
             }
             _ => self.value(expr).map(Term::Whole),
         }
@@ -289,5 +302,22 @@ impl Lowerer<'_> {
         };
         let message = quote_spanned!(span=> |_| ::std::string::String::from(#text));
         self.push(Stmt::Check { what: Checked::Divisor(divisor), message, span });
+    }
+}
+
+/// The terms of a sum of nothing but products, each with the operation that joins it.
+fn signed_products(sum: &Expr) -> Option<Vec<(&'static str, &Expr)>> {
+    let is_product =
+        |expr| matches!(bare(expr), Expr::Binary(ExprBinary { op: BinOp::Mul(_), .. }));
+    match bare(sum) {
+        _ if is_product(sum) => Some(vec![("add", sum)]),
+        Expr::Binary(ExprBinary {
+            left, op: op @ (BinOp::Add(_) | BinOp::Sub(_)), right, ..
+        }) if is_product(right) => {
+            let mut products = signed_products(left)?;
+            products.push((if let BinOp::Add(_) = op { "add" } else { "sub" }, right));
+            Some(products)
+        }
+        _ => None,
     }
 }
