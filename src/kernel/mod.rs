@@ -9,6 +9,8 @@
 //! | `record`, [`ir`] | the executor that writes a kernel down, and what it writes |
 
 mod abi;
+#[cfg(feature = "test-util")]
+pub(crate) mod audit;
 mod element;
 pub mod emit;
 mod host;

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use tracing::Dispatch;
+use tracing::subscriber::NoSubscriber;
 
 use super::Op;
 use super::op::{Links, Node};
@@ -65,9 +66,10 @@ async fn check_until_empty() {
             event.links.lock().rare().is_unwatched_trigger = true;
             if let Some(chain) = waiting_chain(event.clone()) {
                 event.links.lock().rare().is_unwatched_trigger = false;
-                tracing::dispatcher::with_default(&log, || {
-                    tracing::warn!(%chain, "work has waited over {LONG:?} for a host event that has not happened");
-                });
+                // Without one, `tracing` would silence this line for subscribers that came later.
+                let _subscriber =
+                    (!log.is::<NoSubscriber>()).then(|| tracing::dispatcher::set_default(&log));
+                tracing::warn!(%chain, "work has waited over {LONG:?} for a host event that has not happened");
             }
         }
         if is_empty {

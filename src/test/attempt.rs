@@ -98,12 +98,12 @@ impl Attempt {
     }
 
     /// `None` means that the device is absent.
-    pub fn run(self: &Arc<Self>, test: &Test) -> Result<Option<Ending>, Failure> {
+    pub fn run(self: &Arc<Self>, test: &Test, checks: bool) -> Result<Option<Ending>, Failure> {
         let fault = match self.twist {
             Twist::Fault { number, fault, .. } => Some((number, fault)),
             _ => None,
         };
-        self.world.begin_trial(self.seed, fault);
+        self.world.begin_trial(self.seed, checks, fault);
         let runtime = self.runtime().map_err(|error| Failure::Setup(error.to_string()))?;
         self.enter();
         let ran = panic::catch_unwind(AssertUnwindSafe(|| runtime.block_on(self.poll_test(test))));

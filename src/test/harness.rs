@@ -37,6 +37,7 @@ pub struct Harness {
     sweeps_faults: bool,
     sweeps_awaits: bool,
     starts_paused: bool,
+    checks: bool,
 }
 
 impl Default for Harness {
@@ -49,7 +50,14 @@ impl Harness {
     /// One run on `sim`, with the plain schedule.
     pub fn new() -> Self {
         let spec = "sim".to_owned();
-        Self { spec, seeds: None, sweeps_faults: false, sweeps_awaits: false, starts_paused: true }
+        Self {
+            spec,
+            seeds: None,
+            sweeps_faults: false,
+            sweeps_awaits: false,
+            starts_paused: true,
+            checks: false,
+        }
     }
 
     /// Runs on this device, or skips the test if it is absent. Any but `sim` gets a real clock.
@@ -70,6 +78,11 @@ impl Harness {
     /// Reruns, dropping the test's future at each await point in turn.
     pub fn cancel(self) -> Self {
         Self { sweeps_awaits: true, ..self }
+    }
+
+    /// Makes the kernels of every `sim` in the test fail on integer overflow and clashing scatters.
+    pub fn checks(self) -> Self {
+        Self { checks: true, ..self }
     }
 
     /// With `false`, tokio's clock runs in real time on `sim` too, as timeouts on real I/O need.
@@ -161,7 +174,9 @@ impl Series {
     fn attempt(&self, attempt: Attempt) -> Result<Option<Ending>, String> {
         let attempt = Arc::new(attempt);
         *lock(&self.current) = Some(attempt.clone());
-        let ending = attempt.run(&self.test).map_err(|failure| attempt.report(&failure));
+        let ending = attempt
+            .run(&self.test, self.harness.checks)
+            .map_err(|failure| attempt.report(&failure));
         *lock(&self.current) = None;
         attempt.world.end_trial();
         ending

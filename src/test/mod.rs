@@ -2,6 +2,9 @@
 
 mod attempt;
 #[doc(hidden)]
+#[allow(missing_docs, reason = "reached only through the macro")]
+pub mod close;
+#[doc(hidden)]
 pub mod conformance;
 mod harness;
 mod report;
@@ -17,4 +20,5 @@ pub use skip::{open_or_skip, skip};
 
 #[doc(inline)]
 pub use crate::__conformance as conformance;
+pub use crate::assert_close;
 pub use crate::backend::sim::{Stage, Step, Usage};

@@ -2,8 +2,11 @@
 
 mod attribute;
 mod blocking;
+mod checks;
 mod clock;
+mod close;
 mod common;
+mod planted;
 mod schedules;
 mod script;
 mod verdicts;

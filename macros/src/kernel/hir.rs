@@ -22,6 +22,8 @@ pub struct Var {
     /// That of the function's name. The compiler then takes the mention for the user's own, and it
     /// resolves alike wherever a `macro_rules!` has put it.
     pub hygiene: Span,
+    /// Whether it comes of the user's own text, and not of the definition of a method.
+    pub is_written: bool,
 }
 
 impl Var {

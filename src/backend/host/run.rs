@@ -138,6 +138,21 @@ impl HostRun {
         &self.running
     }
 
+    /// Looks for overflow and clashing scatters in a kernel that has yet to run.
+    #[cfg(feature = "test-util")]
+    pub(crate) fn audit(&mut self) -> Result<()> {
+        let Job::Kernel(kernel, _) = &self.job else { return Ok(()) };
+        let frame = Frame { grid: self.grid, slots: &self.slots };
+        // SAFETY: `prepare` made the frame for this kernel, and `&mut self` keeps its units out.
+        unsafe {
+            kernel::audit::audit(kernel.as_ref().program(), frame, &|| self.running.is_cancelled())
+        }
+        .map_err(|fault| match fault.line {
+            0 => Error::new(ErrorKind::Panicked, fault.message).at_item(fault.item),
+            _ => panicked(fault),
+        })
+    }
+
     /// How many indivisible pieces the work has, in item order. A task is one.
     pub fn units(&self) -> usize {
         self.units

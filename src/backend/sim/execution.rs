@@ -21,6 +21,7 @@ const MOST_CHUNKS: usize = 256;
 
 pub(super) struct Execution {
     run: HostRun,
+    pub needs_audit: bool,
     units_per_block: usize,
     /// The blocks that are yet to run, the next one last.
     blocks: Vec<u32>,
@@ -54,6 +55,7 @@ impl Execution {
         let chunks = chunks.max(if end.is_timed { 4 } else { 1 }).min(blocks.len()) as u32;
         Some(Self {
             run,
+            needs_audit: false,
             units_per_block,
             blocks,
             chunks,
@@ -80,6 +82,12 @@ impl Execution {
     }
 
     pub fn run_chunk(&mut self) {
+        if std::mem::take(&mut self.needs_audit)
+            && let Err(finding) = self.run.audit()
+        {
+            self.failure = Some((0, finding));
+            return self.blocks.clear();
+        }
         let count = self.blocks.len().div_ceil((self.chunks - self.chunks_done) as usize);
         for block in self.blocks.drain(self.blocks.len() - count..).rev() {
             // The blocks below a failure still run, since the lowest item is reported (rule 6).

@@ -177,12 +177,14 @@ impl Job {
         let seed = if books.random.is_plain() { 0 } else { books.random.next() };
         drop(books);
         let skips_work = injected.as_ref().is_some_and(|injected| !injected.is_late);
-        let Some(execution) = Execution::new(running, demand.size(), seed, now, end, skips_work)
+        let Some(mut execution) =
+            Execution::new(running, demand.size(), seed, now, end, skips_work)
         else {
             self.log(now, Stage::Failed(ErrorKind::Unsupported));
             return None;
         };
-        self.0.is_large = demand.size() > MOST_ITEMS_IN_A_POLL;
+        execution.needs_audit = self.0.machine.checks && self.0.kind == WorkKind::Kernel;
+        self.0.is_large = execution.needs_audit || demand.size() > MOST_ITEMS_IN_A_POLL;
         self.0.phase = Phase::Running(execution);
         Some(self)
     }

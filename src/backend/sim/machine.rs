@@ -25,6 +25,7 @@ pub(crate) struct Machine {
     pub(super) world: Arc<World>,
     pub seed: u64,
     pub(super) has_own_memory: bool,
+    pub(super) checks: bool,
     opened_at: Duration,
     books: Mutex<Books>,
 }
@@ -40,7 +41,7 @@ pub(super) struct Books {
 }
 
 impl Machine {
-    pub(super) fn new(world: Arc<World>, seed: u64, options: &Options) -> Self {
+    pub(super) fn new(world: Arc<World>, seed: u64, checks: bool, options: &Options) -> Self {
         let books = Books {
             random: Random::new(seed),
             channels: Channels::new(options.speeds, options.info.cores),
@@ -53,6 +54,7 @@ impl Machine {
             opened_at: world.now(),
             world,
             seed,
+            checks,
             has_own_memory: options.has_own_memory,
             books: Mutex::new(books),
         }

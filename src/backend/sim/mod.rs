@@ -8,6 +8,7 @@
 //! | `driver`, `standby`, `crew`, `threads` | who takes the steps |
 
 mod agenda;
+mod blocking;
 mod clock;
 mod crew;
 mod driver;
@@ -30,6 +31,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub(crate) use blocking::block_on;
 pub(crate) use crew::LONGEST_CLOCK_STOP;
 pub use log::{Stage, Step};
 pub(crate) use machine::Machine;

@@ -16,6 +16,7 @@ pub(super) struct Options {
     pub seed: Option<u64>,
     pub speeds: Speeds,
     pub has_own_memory: bool,
+    pub checks: Option<bool>,
 }
 
 impl Options {
@@ -33,9 +34,10 @@ impl Options {
         info.queue = spec.take_queue()?;
         info.runs_rust = take_switch(&mut spec, "runs_rust")?.unwrap_or(true);
         let has_own_memory = take_switch(&mut spec, "own_memory")?.unwrap_or(true);
+        let checks = take_switch(&mut spec, "checks")?;
         let speeds = take_speeds(&mut spec)?;
         spec.finish()?;
-        Ok(Self { info, seed, speeds, has_own_memory })
+        Ok(Self { info, seed, speeds, has_own_memory, checks })
     }
 }
 

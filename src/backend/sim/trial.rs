@@ -46,6 +46,8 @@ impl Request {
 #[derive(Clone, Default)]
 pub(crate) struct Trial {
     pub seed: u64,
+    /// Whether its devices audit kernels, unless their specs say.
+    pub checks: bool,
     /// With the number of the request that it hits.
     pub fault: Option<(usize, Fault)>,
     pub requests: Vec<Request>,

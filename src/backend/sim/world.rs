@@ -97,12 +97,13 @@ impl World {
         let mut state = self.state();
         state.standby.start(&self)?;
         let of_trial = state.trial.as_ref().map(|it| seed_of_device(it.seed, it.machines.len()));
+        let checks = options.checks.unwrap_or(state.trial.as_ref().is_some_and(|it| it.checks));
         drop(driver::attach(&self, state));
         let seed = match options.seed.or(of_trial) {
             Some(seed) => seed,
             None => seed_to_replay().map_err(Error::invalid)?.unwrap_or(0),
         };
-        let machine = Arc::new(Machine::new(self.clone(), seed, options));
+        let machine = Arc::new(Machine::new(self.clone(), seed, checks, options));
         self.state().trial.iter_mut().for_each(|trial| trial.machines.push(machine.clone()));
         Ok(machine)
     }
@@ -210,8 +211,8 @@ impl World {
         while !matches!(self.step(Mover::Outsider), Next::Sleep(_)) {}
     }
 
-    pub fn begin_trial(&self, seed: u64, fault: Option<(usize, Fault)>) {
-        self.state().trial = Some(Trial { seed, fault, ..Trial::default() });
+    pub fn begin_trial(&self, seed: u64, checks: bool, fault: Option<(usize, Fault)>) {
+        self.state().trial = Some(Trial { seed, checks, fault, ..Trial::default() });
     }
 
     /// The trial so far.

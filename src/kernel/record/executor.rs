@@ -86,6 +86,9 @@ impl Recorder {
         op: fn(Value, Value) -> Op,
     ) -> Val<Self, B> {
         let (a, b) = (get(a.0), get(b.0));
+        if let Some(watched) = super::watch::define(B::TYPE, op(a, b)) {
+            return Val(Handle::Value(watched));
+        }
         Self::scalar(match (bits_of(a), bits_of(b)) {
             (Some(a), Some(b)) => {
                 Op::Constant(B::to_constant(compute(A::from_raw(a), A::from_raw(b))))

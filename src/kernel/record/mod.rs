@@ -7,6 +7,7 @@ mod prune;
 mod steps;
 mod tape;
 mod variables;
+pub(super) mod watch;
 
 use executor::Recorder;
 use tape::{Tape, with_tape};

@@ -7,6 +7,7 @@ mod control;
 mod paired;
 mod place;
 mod value;
+mod written;
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};

@@ -86,7 +86,7 @@ impl Generator<'_> {
                 );
             }
         };
-        convert(tokens, shape, self.body.shape(var), span)
+        convert(super::written::mark(var, value, tokens), shape, self.body.shape(var), span)
     }
 
     fn contract(

@@ -184,7 +184,12 @@ impl<'a> Lowerer<'a> {
 
     fn var(&mut self, kind: VarKind, shape: Shape, span: Span) -> Var {
         self.body.vars.push(VarInfo { name: "value".into(), shape, kind });
-        Var { id: self.body.vars.len() - 1, span, hygiene: self.function.name.span() }
+        Var {
+            id: self.body.vars.len() - 1,
+            span,
+            hygiene: self.function.name.span(),
+            is_written: !self.in_method,
+        }
     }
 
     fn define(&mut self, value: Value, span: Span) -> Var {
