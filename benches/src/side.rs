@@ -20,6 +20,7 @@ pub enum Side {
     Kernels,
     FastMath,
     KernelsDebug,
+    Simulated,
     RayonOneshot,
     SpawnBlocking,
     RayonStart,
@@ -53,6 +54,7 @@ impl Side {
             | Self::Start
             | Self::Parallel
             | Self::Ops
+            | Self::Simulated
             | Self::Kernels
             | Self::KernelsDebug => "Outboard",
             Self::Unfused => "Outboard unfused",
@@ -113,6 +115,7 @@ impl Side {
             Self::Start => rust(START),
             Self::Parallel => rust(Binary::new("subject", "parallel")),
             Self::Ops => rust(Binary::new("subject", "ops")),
+            Self::Simulated => rust(Binary::new("simulated", "simulated")),
             Self::Kernels => rust(KERNELS),
             Self::FastMath => rust(KERNELS.flag("--cfg=fast_math")),
             Self::KernelsDebug => rust(KERNELS.unoptimised()),

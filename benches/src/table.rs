@@ -39,10 +39,21 @@ pub fn names() -> Vec<&'static str> {
 }
 
 fn all() -> Vec<Row> {
-    [launching, data, parallel, lanes, kernel_table, other_kernels, ops, unoptimised, building]
-        .iter()
-        .flat_map(|section| section())
-        .collect()
+    [
+        launching,
+        data,
+        parallel,
+        lanes,
+        kernel_table,
+        other_kernels,
+        ops,
+        testing,
+        unoptimised,
+        building,
+    ]
+    .iter()
+    .flat_map(|section| section())
+    .collect()
 }
 
 fn launching() -> Vec<Row> {
@@ -192,6 +203,17 @@ fn ops() -> Vec<Row> {
         Row::new("ops", title, case, size).tag(case).goal(Goal::new(Ops, &[Rayon], Ratio(1.0)))
     };
     vec![row("sort, 4 Mi u32", "sort", 4 * MI), row("scan, 16 Mi u32", "scan", 16 * MI)]
+}
+
+fn testing() -> Vec<Row> {
+    let row = |title, case| {
+        Row::new("sim", title, case, 1000).goal(Goal::new(Simulated, &[], Under(1.0 / 2000.0)))
+    };
+    vec![
+        row("a seed of 20 kernels and transfers", "kernels"),
+        row("a seed of 20 tasks", "tasks"),
+        row("a seed of a simulated hour", "hour"),
+    ]
 }
 
 fn unoptimised() -> Vec<Row> {

@@ -2,7 +2,7 @@
 //! that it did not observe, and who waits for what.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::panic::Location;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -75,62 +75,80 @@ impl Witness {
         failures
     }
 
-    /// A line for each unfinished operation or event, with what it waits for and who awaits it.
-    pub fn describe_waits(&self) -> Vec<String> {
-        let mut found: Vec<Op> = lock(&self.events).iter().filter_map(Weak::upgrade).collect();
+    /// The unfinished operations and events that hold anything up, events first.
+    fn pending(&self) -> Vec<Op> {
+        let mut found: VecDeque<Op> = lock(&self.events).iter().filter_map(Weak::upgrade).collect();
         for device in self.devices() {
             found.extend(device.ledger.lock().unfinished().cloned());
         }
-        let mut predecessors = HashMap::<usize, Vec<Op>>::new();
-        let (mut pending, mut visited) = (Vec::new(), std::collections::HashSet::new());
-        let mut next = 0;
-        while let Some(op) = found.get(next).cloned() {
-            next += 1;
+        let (mut pending, mut visited) = (Vec::new(), HashSet::new());
+        while let Some(op) = found.pop_front() {
             if op.is_done() || !visited.insert(address(&op)) {
                 continue;
             }
-            for edge in &op.links.lock().successors {
-                predecessors.entry(address(&edge.successor)).or_default().push(op.clone());
-                found.push(edge.successor.clone());
+            let successors = successors(&op);
+            let is_work = op.scheduler().is_some() && op.plan.descriptor.name != "release";
+            if is_work || is_awaited(&op) || !successors.is_empty() {
+                pending.push(op);
             }
-            pending.push(op);
+            found.extend(successors);
         }
-        let describe =
-            |op: &Op| self.describe(op, predecessors.get(&address(op)).map_or(&[], |it| it));
-        pending.iter().filter_map(describe).collect()
+        pending
     }
 
-    fn describe(&self, op: &Op, predecessors: &[Op]) -> Option<String> {
-        let links = op.links.lock();
-        let is_watched = links.rare.as_ref().is_some_and(|rare| !rare.watchers.is_empty());
-        let is_awaited = is_watched || links.owner.is_some() && !op.state().has(State::ABANDONED);
-        let is_followed = !links.successors.is_empty();
-        drop(links);
-        let name = op.plan.descriptor.name;
-        if !is_awaited && !is_followed && (op.scheduler().is_none() || name == "release") {
-            return None;
-        }
-        let mut named: Vec<_> =
-            predecessors.iter().map(|op| op.plan.origin().to_string()).collect();
-        if named.len() > MOST_NAMED {
-            named.splice(MOST_NAMED.., [format!("{} more", predecessors.len() - MOST_NAMED)]);
-        }
-        named.extend(op.state().has(State::QUEUED).then(|| "room in the queue".to_owned()));
-        let mut line = op.plan.origin().to_string();
-        line += &match name {
-            "Event::manual" => " waits for its trigger to be fired".to_owned(),
-            "Event::when" => " waits for its future".to_owned(),
-            _ if named.is_empty() => " is on its device".to_owned(),
-            _ => format!(" waits for {}", named.join(" and ")),
-        };
-        if is_awaited {
-            let sites = lock(&self.awaits).get(&address(op)).cloned().unwrap_or_default();
-            let sites: Vec<_> =
-                sites.iter().map(|at| format!(" at {}:{}", at.file(), at.line())).collect();
-            line += &format!("; a task awaits it{}", sites.join(" and"));
-        }
-        Some(line)
+    pub fn is_anything_awaited(&self) -> bool {
+        self.pending().iter().any(is_awaited)
     }
+
+    /// A numbered line for each of those, with what it waits for and who awaits it.
+    pub fn describe_waits(&self) -> Vec<String> {
+        let pending = self.pending();
+        let mut awaited = HashMap::<usize, Vec<String>>::new();
+        for (index, op) in pending.iter().enumerate() {
+            for successor in successors(op) {
+                let name = format!("[{}] `{}`", index + 1, op.plan.descriptor.name);
+                awaited.entry(address(&successor)).or_default().push(name);
+            }
+        }
+        let describe = |(index, op): (usize, &Op)| {
+            let what = describe_wait(op, awaited.remove(&address(op)).unwrap_or_default());
+            format!("[{}] {} {what}{}", index + 1, op.plan.origin(), self.describe_awaits(op))
+        };
+        pending.iter().enumerate().map(describe).collect()
+    }
+
+    fn describe_awaits(&self, op: &Op) -> String {
+        if !is_awaited(op) {
+            return String::new();
+        }
+        let sites = lock(&self.awaits).get(&address(op)).cloned().unwrap_or_default();
+        let sites = sites.iter().map(|at| format!(" at {}:{}", at.file(), at.line()));
+        format!("; a task awaits it{}", Vec::from_iter(sites).join(" and"))
+    }
+}
+
+fn describe_wait(op: &Op, mut awaited: Vec<String>) -> String {
+    if let Some(more @ 1..) = awaited.len().checked_sub(MOST_NAMED) {
+        awaited.splice(MOST_NAMED.., [format!("{more} more")]);
+    }
+    awaited.extend(op.state().has(State::QUEUED).then(|| "room in the queue".to_owned()));
+    match op.plan.descriptor.name {
+        "Event::manual" => "waits for its trigger to be fired".to_owned(),
+        "Event::when" => "waits for its future".to_owned(),
+        _ if awaited.is_empty() => "is on its device".to_owned(),
+        _ => format!("waits for {}", awaited.join(" and ")),
+    }
+}
+
+fn successors(op: &Op) -> Vec<Op> {
+    let links = op.links.lock();
+    links.successors.iter().map(|edge| edge.successor.clone()).filter(|it| !it.is_done()).collect()
+}
+
+fn is_awaited(op: &Op) -> bool {
+    let links = op.links.lock();
+    links.rare.as_ref().is_some_and(|rare| !rare.watchers.is_empty())
+        || links.owner.is_some() && !op.state().has(State::ABANDONED)
 }
 
 fn address(op: &Op) -> usize {

@@ -59,6 +59,7 @@ pub(super) struct Attempt {
     pub witness: Arc<Witness>,
     /// How often the runtime has run out of tasks.
     pub parks: AtomicU64,
+    pub is_parked: AtomicBool,
     pub has_returned: AtomicBool,
     device: Mutex<Option<Device>>,
     /// Since when the clock has waited for a real device, and for which of its work.
@@ -79,6 +80,7 @@ impl Attempt {
             world: World::of_this_thread(),
             witness: Arc::default(),
             parks: 0.into(),
+            is_parked: false.into(),
             has_returned: false.into(),
             device: Mutex::default(),
             clock_stop: Mutex::default(),
@@ -132,7 +134,7 @@ impl Attempt {
     }
 
     fn runtime(self: &Arc<Self>) -> std::io::Result<Runtime> {
-        let (for_threads, for_parks) = (self.clone(), self.clone());
+        let [for_threads, for_parks, for_unparks] = [self; 3].map(Arc::clone);
         let mut builder = Builder::new_current_thread();
         builder.enable_all().start_paused(self.is_paused);
         builder.thread_name(name_of_test(self.world.number));
@@ -140,9 +142,17 @@ impl Attempt {
         builder.thread_keep_alive(Duration::from_millis(10));
         builder.on_thread_start(move || for_threads.enter());
         builder.on_thread_park(move || for_parks.before_park());
+        builder.on_thread_unpark(move || for_unparks.is_parked.store(false, Relaxed));
         #[cfg(tokio_unstable)]
         builder.rng_seed(tokio::runtime::RngSeed::from_bytes(&self.seed.to_le_bytes()));
         builder.build()
+    }
+
+    /// Lets go of the run's devices, which would otherwise last until the next.
+    pub fn leave(&self) {
+        set_default_of_this_thread(None);
+        Witness::set_of_this_thread(None);
+        drop((lock(&self.device).take(), self.world.end_trial()));
     }
 
     /// Makes this thread one of the test's.
@@ -188,6 +198,7 @@ impl Attempt {
     /// tokio is about to move its paused clock to the next timer, unless this gives it a task.
     fn before_park(&self) {
         self.parks.fetch_add(1, Relaxed);
+        self.is_parked.store(true, Relaxed);
         self.world.look_at_bodies();
         let Some(work) = self.is_paused.then(|| self.real_work()).flatten() else { return };
         let mut stop = lock(&self.clock_stop);

@@ -178,7 +178,7 @@ impl Series {
             .run(&self.test, self.harness.checks)
             .map_err(|failure| attempt.report(&failure));
         *lock(&self.current) = None;
-        attempt.world.end_trial();
+        attempt.leave();
         ending
     }
 }

@@ -1,6 +1,7 @@
 //! Tools for testing code that offloads. They need the feature `test-util`.
 
 mod attempt;
+mod census;
 #[doc(hidden)]
 #[allow(missing_docs, reason = "reached only through the macro")]
 pub mod close;

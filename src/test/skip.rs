@@ -10,9 +10,12 @@ const REQUIRE: &str = "OUTBOARD_REQUIRE";
 /// Says that the current test is skipped, and why. The line goes past the capture of output,
 /// which would hide it from a test that passes.
 pub fn skip(why: impl std::fmt::Display) {
-    let line = format!("skipped {}: {why}\n", std::thread::current().name().unwrap_or("a test"));
-    // Unlike `eprint!`, this is not captured. If it cannot be written, nobody is reading.
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    say(&format!("skipped {}: {why}", std::thread::current().name().unwrap_or("a test")));
+}
+
+/// Unlike `eprintln!`, this is not captured. If it cannot be written, nobody is reading.
+pub(super) fn say(text: &str) {
+    let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
 }
 
 /// Opens a device, or [skips](skip) the test and yields `None` if this machine or this build

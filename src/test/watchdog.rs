@@ -4,24 +4,34 @@
 //! work that can run, and every thread that could wake it sleeps in the same way. That is a fact
 //! and not a timeout. Only for a busy thread that may or may not be the test's is there a limit.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use super::attempt::Attempt;
+use super::census::{Census, Lively};
 use super::report::Failure;
-use crate::backend::sim::threads::{Activity, Look, Thread, name_of_crew, name_of_test};
+use crate::backend::sim::threads::{Activity, Look};
 
 const SHORTEST_NAP: Duration = Duration::from_millis(2);
 const LONGEST_NAP: Duration = Duration::from_millis(50);
 
-/// How long the busy threads of others may keep a test from being called deadlocked.
+/// How long busy strangers may put the verdict off, for a test that waits for Outboard alone and
+/// for one that may be waiting for a lock of theirs.
 const FOR_STRANGERS: Duration = Duration::from_secs(5);
+const FOR_STRANGERS_LOCKS: Duration = Duration::from_secs(30);
+
+/// A test that has just been given a shared lock is counted as lively again within this time.
+const FOR_HANDING_OVER: Duration = LONGEST_NAP.saturating_mul(4);
 
 /// How long timers alone may keep a test going while its operations wait, and how long it may be
 /// quiet where threads cannot be looked at.
 const WITHOUT_PROGRESS: Duration = Duration::from_secs(15);
+
+/// A test that has slept this long without a verdict says what it is waiting for.
+const UNTIL_NOTICE: Duration = Duration::from_secs(60);
 
 /// How long a test that has been given up on may take to clean up.
 const FOR_CLEANING_UP: Duration = Duration::from_secs(1);
@@ -31,9 +41,9 @@ pub(super) fn watch(
     finished: &Receiver<Result<(), String>>,
     current: impl Fn() -> Option<Arc<Attempt>>,
 ) -> Result<(), String> {
-    let mut vigil: Option<Vigil> = None;
+    let (mut vigil, mut lively): (Option<Vigil>, _) = (None, Some(Lively::new()));
     loop {
-        let quiet = vigil.as_ref().map_or(Duration::ZERO, |vigil| vigil.quiet);
+        let quiet = vigil.as_ref().map_or(Duration::ZERO, |vigil| vigil.times.quiet);
         let nap = (quiet / 4).clamp(SHORTEST_NAP, LONGEST_NAP);
         match finished.recv_timeout(nap) {
             Ok(verdict) => return verdict,
@@ -44,128 +54,143 @@ pub(super) fn watch(
         }
         let Some(attempt) = current() else { continue };
         vigil.take_if(|vigil| !Arc::ptr_eq(&vigil.attempt, &attempt));
-        if let Some(how) = vigil.get_or_insert_with(|| Vigil::new(attempt.clone())).judge(nap) {
-            let report = attempt.report(&Failure::Stuck(how, describe_waits(&attempt)));
+        let vigil = vigil.get_or_insert_with(|| Vigil::new(attempt.clone()));
+        if let Some(how) = vigil.judge(nap, &mut lively) {
+            let _lively = Lively::new();
+            let report = attempt.report(&Failure::Stuck(how, vigil.waits()));
             attempt.stop();
             let _ = finished.recv_timeout(FOR_CLEANING_UP);
             return Err(report);
         }
+        if (UNTIL_NOTICE..UNTIL_NOTICE + nap).contains(&vigil.times.asleep) {
+            let name = std::thread::current().name().unwrap_or_default().to_owned();
+            let how = format!("{name} has long been waiting for a thread, a device or I/O");
+            super::skip::say(&attempt.report(&Failure::Stuck(how, vigil.waits())));
+        }
     }
 }
 
-fn describe_waits(attempt: &Attempt) -> Vec<String> {
-    let mut lines = attempt.witness.describe_waits();
-    lines.extend(attempt.world.trial().machines.iter().flat_map(|it| it.describe_gates()));
-    if lines.is_empty() {
-        lines.push("no operation or event is pending, so it waits for something else".into());
-    }
-    lines
-}
-
-/// Times are sums of naps, so that a process that is stopped for a while loses none of them.
 struct Vigil {
     attempt: Arc<Attempt>,
-    age: Duration,
-    /// Since a device last did anything.
-    quiet: Duration,
-    /// Since the test's thread last ran, too.
-    stuck: Duration,
+    times: Times,
     progress: u64,
     parks: u64,
     look: Look,
 }
 
-/// Who could yet wake the test.
-#[derive(PartialEq)]
-enum Outlook {
-    Nobody(Vec<(Thread, Look)>),
-    Strangers,
-    Family,
+/// They are sums of naps, so that a process that is stopped for a while loses none of them.
+#[derive(Default)]
+struct Times {
+    age: Duration,
+    /// Since a device last started or ended anything.
+    quiet: Duration,
+    /// Since the test's thread last ran.
+    asleep: Duration,
+    /// Since it could last count on being woken.
+    alone: Duration,
 }
 
 impl Vigil {
     fn new(attempt: Arc<Attempt>) -> Self {
-        let zero = Duration::ZERO;
-        Self {
-            attempt,
-            age: zero,
-            quiet: zero,
-            stuck: zero,
-            progress: 0,
-            parks: 0,
-            look: Look::default(),
-        }
+        Self { attempt, times: Times::default(), progress: 0, parks: 0, look: Look::default() }
     }
 
     /// Says how the test is stuck, if it is.
-    fn judge(&mut self, nap: Duration) -> Option<String> {
-        let attempt = &*self.attempt;
-        self.age += nap;
-        if let Some(limit) = attempt.time_limit.filter(|limit| self.age > *limit) {
+    fn judge(&mut self, nap: Duration, lively: &mut Option<Lively>) -> Option<String> {
+        let attempt = self.attempt.clone();
+        let (progress, parks) = (attempt.world.progress(), attempt.parks.load(Relaxed));
+        let has_parked = mem::replace(&mut self.parks, parks) != parks;
+        let has_progress = mem::replace(&mut self.progress, progress) != progress;
+        let look = if has_progress { Look::default() } else { attempt.thread.look() };
+        let has_slept = mem::replace(&mut self.look, look) == look && !has_parked && !has_progress;
+        let has_work = has_progress || self.has_work();
+        let grown =
+            |time: Duration, goes_on: bool| if goes_on { time + nap } else { Duration::ZERO };
+        let Times { age, quiet, asleep, alone } = self.times;
+        let is_stuck = has_slept && !has_work && look.is_stuck();
+        self.times = Times {
+            age: age + nap,
+            quiet: grown(quiet, !has_work),
+            asleep: grown(asleep, has_slept && look.activity != Activity::Running),
+            alone: grown(alone, is_stuck),
+        };
+        if is_stuck {
+            return self.find_deadlock(lively);
+        }
+        lively.get_or_insert_with(Lively::new);
+        if let Some(limit) = attempt.time_limit.filter(|limit| age > *limit) {
             return Some(format!("the test hangs: it has not ended after {limit:.0?}"));
         }
-        let (progress, parks) = (attempt.world.progress(), attempt.parks.load(Relaxed));
-        let has_parked = std::mem::replace(&mut self.parks, parks) != parks;
-        if std::mem::replace(&mut self.progress, progress) != progress || self.has_work() {
-            (self.quiet, self.stuck) = (Duration::ZERO, Duration::ZERO);
+        if !attempt.is_paused || self.times.quiet < WITHOUT_PROGRESS {
             return None;
         }
-        self.quiet += nap;
-        let look = attempt.thread.look();
-        let has_slept_on = std::mem::replace(&mut self.look, look) == look && !has_parked;
-        self.stuck = if has_slept_on { self.stuck + nap } else { Duration::ZERO };
-        let is_deadlocked = match look.activity {
-            Activity::Unknown => attempt.is_paused && parks > 0 && self.stuck > WITHOUT_PROGRESS,
-            _ => has_slept_on && look.is_stuck() && self.is_forsaken(),
-        };
-        if is_deadlocked {
-            let when = if attempt.has_returned.load(Relaxed) { " after it returned" } else { "" };
-            return Some(format!(
-                "the test is in a deadlock{when}: nothing is left that could wake it"
-            ));
+        if has_parked {
+            let is_held_up = self.waits_for_outboard() && !self.census().is_family_busy;
+            is_held_up.then(|| self.deadlock("its timers fire, and its operations never move"))
+        } else {
+            let is_idle = look.activity == Activity::Unknown && attempt.is_parked.load(Relaxed);
+            is_idle.then(|| self.deadlock(&format!("it has been idle for {WITHOUT_PROGRESS:?}")))
         }
-        let only_ticks = has_parked && attempt.is_paused && self.quiet > WITHOUT_PROGRESS;
-        (only_ticks
-            && self.outlook() != Outlook::Family
-            && !attempt.witness.describe_waits().is_empty())
-        .then(|| "the test is in a deadlock: its timers fire, and its operations never move".into())
+    }
+
+    /// For a test whose thread only another could wake.
+    fn find_deadlock(&mut self, lively: &mut Option<Lively>) -> Option<String> {
+        let census = self.census();
+        // Anything but an await of Outboard's may be a wait for a lock that another test holds.
+        let keeps_to_itself = self.attempt.is_parked.load(Relaxed)
+            && !census.has_family
+            && !self.attempt.world.has_errands()
+            && self.waits_for_outboard();
+        let is_lively = keeps_to_itself || census.is_family_busy;
+        *lively = is_lively.then(|| lively.take().unwrap_or_else(Lively::new));
+        if census.is_family_busy || !keeps_to_itself && Lively::is_any() {
+            self.times.alone = Duration::ZERO;
+            return None;
+        }
+        let patience = match (&census.stranger, keeps_to_itself) {
+            (None, true) => Duration::ZERO,
+            (None, false) => FOR_HANDING_OVER,
+            (Some(_), true) => FOR_STRANGERS,
+            (Some(_), false) => FOR_STRANGERS_LOCKS,
+        };
+        // A wake-up that passes from thread to thread could slip through one census, but not two.
+        let is_certain = self.times.alone >= patience
+            && (census.stranger.is_some() || census == self.census())
+            && !self.has_work()
+            && self.attempt.thread.look() == self.look;
+        is_certain.then(|| match census.stranger {
+            None => self.deadlock("nothing is left that could wake it"),
+            Some(name) => self.deadlock(&format!(
+                "in {patience:?} nothing has woken it, though the thread `{name}` is at work"
+            )),
+        })
+    }
+
+    fn deadlock(&self, evidence: &str) -> String {
+        let when = if self.attempt.has_returned.load(Relaxed) { " after it returned" } else { "" };
+        format!("the test is in a deadlock{when}: {evidence}")
     }
 
     fn has_work(&self) -> bool {
         self.attempt.world.has_steps() || self.attempt.real_work().is_some()
     }
 
-    /// A wake-up that passes from thread to thread could slip through one census, but would show
-    /// in the second.
-    fn is_forsaken(&self) -> bool {
-        let is_forsaken = match self.outlook() {
-            Outlook::Family => false,
-            Outlook::Strangers => self.stuck > FOR_STRANGERS,
-            nobody => nobody == self.outlook(),
-        };
-        is_forsaken && !self.has_work() && self.attempt.thread.look() == self.look
+    fn census(&self) -> Census {
+        Census::take(self.attempt.thread, self.attempt.world.number)
     }
 
-    fn outlook(&self) -> Outlook {
-        let world = self.attempt.world.number;
-        let family = [name_of_test(world), name_of_crew(world)];
-        let (mut asleep, mut has_strangers) = (Vec::new(), false);
-        for thread in Thread::all().filter(|thread| *thread != self.attempt.thread) {
-            let name = thread.name();
-            let is_family = family.contains(&name);
-            if !is_family && thread.is_enrolled() {
-                continue;
-            }
-            let look = thread.look();
-            // The timers of the library's chores and of libtest wake nobody.
-            let is_ticking = matches!(look.activity, Activity::Waiting { .. })
-                && (name.starts_with("outboard-") || thread.is_main());
-            match look.is_stuck() {
-                true => asleep.push((thread, look)),
-                false if is_family => return Outlook::Family,
-                false => has_strangers |= !is_ticking,
-            }
+    fn waits_for_outboard(&self) -> bool {
+        self.attempt.witness.is_anything_awaited()
+            || self.attempt.world.trial().machines.iter().any(|it| it.is_a_gate_awaited())
+    }
+
+    fn waits(&self) -> Vec<String> {
+        let mut lines = self.attempt.witness.describe_waits();
+        let machines = self.attempt.world.trial().machines;
+        lines.extend(machines.iter().flat_map(|machine| machine.describe_gates()));
+        if !self.waits_for_outboard() {
+            lines.push("no operation or event is awaited, so it waits for something else".into());
         }
-        if has_strangers { Outlook::Strangers } else { Outlook::Nobody(asleep) }
+        lines
     }
 }

@@ -103,7 +103,7 @@ async fn cycle_of_events(_: Device) -> Result<()> {
     };
     try_join!(left_side, right_side).map(drop)
 }
-planted!(cycle_of_events, found by (seeds = 200) as "deadlock", "`echo` \"left\"", "`echo` \"right\"", "waits for `Event::manual`");
+planted!(cycle_of_events, found by (seeds = 200) as "deadlock", "`echo` \"left\"", "`echo` \"right\"", "waits for [1] `Event::manual`", "waits for [2] `Event::manual`");
 
 async fn leak_on_an_error_path(device: Device) -> Result<()> {
     // As when it is handed to C for a while.

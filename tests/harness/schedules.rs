@@ -152,3 +152,16 @@ async fn results_are_those_of_submission_order(device: Device) -> Result<()> {
     assert_eq!((y.read().await?, earlier.await?), (vec![13, 123, 12], vec![1, 12, 12]));
     Ok(())
 }
+
+#[test]
+#[cfg(tokio_unstable)]
+fn a_seed_decides_select_too() {
+    let program = async |_| {
+        let mut picks = Vec::new();
+        for _ in 0..32 {
+            picks.push(tokio::select! { () = async {} => 0, () = async {} => 1 });
+        }
+        Ok(picks)
+    };
+    assert_eq!(outcomes(5, program), outcomes(5, program));
+}

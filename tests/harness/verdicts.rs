@@ -66,8 +66,12 @@ fn a_deadlock_says_who_waits_for_what() {
             add(1, &mut y).after(go).label("first").signal();
             y.read().label("second").await
         });
-        let waits =
-            ["waits for its trigger", ") waits for `Event::manual`", ") waits for `add` \"first\""];
+        let waits = [
+            "waits for its trigger",
+            ") waits for [1] `Event::manual`",
+            "[2] `add` \"first\"",
+            ") waits for [2] `add`",
+        ];
         assert_mentions(&text, &["deadlock", "`read` \"second\"", "a task awaits it", file!()]);
         assert_mentions(&text, &waits);
     }
@@ -113,6 +117,43 @@ async fn a_wait_for_a_thread_or_a_device_is_no_deadlock() -> Result<()> {
     }
     tokio::task::spawn_blocking(dawdle::local).await.unwrap();
     dawdle().on(Device::open("emu").await?).await
+}
+
+#[test]
+fn an_await_of_an_event_is_shown_with_its_line() {
+    let line = line!() + 3;
+    let text = report(Harness::new(), async |_| {
+        let (_trigger, never) = Event::manual();
+        Event::all([never]).await
+    });
+    assert_mentions(&text, &[&format!("a task awaits it at {}:{line}", file!())]);
+}
+
+#[test]
+fn a_wait_for_a_lock_that_another_test_holds_is_no_deadlock() {
+    static LOCK: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let test = || {
+        Harness::new().start_paused(false).run(async |_| {
+            let _alone = LOCK.lock().await;
+            tokio::time::sleep(Duration::from_millis(400)).await;
+        });
+    };
+    let other = std::thread::spawn(test);
+    test();
+    other.join().unwrap();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_wait_for_another_process_is_no_deadlock() {
+    use std::process::{Command, Stdio};
+    let mut child = Command::new("sleep").arg("0.6").stdout(Stdio::piped()).spawn().unwrap();
+    let output = Mutex::new(child.stdout.take());
+    Harness::new().run(move |_| {
+        let output = output.lock().unwrap().take().unwrap();
+        async { tokio::net::unix::pipe::Receiver::from_owned_fd(output.into())?.readable().await }
+    });
+    child.wait().unwrap();
 }
 
 #[test]

@@ -70,6 +70,10 @@ impl Execution {
         self.run.running().is_cancelled()
     }
 
+    pub fn has_begun(&self) -> bool {
+        self.chunks_done > 0
+    }
+
     pub fn has_chunks(&self) -> bool {
         !self.blocks.is_empty() && !self.is_cancelled()
     }

@@ -129,6 +129,9 @@ impl Job {
             }
             Phase::Started(running) => self.pass_gates(running, now),
             Phase::Running(mut execution) if execution.has_chunks() => {
+                if self.is_launch() && !execution.has_begun() {
+                    self.log(now, Stage::Running);
+                }
                 execution.run_chunk();
                 self.0.phase = Phase::Running(execution);
                 Some(self)

@@ -15,6 +15,8 @@ pub enum Stage {
     Started,
     /// It stopped at a [`Gate`](crate::test::Gate).
     Held,
+    /// Its function began to run.
+    Running,
     /// It ran to its end.
     Finished,
     /// It failed, or was stopped, after its start.
@@ -45,6 +47,7 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let stage = match self.stage {
             Stage::Started => "started",
+            Stage::Running => "running",
             Stage::Held => "held",
             Stage::Finished => "finished",
             Stage::Failed(ErrorKind::Cancelled) => "stopped",

@@ -157,6 +157,10 @@ impl Machine {
         self.release_held();
     }
 
+    pub fn is_a_gate_awaited(&self) -> bool {
+        self.books().script.holds.iter().any(|(_, hold)| !hold.watchers.is_empty())
+    }
+
     /// A line for each gate that is closed.
     pub fn describe_gates(&self) -> Vec<String> {
         let books = self.books();

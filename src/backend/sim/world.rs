@@ -199,9 +199,14 @@ impl World {
         self.state().has_steps()
     }
 
+    /// Whether a step is out on a thread.
+    pub fn has_errands(&self) -> bool {
+        self.state().has_errands
+    }
+
     /// For a runtime that is about to let its paused clock go: a body may have been unblocked.
     pub fn look_at_bodies(self: &Arc<Self>) {
-        if self.state().has_errands && self.crew.try_lock().is_ok_and(|crew| crew.has_stirred()) {
+        if self.has_errands() && self.crew.try_lock().is_ok_and(|crew| crew.has_stirred()) {
             self.visit(None);
         }
     }
