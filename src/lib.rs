@@ -44,6 +44,8 @@ mod event;
 #[allow(missing_docs, reason = "reached only through `__private`")]
 mod function;
 mod graph;
+#[cfg(feature = "half")]
+pub mod half;
 pub mod kernel;
 mod mirror;
 #[cfg(test)]
@@ -62,8 +64,8 @@ pub mod test;
 pub use backend::{
     Affinity, Backend, Cache, Cores, DeviceInfo, Occupancy, Priority, StreamOptions,
 };
+pub use buffer::{Allocate, Partial, Window, Windowed};
 pub use buffer::{Buffer, ChunksMut, Mapped, MappedMut, Rows, RowsMut, View, ViewMut};
-pub use buffer::{Window, Windowed};
 pub use bytemuck;
 pub use device::{Device, MemoryUsage};
 pub use error::{Error, ErrorKind, Result};

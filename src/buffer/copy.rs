@@ -1,17 +1,18 @@
 //! Transfers that write a buffer.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
 use super::create::layout_of;
 use super::{Data, Origin, Span, named, strided};
-use crate::backend::host::HostBlock;
+use crate::backend::host::{Foreign, HostBlock};
 use crate::function::Descriptor;
 use crate::offload::{Delivery, Draft, Yield};
 use crate::schedule::{
-    Held, Memory, Mode, NewOp, Operand, Scheduler, Step, Storage, Submission, Use,
+    Held, Memory, Mode, NewOp, Operand, Owner, Scheduler, Step, Storage, Submission, Use,
 };
 use crate::{Error, Offload, Result, Signal};
 
@@ -71,12 +72,24 @@ fn draft_copy<T: Pod + Send + Sync>(
 
 #[track_caller]
 pub(super) fn clear_poison<T>(target: Span<'_, T>) -> Signal<()> {
-    let mut draft = Draft::new(named!("clear_poison"));
     let bytes = if target.error.is_none() { target.bytes() } else { 0..0 };
-    draft.plan.operands.push(Operand::in_buffer(target.held, bytes, 0, Use::Overwrite));
-    (draft.error, draft.ignores_leases) = (target.error, true);
-    // SAFETY: the span came from an exclusive borrow.
-    Signal::new(unsafe { draft.submit(Mode::Internal) }.0, Yield::nothing())
+    let owner = mark(named!("clear_poison"), target.held, bytes, target.error);
+    Signal::new(owner, Yield::nothing())
+}
+
+/// Heals bytes that are borrowed exclusively, or poisons them, for work submitted from now on.
+#[track_caller]
+pub(super) fn mark(
+    name: &'static Descriptor,
+    held: &Held,
+    bytes: Range<usize>,
+    poison: Option<Error>,
+) -> Owner {
+    let mut draft = Draft::new(name);
+    draft.plan.operands.push(Operand::in_buffer(held, bytes, 0, Use::Overwrite));
+    (draft.error, draft.ignores_leases) = (poison, true);
+    // SAFETY: the caller has the borrow.
+    unsafe { draft.submit(Mode::Internal) }.0
 }
 
 fn copy_plan(name: &'static Descriptor, operands: [Operand; 2]) -> NewOp {
@@ -105,42 +118,61 @@ pub(super) unsafe fn internally(
 
 /// A copy from the first operand of a draft to its second, which is a buffer's.
 pub(super) struct Copying<T> {
-    /// The `Vec` being copied, and its length, to be handed back on failure.
-    vec: Option<(Arc<HostBlock>, usize)>,
-    /// Any other value that holds the elements, likewise.
-    owner: Option<strided::Owner>,
+    consumed: Option<Consumed>,
     elements: PhantomData<T>,
+}
+
+/// A source that was passed by value, to be handed back on failure.
+enum Consumed {
+    /// With its length.
+    Vec(Arc<HostBlock>, usize),
+    Foreign(Arc<Foreign>),
+    Spread(strided::Owner),
 }
 
 impl<T: Pod + Send + Sync> Copying<T> {
     pub fn from(mut source: Data<'_, T>, draft: &mut Draft) -> Self {
         draft.plan.step = Step::Copy;
-        let Origin::Vec(vec) = source.origin else {
-            let owner = match &mut source.origin {
-                Origin::Spread(spread) => spread.owner.take(),
-                _ => None,
-            };
-            strided::bind(draft, source, Use::Read);
-            return Self { vec: None, owner, elements: PhantomData };
+        let mut read_in_place = |start, kept| {
+            let bytes = source.len * size_of::<T>();
+            draft.plan.operands.push(Operand::on_host(start, bytes, 0, Use::Read));
+            draft.plan.keep(kept);
         };
-        let block = Arc::new(HostBlock::from_vec(vec));
-        let bytes = source.len * size_of::<T>();
-        draft.plan.operands.push(Operand::on_host(block.start(), bytes, 0, Use::Read));
-        draft.plan.keep(Box::new(block.clone()));
-        Self { vec: Some((block, source.len)), owner: None, elements: PhantomData }
+        let consumed = match source.origin {
+            Origin::Vec(vec) => {
+                let block = Arc::new(HostBlock::from_vec(vec));
+                read_in_place(block.start(), Box::new(block.clone()));
+                Some(Consumed::Vec(block, source.len))
+            }
+            Origin::Foreign(foreign) => {
+                let foreign = Arc::new(foreign);
+                read_in_place(foreign.start(), Box::new(foreign.clone()));
+                Some(Consumed::Foreign(foreign))
+            }
+            ref mut origin => {
+                let owner = if let Origin::Spread(it) = origin { it.owner.take() } else { None };
+                strided::bind(draft, source, Use::Read);
+                owner.map(Consumed::Spread)
+            }
+        };
+        Self { consumed, elements: PhantomData }
     }
 
     pub fn hand_back(self, error: Error) -> Error {
-        if let Some(owner) = self.owner {
-            return owner.hand_back(error);
+        match self.consumed {
+            // SAFETY: the block is the `Vec` that it was made of. If the operation still has it,
+            // it is only reading.
+            Some(Consumed::Vec(block, len)) => error.handing_back(unsafe {
+                Arc::try_unwrap(block)
+                    .map_or_else(|block| block.to_vec::<T>(len), |block| block.into_vec(len))
+            }),
+            Some(Consumed::Foreign(foreign)) => match Arc::into_inner(foreign) {
+                Some(foreign) => foreign.hand_back(error),
+                None => error,
+            },
+            Some(Consumed::Spread(owner)) => owner.hand_back(error),
+            None => error,
         }
-        let Some((block, len)) = self.vec else { return error };
-        // SAFETY: the block is the `Vec` that it was made of. If the operation still has it,
-        // it is only reading.
-        error.handing_back(unsafe {
-            Arc::try_unwrap(block)
-                .map_or_else(|block| block.to_vec::<T>(len), |block| block.into_vec(len))
-        })
     }
 
     /// Chooses who runs the copy, and how.

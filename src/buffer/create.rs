@@ -24,13 +24,30 @@ fn claim<T>(scheduler: &Arc<Scheduler>, len: usize, draft: &mut Draft) -> Result
     Ok(claim)
 }
 
+/// Where a new buffer goes.
+pub(super) enum Site {
+    /// At a multiple of this, as well as of its elements' alignment.
+    Aligned(usize),
+    Reserved(Memory),
+}
+
+impl Site {
+    const ANY: Self = Self::Aligned(1);
+}
+
 /// Uninitialised memory. No buffer is made of it until an operation has written all of it.
-fn allocate<T>(scheduler: &Arc<Scheduler>, len: usize, draft: &mut Draft) -> Result<Held> {
+fn allocate<T>(scheduler: &Arc<Scheduler>, len: usize, site: Site, draft: &mut Draft) -> Result<Held> {
     let claim = claim::<T>(scheduler, len, draft)?;
     let layout = layout_of::<T>(len);
-    let memory = match scheduler.backend.own_memory() {
-        Some(memory) => Memory::Device(memory.allocate(layout)?),
-        None => Memory::Host(HostBlock::new(layout, size_of::<T>())?),
+    let memory = match site {
+        Site::Reserved(memory) => memory,
+        Site::Aligned(align) => {
+            let layout = layout.align_to(align).expect("the alignment has been checked");
+            match scheduler.backend.own_memory() {
+                Some(memory) => Memory::Device(memory.allocate(layout)?),
+                None => Memory::Host(HostBlock::new(layout, size_of::<T>())?),
+            }
+        }
     };
     Ok(Held::new(scheduler, memory, layout.size(), Some(claim)))
 }
@@ -44,10 +61,18 @@ pub(crate) fn zeros<T: Pod + Send + Sync>(
     device: &Device,
     len: usize,
 ) -> Offload<'static, Buffer<T>> {
+    zeros_at(device, len, Site::ANY)
+}
+
+#[track_caller]
+pub(super) fn zeros_at<T: Pod + Send + Sync>(
+    device: &Device,
+    len: usize,
+    site: Site,
+) -> Offload<'static, Buffer<T>> {
     let mut draft = Draft::new(named!("zeros"));
     draft.target = Some(device.into());
-    let creation =
-        Creation::<T> { device: device.clone(), len, content: Content::Zeros, held: None };
+    let creation = Creation::<T> { device: device.clone(), len, content: Content::Zeros, site, held: None };
     // SAFETY: it borrows nothing.
     unsafe { Offload::new(draft, Yield::Delivered(Box::new(creation))) }
 }
@@ -74,7 +99,7 @@ pub(crate) fn upload<'a, T: Pod + Send + Sync>(
         }
         origin => Content::Copied(Copying::from(Data { origin, ..data }, &mut draft)),
     };
-    let creation = Creation { device: device.clone(), len, content, held: None };
+    let creation = Creation { device: device.clone(), len, content, site: Site::ANY, held: None };
     // SAFETY: the data is borrowed for `'a`.
     unsafe { Offload::new(draft, Yield::Delivered(Box::new(creation))) }
 }
@@ -83,6 +108,7 @@ struct Creation<T> {
     device: Device,
     len: usize,
     content: Content<T>,
+    site: Site,
     held: Option<Held>,
 }
 
@@ -110,7 +136,8 @@ impl<T: Pod + Send + Sync> Delivery<Buffer<T>> for Creation<T> {
             self.held = memory.take().map(|memory| Held::new(scheduler, memory, bytes, claim));
             return Ok(());
         }
-        let held = self.held.insert(allocate::<T>(scheduler, self.len, draft)?);
+        let site = std::mem::replace(&mut self.site, Site::ANY);
+        let held = self.held.insert(allocate::<T>(scheduler, self.len, site, draft)?);
         match (&mut self.content, held.host_address()) {
             (Content::Borrowed(host, walk), Some(address)) => {
                 // SAFETY: nobody else has the new memory.
@@ -129,12 +156,15 @@ impl<T: Pod + Send + Sync> Delivery<Buffer<T>> for Creation<T> {
     }
 
     fn deliver(self: Box<Self>, outcome: Result<()>) -> Result<Buffer<T>> {
-        let Self { device, len, content, held } = *self;
+        let Self { device, len, content, held, .. } = *self;
         let Err(error) = outcome else {
             return Ok(Buffer::new(held.expect("it was prepared"), device, len));
         };
         let block = match content {
             Content::Adopted(Some(Memory::Host(block))) => Some(block),
+            Content::Adopted(Some(Memory::Foreign(foreign))) => {
+                return Err(foreign.hand_back(error));
+            }
             // SAFETY: no operation was given the adopted memory.
             Content::Adopted(None) => held.and_then(|held| unsafe { held.take_block() }),
             Content::Copied(copying) => return Err(copying.hand_back(error)),

@@ -1,12 +1,14 @@
 //! The methods that a buffer shares with its views.
 
 use std::ops::RangeBounds;
+use std::path::Path;
 
 use bytemuck::Pod;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::strided::narrow;
 use super::{Buffer, ChunksMut, Input, Mapped, MappedMut, Rows, RowsMut, Span, View, ViewMut};
-use super::{Output, Window, Windowed, copy, map, named, read};
+use super::{Output, Window, Windowed, allocate, copy, io, map, named, read};
 use crate::{Mirror, Offload, Result, Rights, Signal};
 
 impl<'a, T> View<'a, T> {
@@ -79,6 +81,26 @@ macro_rules! reading_methods {
         pub fn map(&self) -> Offload<$life, Mapped<T>> {
             map::map(self.span())
         }
+
+        /// Writes the elements' bytes to `writer`, a chunk at a time, and flushes it. If any
+        /// element is poisoned, nothing is written.
+        pub async fn send(&self, writer: impl AsyncWrite + Unpin) -> Result<()> {
+            io::send(self.span(), writer).await
+        }
+
+        /// Writes the elements' bytes to a file, on any executor. A file that exists is replaced
+        /// whole or not at all, also if this future is dropped.
+        pub async fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+            io::save(self.span(), path.as_ref().into()).await
+        }
+
+        /// Where the first element is, for the device's own code.
+        ///
+        /// It stays there, except that a buffer made of shared data moves at its first write.
+        /// Fails as `Unsupported` on a device without addresses, such as OpenCL's.
+        pub fn address(&self) -> Result<u64> {
+            allocate::address(self.span())
+        }
     };
 }
 
@@ -122,6 +144,15 @@ macro_rules! writing_methods {
         #[track_caller]
         pub fn copy_from<'s>(&'s mut self, source: impl Input<'s, Element = T>) -> Offload<'s, ()> {
             copy::copy(named!("copy_from"), source.into_data(), self.span_mut().into_data())
+        }
+
+        /// Replaces the elements with the next bytes of `reader`, and reads no further.
+        ///
+        /// After a failure, [`Error::take_input`](crate::Error::take_input) gives a
+        /// [`Partial`](crate::Partial). If it says that some elements were replaced, the others
+        /// are poisoned, as they are if this future is dropped by then.
+        pub async fn receive(&mut self, reader: impl AsyncRead + Unpin) -> Result<()> {
+            io::receive_into(self.span_mut(), reader).await
         }
 
         /// Copies a range of the elements to those from `target` on. They must not overlap.

@@ -1,12 +1,17 @@
 //! Typed device memory, and the transfers that fill and read it.
 
+mod allocate;
 mod arguments;
+mod blocking;
 mod copy;
 mod create;
 mod data;
+mod io;
 mod map;
 mod methods;
 mod mirrored;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod read;
 mod span;
 mod strided;
@@ -18,10 +23,12 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 use bytes::Bytes;
 
+pub use allocate::Allocate;
 pub use arguments::{Input, Output, Part, RowInput, RowOutput, Rows, RowsMut, Source, Text};
 pub(crate) use create::{upload, zeros};
 pub use data::Data;
 pub(crate) use data::Origin;
+pub use io::Partial;
 pub use map::{Mapped, MappedMut};
 use span::Span;
 pub(crate) use strided::check_apart;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::create::layout_of;
-use super::{Buffer, Data, Origin, copy, named, strided};
+use super::{Buffer, Data, Origin, Span, copy, named, strided};
 use crate::backend::host::HostBlock;
 use crate::offload::{Delivery, Draft, Loan, Yield};
 use crate::schedule::{Operand, Use};
@@ -50,6 +50,14 @@ pub(super) fn read<T: Pod + Send + Sync>(source: Data<'_, T>) -> Offload<'_, Vec
     strided::bind(&mut draft, source, Use::Read);
     // SAFETY: the source is borrowed for as long.
     unsafe { Offload::new(draft, Yield::Delivered(Box::new(reading))) }
+}
+
+/// Waits for earlier writes, and fails as a read would.
+pub(super) fn wait_until_readable<T: Pod + Send + Sync>(source: Span<'_, T>) -> Offload<'_, ()> {
+    let mut draft = Draft::new(named!("read"));
+    draft.bind(source.into_data(), 0, Use::Read);
+    // SAFETY: the span is borrowed for as long.
+    unsafe { Offload::new(draft, Yield::nothing()) }
 }
 
 struct Reading<T> {

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
 
 use super::{Data, Origin};
-use crate::schedule::Held;
+use crate::schedule::{Held, Operand, Use};
 use crate::{Error, Result, Rights};
 
 pub(super) struct Span<'a, T> {
@@ -58,6 +58,13 @@ impl<'a, T> Span<'a, T> {
     #[inline]
     pub fn bytes(&self) -> Range<usize> {
         self.start * size_of::<T>()..(self.start + self.len) * size_of::<T>()
+    }
+
+    /// Whether work that used it so would be accepted now.
+    pub fn check_access(&self, usage: Use) -> Result<()> {
+        self.error.clone().or_else(|| self.held.scheduler.refusal()).map_or(Ok(()), Err)?;
+        // SAFETY: the span borrows the buffer.
+        unsafe { Operand::in_buffer(self.held, self.bytes(), 0, usage).check_access() }
     }
 
     pub fn protect(&self, rights: Rights) -> Result<()> {

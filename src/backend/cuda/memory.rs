@@ -4,6 +4,7 @@ use std::sync::Mutex;
 
 use cudarc::driver::sys::{self, CUmemPool_attribute};
 
+use super::reserved::Reserved;
 use super::status::{Shared, call, fetch};
 use crate::backend::gpu::lock;
 use crate::{ErrorKind, Result};
@@ -22,6 +23,7 @@ struct Pool {
 }
 
 pub(super) struct Heap {
+    device: sys::CUdevice,
     context: Shared<sys::CUcontext>,
     /// Some virtual GPUs have none.
     pool: Option<Pool>,
@@ -32,7 +34,27 @@ pub(super) struct Heap {
 pub(crate) struct Memory {
     pub address: sys::CUdeviceptr,
     /// `None` for mapped memory, which is never freed.
-    owner: Option<(Shared<sys::CUcontext>, Option<Pool>)>,
+    owner: Option<(Shared<sys::CUcontext>, Kind)>,
+}
+
+enum Kind {
+    Pooled(Pool),
+    Plain,
+    Reserved(Reserved),
+}
+
+/// Page-locked host memory.
+pub(crate) struct Pinned {
+    context: Shared<sys::CUcontext>,
+    start: Shared<*mut std::ffi::c_void>,
+}
+
+/// # Safety
+/// `at` is valid for writes.
+pub(super) unsafe fn write_location(at: *mut sys::CUmemLocation, device: sys::CUdevice) {
+    let location = [sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE as i32, device];
+    // SAFETY: a location is a type and a number in every version of CUDA, whatever they are called.
+    unsafe { at.cast::<[i32; 2]>().write(location) }
 }
 
 impl Heap {
@@ -40,6 +62,7 @@ impl Heap {
         let has_pools = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED;
         let pool = (super::attribute(device, has_pools)? != 0).then(|| Pool::new(device));
         Ok(Self {
+            device,
             context,
             pool: pool.transpose()?,
             slab: Mutex::new((Shared(std::ptr::null_mut()), 0)),
@@ -58,7 +81,21 @@ impl Heap {
             // SAFETY: the context is current.
             None => unsafe { fetch!(cuMemAlloc_v2(bytes)) },
         };
-        Ok(Memory { address: address?, owner: Some((self.context, self.pool)) })
+        let kind = self.pool.map_or(Kind::Plain, Kind::Pooled);
+        Ok(Memory { address: address?, owner: Some((self.context, kind)) })
+    }
+
+    pub fn allocate_at(&self, address: u64, bytes: usize) -> Result<Memory> {
+        // What the pool keeps may be the memory that is needed.
+        self.trim();
+        let range = Reserved::new(self.device, address, bytes)?;
+        Ok(Memory { address: range.start, owner: Some((self.context, Kind::Reserved(range))) })
+    }
+
+    pub fn allocate_pinned(&self, bytes: usize) -> Result<(Pinned, *mut u8)> {
+        // SAFETY: the context is current.
+        let start = unsafe { fetch!(cuMemHostAlloc(bytes, sys::CU_MEMHOSTALLOC_PORTABLE)) }?;
+        Ok((Pinned { context: self.context, start: Shared(start) }, start.cast()))
     }
 
     /// A failure here shows again at the next call that matters.
@@ -91,14 +128,12 @@ impl Heap {
 
 impl Pool {
     fn new(device: sys::CUdevice) -> Result<Self> {
-        let location = [sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE as i32, device];
         let mut properties = std::mem::MaybeUninit::<sys::CUmemPoolProps>::zeroed();
         let properties = properties.as_mut_ptr();
-        // SAFETY: zero is the default of every other property. A location is a type and a number
-        // in every version of CUDA, whatever they are called. The threshold is a `u64`.
+        // SAFETY: zero is the default of every other property. The threshold is a `u64`.
         unsafe {
             (*properties).allocType = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
-            (&raw mut (*properties).location).cast::<[i32; 2]>().write(location);
+            write_location(&raw mut (*properties).location, device);
             let handle = fetch!(cuMemPoolCreate(properties))?;
             let mut kept = (fetch!(cuDeviceTotalMem_v2(device))? / KEPT_SHARE) as u64;
             let threshold = CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
@@ -118,13 +153,23 @@ impl Pool {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        let Some((context, pool)) = self.owner else { return };
+        let Some((context, kind)) = self.owner.take() else { return };
         // SAFETY: the memory is ours, and no queue uses it. This fails only on a lost device.
         let _ = unsafe {
-            call!(cuCtxSetCurrent(context.0)).and_then(|()| match pool {
-                Some(pool) => call!(cuMemFreeAsync(self.address, pool.stream.0)),
-                None => call!(cuMemFree_v2(self.address)),
+            call!(cuCtxSetCurrent(context.0)).and_then(|()| match kind {
+                Kind::Pooled(pool) => call!(cuMemFreeAsync(self.address, pool.stream.0)),
+                Kind::Plain => call!(cuMemFree_v2(self.address)),
+                Kind::Reserved(_range) => Ok(()),
             })
+        };
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: as for `Memory`.
+        let _ = unsafe {
+            call!(cuCtxSetCurrent(self.context.0)).and_then(|()| call!(cuMemFreeHost(self.start.0)))
         };
     }
 }

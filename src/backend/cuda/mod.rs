@@ -5,6 +5,7 @@
 mod batch;
 mod memory;
 mod nvrtc;
+mod reserved;
 mod staging;
 mod status;
 mod stream;
@@ -21,7 +22,7 @@ use super::DeviceInfo;
 use super::gpu::{At, Driver, Geometry, Language, Parameter};
 use crate::kernel::emit::{Dialect, Hardware, Survey};
 use crate::{Error, ErrorKind, Result};
-use memory::{Heap, Memory};
+use memory::{Heap, Memory, Pinned};
 use staging::Direction;
 use status::{Shared, call, fetch};
 use stream::{Mark, Stream};
@@ -135,6 +136,7 @@ impl Driver for Cuda {
     const MOST_BLOCKS: [usize; 3] = [i32::MAX as usize, 65535, 65535];
 
     type Memory = Memory;
+    type Pinned = Pinned;
     type Queue = Stream;
     type Mark = Mark;
     type Module = Module;
@@ -176,6 +178,22 @@ impl Driver for Cuda {
 
     fn allocate(&self, bytes: usize) -> Result<Memory> {
         self.heap.allocate(bytes)
+    }
+
+    fn largest_alignment(&self) -> usize {
+        usize::MAX
+    }
+
+    fn address(memory: &Memory) -> Option<u64> {
+        Some(memory.address)
+    }
+
+    fn allocate_at(&self, address: u64, bytes: usize) -> Result<Memory> {
+        self.heap.allocate_at(address, bytes)
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<(Pinned, *mut u8)> {
+        self.heap.allocate_pinned(bytes)
     }
 
     fn trim(&self) {
@@ -305,6 +323,28 @@ impl Driver for Cuda {
         let stream = queue.raw()?;
         // SAFETY: the caller's promise is the same.
         unsafe { queue.staging.transfer(stream, Direction::Down, to, address(from), bytes) }
+    }
+
+    unsafe fn queue_upload(
+        &self,
+        queue: &mut Stream,
+        from: *const u8,
+        to: At<Self>,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { call!(cuMemcpyHtoDAsync_v2(address(to), from.cast(), bytes, queue.raw()?)) }
+    }
+
+    unsafe fn queue_download(
+        &self,
+        queue: &mut Stream,
+        from: At<Self>,
+        to: *mut u8,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), address(from), bytes, queue.raw()?)) }
     }
 
     unsafe fn copy(

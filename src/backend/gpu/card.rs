@@ -1,21 +1,27 @@
 //! What a process keeps for one physical device, however often it is opened.
 
+use std::alloc::Layout;
 use std::any::Any;
 use std::sync::{Mutex, OnceLock};
 
 use super::desk::Desk;
 use super::kernels::Kernels;
 use super::lanes::MOST_THREADS;
-use super::{Driver, lock};
+use super::pinned::PinnedRanges;
+use super::{At, Driver, lock};
 use crate::backend::DeviceInfo;
 use crate::support::{background, describe_bytes};
 use crate::{Error, ErrorKind, Result};
+
+/// What a device with addresses aligns every allocation to.
+const USUAL_ALIGNMENT: usize = 256;
 
 pub(super) struct Card<D: Driver> {
     pub driver: D,
     pub info: DeviceInfo,
     pub kernels: Kernels<D>,
     pub spare_desks: Mutex<Vec<Desk<D>>>,
+    pub pinned: PinnedRanges,
     spare_queues: Mutex<Vec<D::Queue>>,
     /// Memory that was dropped on a thread which must not wait for the driver (rule 3).
     garbage: Mutex<Vec<D::Memory>>,
@@ -57,6 +63,7 @@ impl<D: Driver> Card<D> {
             info,
             kernels: Kernels::default(),
             spare_desks: Mutex::default(),
+            pinned: PinnedRanges::default(),
             spare_queues: Mutex::new(queues),
             garbage: Mutex::default(),
             collecting: Mutex::default(),
@@ -102,26 +109,50 @@ impl<D: Driver> Card<D> {
 /// A buffer's memory, which its first command allocates.
 pub(super) struct Block<D: Driver> {
     card: &'static Card<D>,
-    bytes: usize,
-    memory: OnceLock<D::Memory>,
+    layout: Layout,
+    /// With where the buffer starts in it.
+    memory: OnceLock<(D::Memory, usize)>,
 }
 
 impl<D: Driver> Block<D> {
-    pub fn new(card: &'static Card<D>, bytes: usize) -> Self {
-        Self { card, bytes, memory: OnceLock::new() }
+    pub fn new(card: &'static Card<D>, layout: Layout) -> Self {
+        Self { card, layout, memory: OnceLock::new() }
     }
 
-    pub fn memory(&self) -> Result<&D::Memory> {
-        match self.memory.get() {
-            Some(memory) => Ok(memory),
-            None => self.card.allocate(self.bytes).map(|fresh| self.memory.get_or_init(|| fresh)),
-        }
+    /// Allocates at once, which may wait for the driver.
+    pub fn at(card: &'static Card<D>, layout: Layout, address: u64) -> Result<Self> {
+        card.driver.enter()?;
+        card.collect();
+        let memory = card.driver.allocate_at(address, layout.size().max(1))?;
+        let skipped = D::address(&memory).map_or(0, |start| address - start);
+        Ok(Self { card, layout, memory: OnceLock::from((memory, skipped as usize)) })
+    }
+
+    pub fn start(&self) -> Result<At<'_, D>> {
+        let (memory, offset) = match self.memory.get() {
+            Some(memory) => memory,
+            None => self.allocate().map(|fresh| self.memory.get_or_init(|| fresh))?,
+        };
+        Ok(At { memory, offset: *offset })
+    }
+
+    fn allocate(&self) -> Result<(D::Memory, usize)> {
+        let align = self.layout.align();
+        let slack = if align > USUAL_ALIGNMENT { align } else { 0 };
+        let memory = self.card.allocate(self.layout.size() + slack)?;
+        let start = D::address(&memory).filter(|_| slack > 0).unwrap_or(0);
+        Ok((memory, (start.next_multiple_of(align as u64) - start) as usize))
+    }
+
+    pub fn address(&self) -> Option<u64> {
+        let (memory, offset) = self.memory.get()?;
+        Some(D::address(memory)? + *offset as u64)
     }
 }
 
 impl<D: Driver> Drop for Block<D> {
     fn drop(&mut self) {
-        let (card, Some(memory)) = (self.card, self.memory.take()) else { return };
+        let (card, Some((memory, _))) = (self.card, self.memory.take()) else { return };
         let mut garbage = lock(&card.garbage);
         garbage.push(memory);
         // With no thread to spare, the next allocation collects it.

@@ -80,6 +80,8 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
 
     /// Freed when dropped, which is only once no queue uses it.
     type Memory: Send + Sync;
+    /// Host memory that the device reaches by itself. Dropping frees it, on any thread.
+    type Pinned: Send + Sync;
     /// An in-order queue.
     type Queue: Send;
     /// A point in a queue.
@@ -101,6 +103,18 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
 
     /// At least `bytes`, aligned to 16 or more, and usable at once on any queue.
     fn allocate(&self, bytes: usize) -> Result<Self::Memory>;
+
+    /// The largest alignment that a block can be given.
+    fn largest_alignment(&self) -> usize;
+
+    /// Where the memory starts, if the device has addresses.
+    fn address(memory: &Self::Memory) -> Option<u64>;
+
+    /// As `allocate`, for memory that holds `bytes` from `address` on. It may start earlier.
+    fn allocate_at(&self, address: u64, bytes: usize) -> Result<Self::Memory>;
+
+    /// With where its `bytes`, which are not zero, start.
+    fn allocate_pinned(&self, bytes: usize) -> Result<(Self::Pinned, *mut u8)>;
 
     /// Returns to the system what is kept for later allocations.
     fn trim(&self);
@@ -157,6 +171,23 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
         to: *mut u8,
         bytes: usize,
     ) -> Result<()>;
+
+    /// Puts a copy from pinned memory on the queue, as `queue_download` does one to it.
+    unsafe fn queue_upload(
+        &self,
+        queue: &mut Self::Queue,
+        from: *const u8,
+        to: At<Self>,
+        bytes: usize,
+    ) -> Result<()>;
+    unsafe fn queue_download(
+        &self,
+        queue: &mut Self::Queue,
+        from: At<Self>,
+        to: *mut u8,
+        bytes: usize,
+    ) -> Result<()>;
+
     unsafe fn copy(
         &self,
         queue: &mut Self::Queue,

@@ -7,6 +7,7 @@
 //! | `worker` | the thread of a lane, which launches commands and ends them |
 //! | `transfer`, `launch`, `native` | what each kind of command asks of the driver |
 //! | `kernels`, `cache` | compiling once in a process, and once on a machine |
+//! | `pinned` | host memory that transfers need not stage |
 //! | `desk` | how a kernel's fault or result gets to the host |
 
 mod cache;
@@ -17,21 +18,25 @@ mod kernels;
 mod lanes;
 mod launch;
 pub(crate) mod native;
+mod pinned;
 mod transfer;
 mod worker;
 
 use std::alloc::Layout;
+use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 pub(crate) use driver::{At, Driver, Geometry, Language, Parameter};
 
+use super::PinnedMemory;
 use super::{Allocation, Backend, Command, DeviceInfo, OwnMemory, Position, Queues, Spec};
 use crate::support::background::thread_refused;
 use crate::{Error, ErrorKind, Result};
 use card::{Block, Card};
 use lanes::Lanes;
+use pinned::Pinned;
 
 /// A mark costs as much as a launch, so up to this many brief commands share one.
 pub(super) const BATCH: usize = 64;
@@ -110,7 +115,23 @@ impl<D: Driver> Backend for Gpu<D> {
 
 impl<D: Driver> OwnMemory for Gpu<D> {
     fn allocate(&self, layout: Layout) -> Result<Allocation> {
-        Ok(Box::new(Block::new(self.card, layout.size())))
+        Ok(Box::new(Block::new(self.card, layout)))
+    }
+
+    fn largest_alignment(&self) -> usize {
+        self.card.driver.largest_alignment()
+    }
+
+    fn address(&self, block: &(dyn Any + Send + Sync)) -> Option<u64> {
+        block.downcast_ref::<Block<D>>()?.address()
+    }
+
+    fn allocate_at(&self, layout: Layout, address: u64) -> Result<Allocation> {
+        Ok(Box::new(Block::at(self.card, layout, address)?))
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<Option<Box<dyn PinnedMemory>>> {
+        Ok(Some(Box::new(Pinned::new(self.card, bytes.max(1))?)))
     }
 }
 

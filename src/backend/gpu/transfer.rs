@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::card::Block;
 use super::worker::Worker;
 use super::{At, Driver};
+use crate::backend::host;
 use crate::backend::{Access, Place, Region, Running, Strides};
 use crate::{Error, Result};
 
@@ -22,7 +23,7 @@ fn locate<D: Driver>(region: Region<'_>) -> Result<Side<'_, D>> {
         Place::Device { allocation, offset } => {
             let foreign = || Error::invalid("has a buffer of another kind of device");
             let block = allocation.downcast_ref::<Block<D>>().ok_or_else(foreign)?;
-            Ok(Side::Device(At { memory: block.memory()?, offset }))
+            Ok(Side::Device(block.start()?.plus(offset)))
         }
     }
 }
@@ -64,9 +65,16 @@ impl<D: Driver> Worker<D> {
         }
     }
 
+    /// Pinned bytes are only put on the queue, so the lane goes on to its next command.
+    ///
     /// # Safety
     /// As for [`Driver::upload`].
     unsafe fn upload(&mut self, from: *const u8, to: At<D>, bytes: usize) -> Result<()> {
+        if self.card.pinned.contain(from, bytes) {
+            self.mark_if(bytes > BRIEF_BYTES);
+            // SAFETY: the caller's promise is the same.
+            return unsafe { self.card.driver.queue_upload(self.queue()?, from, to, bytes) };
+        }
         self.settle()?;
         // SAFETY: the caller's promise is the same.
         unsafe { self.card.driver.upload(self.idle_queue()?, from, to, bytes) }
@@ -75,16 +83,27 @@ impl<D: Driver> Worker<D> {
     /// # Safety
     /// As for [`Driver::download`].
     unsafe fn download(&mut self, from: At<D>, to: *mut u8, bytes: usize) -> Result<()> {
+        if self.card.pinned.contain(to, bytes) {
+            self.mark_if(bytes > BRIEF_BYTES);
+            // SAFETY: the caller's promise is the same.
+            return unsafe { self.card.driver.queue_download(self.queue()?, from, to, bytes) };
+        }
         self.settle()?;
         // SAFETY: the caller's promise is the same.
         unsafe { self.card.driver.download(self.idle_queue()?, from, to, bytes) }
     }
 
     pub(super) fn fill(&mut self, running: &Running, pattern: &[u8]) -> Result<()> {
-        let regions: SmallVec<[_; 1]> = running.regions().collect();
-        self.mark_if(regions[0].bytes > BRIEF_BYTES);
+        let region = running.regions().next().expect("a fill has a region");
+        self.mark_if(region.bytes > BRIEF_BYTES);
         // SAFETY: the region is reserved until the command ends (rule 2).
-        self.on_device(&regions, |it, at| unsafe { it.repeat(pattern, at[0], regions[0].bytes) })
+        unsafe {
+            match locate::<D>(region)? {
+                _ if region.bytes == 0 => Ok(()),
+                Side::Host(to) => self.settle().map(|()| host::fill(to, region.bytes, pattern)),
+                Side::Device(to) => self.repeat(pattern, to, region.bytes),
+            }
+        }
     }
 
     /// # Safety
@@ -126,12 +145,7 @@ impl<D: Driver> Worker<D> {
         let mut staged = Vec::new();
         for region in regions {
             if let Place::Host(host) = region.place {
-                let memory = self.card.allocate(region.bytes)?;
-                if region.access != Access::Overwrite && region.bytes > 0 {
-                    // SAFETY: the region is reserved for the command, and the memory is new.
-                    unsafe { self.upload(host, At::start(&memory), region.bytes) }?;
-                }
-                staged.push((memory, host, region));
+                staged.push((self.card.allocate(region.bytes)?, host, region));
             }
         }
         let mut copies = staged.iter().map(|(memory, ..)| At::start(memory));
@@ -139,17 +153,25 @@ impl<D: Driver> Worker<D> {
             Side::Device(at) => Ok(at),
             Side::Host(_) => Ok(copies.next().expect("each host region has been staged")),
         });
-        let outcome = work(self, &addresses.collect::<Result<SmallVec<[_; 8]>>>()?);
+        let addresses = addresses.collect::<Result<SmallVec<[_; 8]>>>()?;
         if staged.is_empty() {
-            return outcome;
+            return work(self, &addresses);
         }
+        let but =
+            |access| staged.iter().filter(move |(.., it)| it.access != access && it.bytes > 0);
+        let there_and_back = || {
+            for (memory, host, region) in but(Access::Overwrite) {
+                // SAFETY: the region is reserved for the command, and the memory is new.
+                unsafe { self.upload(*host, At::start(memory), region.bytes) }?;
+            }
+            work(self, &addresses)?;
+            // SAFETY: as for the uploads.
+            but(Access::Read).try_for_each(|(memory, host, region)| unsafe {
+                self.download(At::start(memory), *host, region.bytes)
+            })
+        };
+        let outcome = there_and_back();
         // Whatever the outcome, the copies may be in use until now.
-        self.settle().and(outcome)?;
-        let mut written =
-            staged.iter().filter(|(.., it)| it.access != Access::Read && it.bytes > 0);
-        // SAFETY: as for the uploads.
-        written.try_for_each(|(memory, host, it)| unsafe {
-            self.download(At::start(memory), *host, it.bytes)
-        })
+        self.settle().and(outcome)
     }
 }

@@ -55,7 +55,7 @@ unsafe fn stream(from: *const u8, to: *mut u8, bytes: usize) {
 ///
 /// # Safety
 /// `to` is writable for `bytes`, a multiple of the pattern's length and not zero.
-pub(super) unsafe fn fill(to: *mut u8, bytes: usize, pattern: &[u8]) {
+pub(crate) unsafe fn fill(to: *mut u8, bytes: usize, pattern: &[u8]) {
     // SAFETY: each write ends within `bytes`, and each copy reads what is already filled.
     unsafe {
         if pattern.iter().all(|byte| *byte == pattern[0]) {

@@ -1,5 +1,6 @@
 //! Host memory that stays with the value that owns it: a `Bytes`, an `Arc<[T]>`, any `Vec`.
 
+use crate::Error;
 use crate::support::aside::aside;
 use crate::support::background;
 
@@ -8,7 +9,17 @@ pub(crate) struct Foreign {
     bytes: usize,
     is_writable: bool,
     /// Behind a raw pointer, because moving a box would invalidate pointers derived from it.
-    owner: *mut (dyn Send + Sync),
+    owner: *mut dyn Value,
+}
+
+trait Value: Send + Sync {
+    fn hand_back(self: Box<Self>, error: Error) -> Error;
+}
+
+impl<Owner: Send + Sync + 'static> Value for Owner {
+    fn hand_back(self: Box<Self>, error: Error) -> Error {
+        error.handing_back(*self)
+    }
 }
 
 // SAFETY: the owner is `Send + Sync`, and `start` points into what it owns.
@@ -40,12 +51,18 @@ impl Foreign {
     pub fn is_writable(&self) -> bool {
         self.is_writable
     }
+
+    /// Gives the owner to the error of the call that consumed it.
+    pub fn hand_back(self, error: Error) -> Error {
+        // SAFETY: it came from `Box::into_raw` in `new`, and is not dropped here.
+        Value::hand_back(unsafe { Box::from_raw(std::mem::ManuallyDrop::new(self).owner) }, error)
+    }
 }
 
 impl Drop for Foreign {
     fn drop(&mut self) {
         // SAFETY: it came from `Box::into_raw` in `new`.
-        let owner: Box<dyn Send> = unsafe { Box::from_raw(self.owner) };
+        let owner = unsafe { Box::from_raw(self.owner) };
         aside(|| background::discard(owner, self.bytes));
     }
 }

@@ -3,11 +3,13 @@
 mod block;
 mod copy;
 mod foreign;
+mod pages;
 mod pool;
 mod run;
 mod tiles;
 
 pub(crate) use block::HostBlock;
-pub(crate) use copy::copy_part;
+pub(crate) use copy::{copy_part, fill};
 pub(crate) use foreign::Foreign;
+pub(crate) use pages::pages_at;
 pub use run::HostRun;

@@ -1,6 +1,7 @@
 //! Any device with an OpenCL 1.2 driver.
 
 mod device;
+mod pinned;
 
 use std::ffi::c_void;
 use std::ptr::null;
@@ -13,9 +14,9 @@ use opencl3::device::Device;
 use opencl3::error_codes::{self as codes, ClError};
 use opencl3::event::{CL_COMPLETE, Event};
 use opencl3::kernel::{Kernel, set_kernel_arg};
-use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
+use opencl3::memory::{Buffer, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;
-use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_event, cl_int};
+use opencl3::types::{CL_NON_BLOCKING, cl_event, cl_int, cl_mem_flags};
 
 use super::DeviceInfo;
 use super::gpu::{At, Driver, Geometry, Language, Parameter, lock};
@@ -23,6 +24,7 @@ use crate::kernel::emit::{Dialect, Hardware, Survey};
 use crate::support::describe_bytes;
 use crate::{Error, ErrorKind, Result};
 use device::Abilities;
+use pinned::Mapping;
 
 /// About what a blocking wait costs to wake from.
 const PATIENCE: Duration = Duration::from_micros(50);
@@ -37,6 +39,8 @@ pub(super) struct OpenCl {
     device: Device,
     abilities: Abilities,
     largest_allocation: u64,
+    /// Of every buffer, in bytes.
+    alignment: usize,
     is_cpu: bool,
     /// The device, its driver and their versions.
     identity: String,
@@ -52,6 +56,11 @@ impl Queue {
     fn note(&mut self, doing: &'static str, enqueued: Result<cl_event, cl_int>) -> Result<()> {
         self.last = Some(Event::new(enqueued.map_err(ClError).map_err(failure(doing))?));
         Ok(())
+    }
+
+    /// Waits for the latest work, which also starts it.
+    fn wait(&self, doing: &'static str) -> Result<()> {
+        self.last.iter().try_for_each(Event::wait).map_err(failure(doing))
     }
 }
 
@@ -72,6 +81,17 @@ fn failure(doing: &'static str) -> impl Fn(ClError) -> Error {
 }
 
 impl OpenCl {
+    fn create_buffer(&self, flags: cl_mem_flags, bytes: usize) -> Result<Buffer<u8>> {
+        let refused = |why| Error::new(ErrorKind::OutOfMemory, why);
+        if bytes as u64 > self.largest_allocation {
+            let most = describe_bytes(self.largest_allocation.into());
+            return Err(refused(format!("one buffer holds at most {most}")));
+        }
+        // SAFETY: no host memory is given.
+        let created = unsafe { Buffer::create(&self.context, flags, bytes, std::ptr::null_mut()) };
+        created.map_err(|error| refused(format!("allocating failed with {error}")))
+    }
+
     fn options(&self, language: Language) -> Result<&'static str> {
         match language {
             Language::Emitted { fast_math: true } => Ok("-w -cl-mad-enable"),
@@ -92,6 +112,7 @@ impl Driver for OpenCl {
     const MOST_BLOCKS: [usize; 3] = [(1 << 21) - 1, 65535, 65535];
 
     type Memory = Buffer<u8>;
+    type Pinned = Mapping;
     type Queue = Queue;
     type Mark = Event;
     type Module = Program;
@@ -110,6 +131,7 @@ impl Driver for OpenCl {
                 context: Context::from_device(&device)?,
                 abilities: Abilities::of(&device)?,
                 largest_allocation: device.max_mem_alloc_size()?,
+                alignment: device.mem_base_addr_align()? as usize / 8,
                 is_cpu: device::is_cpu(&device),
                 identity: [device.name()?, device.version()?, device.driver_version()?].join(", "),
                 device,
@@ -131,20 +153,24 @@ impl Driver for OpenCl {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Buffer<u8>> {
-        if bytes as u64 > self.largest_allocation {
-            let most = describe_bytes(self.largest_allocation.into());
-            return Err(Error::new(
-                ErrorKind::OutOfMemory,
-                format!("one buffer holds at most {most}"),
-            ));
-        }
-        // SAFETY: no host memory is given.
-        let created = unsafe {
-            Buffer::create(&self.context, CL_MEM_READ_WRITE, bytes, std::ptr::null_mut())
-        };
-        created.map_err(|error| {
-            Error::new(ErrorKind::OutOfMemory, format!("allocating failed with {error}"))
-        })
+        self.create_buffer(CL_MEM_READ_WRITE, bytes)
+    }
+
+    fn largest_alignment(&self) -> usize {
+        self.alignment
+    }
+
+    fn address(_: &Buffer<u8>) -> Option<u64> {
+        None
+    }
+
+    fn allocate_at(&self, _: u64, _: usize) -> Result<Buffer<u8>> {
+        Err(Error::new(ErrorKind::Unsupported, "OpenCL's buffers have no addresses"))
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<(Mapping, *mut u8)> {
+        let buffer = self.create_buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes)?;
+        Mapping::new(buffer, bytes, self.queue()?.queue)
     }
 
     fn trim(&self) {}
@@ -225,7 +251,6 @@ impl Driver for OpenCl {
         barrier.map(|event| queue.last = Some(event)).map_err(failure("waiting"))
     }
 
-    /// A blocking write may return before the bytes have arrived, so its event is awaited.
     unsafe fn upload(
         &self,
         queue: &mut Queue,
@@ -233,24 +258,8 @@ impl Driver for OpenCl {
         to: At<Self>,
         bytes: usize,
     ) -> Result<()> {
-        let (raw, memory) = (queue.queue.get(), to.memory.get());
-        // SAFETY: the caller's promise is the same.
-        let event = unsafe {
-            queues::enqueue_write_buffer(
-                raw,
-                memory,
-                CL_BLOCKING,
-                to.offset,
-                bytes,
-                from.cast(),
-                0,
-                null(),
-            )
-        };
-        event
-            .map_err(ClError)
-            .and_then(|event| Event::new(event).wait())
-            .map_err(failure("writing"))
+        // SAFETY: the caller's promise is the same, and the copy is awaited.
+        unsafe { self.queue_upload(queue, from, to, bytes) }.and_then(|()| queue.wait("writing"))
     }
 
     unsafe fn download(
@@ -260,14 +269,48 @@ impl Driver for OpenCl {
         to: *mut u8,
         bytes: usize,
     ) -> Result<()> {
-        let (raw, memory) = (queue.queue.get(), from.memory.get());
+        // SAFETY: the caller's promise is the same, and the copy is awaited.
+        unsafe { self.queue_download(queue, from, to, bytes) }.and_then(|()| queue.wait("reading"))
+    }
+
+    unsafe fn queue_upload(
+        &self,
+        queue: &mut Queue,
+        from: *const u8,
+        to: At<Self>,
+        bytes: usize,
+    ) -> Result<()> {
+        let (raw, memory, from) = (queue.queue.get(), to.memory.get(), from.cast());
+        // SAFETY: the caller's promise is the same.
+        queue.note("writing", unsafe {
+            queues::enqueue_write_buffer(
+                raw,
+                memory,
+                CL_NON_BLOCKING,
+                to.offset,
+                bytes,
+                from,
+                0,
+                null(),
+            )
+        })
+    }
+
+    unsafe fn queue_download(
+        &self,
+        queue: &mut Queue,
+        from: At<Self>,
+        to: *mut u8,
+        bytes: usize,
+    ) -> Result<()> {
+        let (raw, memory, at) = (queue.queue.get(), from.memory.get(), from.offset);
         // SAFETY: the caller's promise is the same.
         queue.note("reading", unsafe {
             queues::enqueue_read_buffer(
                 raw,
                 memory,
-                CL_BLOCKING,
-                from.offset,
+                CL_NON_BLOCKING,
+                at,
                 bytes,
                 to.cast(),
                 0,
@@ -388,20 +431,8 @@ impl Driver for OpenCl {
         host: *mut u8,
         bytes: usize,
     ) -> Result<()> {
-        let raw = queue.queue.get();
         // SAFETY: the caller's promise is the same.
-        queue.note("reading", unsafe {
-            queues::enqueue_read_buffer(
-                raw,
-                mailbox.get(),
-                CL_NON_BLOCKING,
-                0,
-                bytes,
-                host.cast(),
-                0,
-                null(),
-            )
-        })
+        unsafe { self.queue_download(queue, At::start(mailbox), host, bytes) }
     }
 
     /// Others are about to put work on the queue, so its latest event will not be its last.
