@@ -15,6 +15,8 @@ mod environment;
 mod events;
 mod executors;
 mod fusion;
+mod interop;
+mod io;
 mod log;
 mod mock;
 mod opening;
