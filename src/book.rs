@@ -13,3 +13,4 @@ mod readme {}
 pages!(graphs residents);
 pages!(introduction functions kernels groups math ops devices gpus buffers ordering errors backends);
 pages!(mirrors streams);
+pages!(windows memory io interop);

@@ -21,11 +21,13 @@ use crate::{Error, Offload, Result, Signal};
 pub(super) fn fill<T: Pod + Send + Sync>(target: Data<'_, T>, value: T) -> Offload<'_, ()> {
     let mut draft = Draft::new(named!("fill"));
     strided::bind(&mut draft, target, Use::Overwrite);
+    draft.plan.step = Step::Fill(bytemuck::bytes_of(&value).into());
+    let yields = match draft.plan.is_strided() {
+        true => Yield::Delivered(Box::new(strided::Filling(value))),
+        false => Yield::nothing(),
+    };
     // SAFETY: the target is borrowed exclusively.
-    unsafe {
-        strided::fill_step(&mut draft.plan, value);
-        Offload::new(draft, Yield::nothing())
-    }
+    unsafe { Offload::new(draft, yields) }
 }
 
 #[track_caller]

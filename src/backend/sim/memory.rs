@@ -5,12 +5,17 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock, Weak};
 
 use crate::Result;
-use crate::backend::host::HostBlock;
+use crate::backend::host::{Foreign, HostBlock, pages_at};
 use crate::backend::{Allocation, Place, Running};
 use crate::error::Origin;
 
+enum Backing {
+    Anywhere(HostBlock),
+    Placed(Foreign),
+}
+
 struct Block {
-    memory: HostBlock,
+    memory: Backing,
     bytes: usize,
     /// The first command that used it.
     maker: OnceLock<Origin>,
@@ -21,8 +26,11 @@ struct Block {
 pub(super) struct Blocks(Vec<Weak<Block>>);
 
 impl Blocks {
-    pub fn allocate(&mut self, layout: Layout) -> Result<Allocation> {
-        let memory = HostBlock::new(layout, 1)?;
+    pub fn allocate(&mut self, layout: Layout, address: Option<u64>) -> Result<Allocation> {
+        let memory = match address {
+            None => Backing::Anywhere(HostBlock::new(layout, 1)?),
+            Some(address) => Backing::Placed(pages_at(address as usize, layout.size())?),
+        };
         let block = Arc::new(Block { memory, bytes: layout.size(), maker: OnceLock::new() });
         if self.0.len() == self.0.capacity() {
             self.0.retain(|block| block.strong_count() > 0);
@@ -51,5 +59,8 @@ pub(super) fn note_maker(running: &Running, origin: &Origin) {
 
 /// Where an allocation starts, if it is a simulated device's.
 pub(in crate::backend) fn address(allocation: &dyn Any) -> Option<*mut u8> {
-    allocation.downcast_ref::<Arc<Block>>().map(|block| block.memory.start())
+    allocation.downcast_ref::<Arc<Block>>().map(|block| match &block.memory {
+        Backing::Anywhere(memory) => memory.start(),
+        Backing::Placed(memory) => memory.start(),
+    })
 }

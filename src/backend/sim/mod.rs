@@ -27,6 +27,7 @@ mod trial;
 mod world;
 
 use std::alloc::Layout;
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -98,7 +99,15 @@ impl OwnMemory for Simulated {
             let message = format!("the device has no room for {size} (injected by `faults`)");
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
-        self.machine.books().blocks.allocate(layout)
+        self.machine.books().blocks.allocate(layout, None)
+    }
+
+    fn address(&self, block: &(dyn Any + Send + Sync)) -> Option<u64> {
+        address(block).map(|start| start.addr() as u64)
+    }
+
+    fn allocate_at(&self, layout: Layout, address: u64) -> Result<Allocation> {
+        self.machine.books().blocks.allocate(layout, Some(address))
     }
 }
 

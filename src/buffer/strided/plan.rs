@@ -8,7 +8,7 @@ use super::{Base, Spread};
 use crate::backend::{Axis, Strides, Walk, WorkKind, simplified};
 use crate::buffer::{Data, Origin};
 use crate::function::{Descriptor, KernelCall, Parameter};
-use crate::offload::Draft;
+use crate::offload::{Delivery, Draft};
 use crate::schedule::{Lattice, Operand, Plan, Scheduler, Step, Use};
 use crate::{Element, Error, Item, Result, Scatter, offload};
 
@@ -76,25 +76,32 @@ pub(in crate::buffer) unsafe fn choose_step(plan: &mut Plan, scheduler: &Schedul
     }
 }
 
-/// Completes a fill of the one operand.
-///
-/// # Safety
-/// As for [`choose_step`].
-pub(in crate::buffer) unsafe fn fill_step<T: Pod + Send + Sync>(plan: &mut Plan, value: T) {
-    let target = &plan.operands[0];
-    // SAFETY: the caller's promise is the same.
-    let (Some((storage, _)), Some(lattice)) = (unsafe { target.buffer() }, &target.lattice) else {
-        plan.step = Step::Fill(bytemuck::bytes_of(&value).into());
-        return;
-    };
-    // A copy whose source is one element, over and over.
-    let repeated = simplified(size_of::<T>(), [(packed_bytes(target) / size_of::<T>(), 0)]);
-    let (strides, value) = (Strides::between(repeated, lattice.walk.clone()), Arc::new(value));
-    let address = Arc::as_ptr(&value).cast_mut().cast();
-    plan.operands.insert(0, Operand::on_host(address, size_of::<T>(), 0, Use::Read));
-    plan.keep(Box::new(value));
-    // SAFETY: the caller's promise is the same.
-    unsafe { strided_step(plan, strides, &storage.scheduler) }
+/// A fill of a window: a copy whose source is one element, over and over.
+pub(in crate::buffer) struct Filling<T>(pub T);
+
+impl<T: Pod + Send + Sync> Delivery<()> for Filling<T> {
+    fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
+        let (plan, size, value) = (&mut *draft.plan, size_of::<T>(), Arc::new(self.0));
+        let target = &plan.operands[0];
+        // SAFETY: the draft is yet to be submitted.
+        let (storage, _) = unsafe { target.buffer() }.expect("a window is of a buffer");
+        let repeated = simplified(size, [(packed_bytes(target) / size, 0)]);
+        let strides = Strides::between(repeated, walk(target));
+        let address = Arc::as_ptr(&value).cast_mut().cast();
+        plan.operands.insert(0, Operand::on_host(address, size, 0, Use::Read));
+        plan.keep(Box::new(value));
+        // SAFETY: as above.
+        unsafe { strided_step(plan, strides, &storage.scheduler) };
+        Ok(())
+    }
+
+    fn is_recordable(&self) -> bool {
+        true
+    }
+
+    fn deliver(self: Box<Self>, outcome: Result<()>) -> Result<()> {
+        outcome
+    }
 }
 
 unsafe fn strided_step(plan: &mut Plan, strides: Strides, scheduler: &Scheduler) {

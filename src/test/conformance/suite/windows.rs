@@ -2,7 +2,7 @@
 
 use outboard::ErrorKind::{Cancelled, InvalidArgument, Poisoned};
 use outboard::bytemuck::{self, Pod};
-use outboard::{Buffer, Device, Event, Graph, Result, Window};
+use outboard::{Buffer, Device, Event, Graph, Mirror, Result, Window};
 
 use super::crates::*;
 use super::harness::{Fails, Opener, assert_clean, assert_invalid, poison, poll_once};
@@ -20,6 +20,7 @@ cases! {
     self_copies_are_refused_exactly_when_they_overlap,
     bad_windows_change_nothing,
     a_graph_replays_windows,
+    a_mirror_has_windows_too,
 }
 
 /// A window of this shape among `len` elements, and the positions that it takes.
@@ -287,5 +288,24 @@ async fn a_graph_replays_windows(opener: Opener) -> Result<()> {
     graph.replay(2).await?;
     assert_eq!(y.window(Window::new([3, 3], [0..2, 0..3])).read().await?, [22, 12, 25, 15, 28, 18]);
     assert_eq!(poisoned(&y).await, [2]);
+    Ok(())
+}
+
+async fn a_mirror_has_windows_too(device: Device) -> Result<()> {
+    let (mut mirror, mut buffer) = (Mirror::new(numbers(9)), device.zeros(9).await?);
+    add(10, &mut mirror).on(&device).await?;
+    buffer.window_mut(column(0)).copy_from(mirror.window(column(2))).await?;
+    buffer.window_mut(column(2)).copy_from(mirror.slice(..3)).await?;
+    assert_eq!(buffer.read().await?, [12, 0, 10, 15, 0, 11, 18, 0, 12]);
+
+    add(10, &mut mirror).on(&device).await?;
+    mirror.window_mut(column(0)).copy_from(buffer.window(column(2))).on(&device).await?;
+    add(1, &mut mirror).on(&device).await?;
+    mirror.window_mut(column(1)).fill(0).on(&device).await?;
+    add(1, &mut mirror).on(&device).await?;
+    assert_eq!(mirror.window(column(2)).read().await?, [24, 27, 30]);
+    mirror.copy_window(column(0), column(2)).await?;
+    assert_eq!(sum(&mirror).on(&device).await?, 81);
+    assert_eq!(mirror.into_vec().await?, [12, 1, 12, 13, 1, 13, 14, 1, 14]);
     Ok(())
 }
