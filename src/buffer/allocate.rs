@@ -87,7 +87,9 @@ impl<T: Pod + Send + Sync> Allocate<T> {
             (Some(_), true) => {
                 return Err(Error::invalid("pinned memory cannot be given an address"));
             }
-            (Some(address), false) => Site::Reserved(reserve(scheduler.clone(), layout, address).await?),
+            (Some(address), false) => {
+                Site::Reserved(reserve(scheduler.clone(), layout, address).await?)
+            }
             (None, true) => {
                 let scheduler = scheduler.clone();
                 let held = blocking(move || pin(&scheduler, layout)).await??;
@@ -140,8 +142,8 @@ async fn reserve(scheduler: Arc<Scheduler>, layout: Layout, address: u64) -> Res
     // Large blocks are freed on that thread, and one of them may have been at this address.
     let _ = background::runtime()?.spawn(async {}).await;
     let reserved = blocking(move || match scheduler.backend.own_memory() {
-            Some(memory) => memory.allocate_at(layout, address).map(Memory::Device),
-            None => pages_at(address as usize, bytes).map(Memory::Foreign),
+        Some(memory) => memory.allocate_at(layout, address).map(Memory::Device),
+        None => pages_at(address as usize, bytes).map(Memory::Foreign),
     });
     reserved.await?.map_err(|error| explained(error.kind(), error.message()))
 }
@@ -172,7 +174,10 @@ fn pin(scheduler: &Arc<Scheduler>, layout: Layout) -> Result<Held> {
 pub(super) fn address<T>(span: Span<'_, T>) -> Result<u64> {
     span.error.clone().map_or(Ok(()), Err)?;
     if span.held.is_mirror() {
-        return Err(Error::new(ErrorKind::Unsupported, "a mirror's copies have no lasting address"));
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            "a mirror's copies have no lasting address",
+        ));
     }
     let scheduler = &span.held.scheduler;
     let address = match span.held.place(span.bytes().start) {

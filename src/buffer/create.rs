@@ -36,7 +36,12 @@ impl Site {
 }
 
 /// Uninitialised memory. No buffer is made of it until an operation has written all of it.
-fn allocate<T>(scheduler: &Arc<Scheduler>, len: usize, site: Site, draft: &mut Draft) -> Result<Held> {
+fn allocate<T>(
+    scheduler: &Arc<Scheduler>,
+    len: usize,
+    site: Site,
+    draft: &mut Draft,
+) -> Result<Held> {
     let claim = claim::<T>(scheduler, len, draft)?;
     let layout = layout_of::<T>(len);
     let memory = match site {
@@ -72,7 +77,8 @@ pub(super) fn zeros_at<T: Pod + Send + Sync>(
 ) -> Offload<'static, Buffer<T>> {
     let mut draft = Draft::new(named!("zeros"));
     draft.target = Some(device.into());
-    let creation = Creation::<T> { device: device.clone(), len, content: Content::Zeros, site, held: None };
+    let creation =
+        Creation::<T> { device: device.clone(), len, content: Content::Zeros, site, held: None };
     // SAFETY: it borrows nothing.
     unsafe { Offload::new(draft, Yield::Delivered(Box::new(creation))) }
 }

@@ -95,6 +95,7 @@ pub(super) fn read_into<'a, T: Pod + Send + Sync>(
         _ => None,
     };
     strided::bind(&mut draft, source, Use::Read);
+    let mut yields = Yield::nothing();
     if let Some(error) = target.error.clone().or(mismatch) {
         draft.refuse(error);
     } else if let Some(address) = address {
@@ -102,10 +103,23 @@ pub(super) fn read_into<'a, T: Pod + Send + Sync>(
         draft.lend(unsafe { Loan::direct(host, address, Use::Overwrite) }.along(walk));
     } else {
         draft.bind(target, 0, Use::Overwrite);
-        copy_to_host(&mut draft);
+        yields = Yield::Delivered(Box::new(ReadingInto));
     }
     // SAFETY: both are borrowed for `'a`, and the target exclusively.
-    unsafe { Offload::new(draft, Yield::nothing()) }
+    unsafe { Offload::new(draft, yields) }
+}
+
+struct ReadingInto;
+
+impl Delivery<()> for ReadingInto {
+    fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
+        copy_to_host(draft);
+        Ok(())
+    }
+
+    fn deliver(self: Box<Self>, outcome: Result<()>) -> Result<()> {
+        outcome
+    }
 }
 
 #[track_caller]

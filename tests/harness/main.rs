@@ -9,4 +9,5 @@ mod common;
 mod planted;
 mod schedules;
 mod script;
+mod transfers;
 mod verdicts;

@@ -299,9 +299,9 @@ async fn a_mirror_has_windows_too(device: Device) -> Result<()> {
     assert_eq!(buffer.read().await?, [12, 0, 10, 15, 0, 11, 18, 0, 12]);
 
     add(10, &mut mirror).on(&device).await?;
-    mirror.window_mut(column(0)).copy_from(buffer.window(column(2))).on(&device).await?;
+    mirror.window_mut(column(0)).copy_from(buffer.window(column(2))).await?;
     add(1, &mut mirror).on(&device).await?;
-    mirror.window_mut(column(1)).fill(0).on(&device).await?;
+    mirror.window_mut(column(1)).fill(0).await?;
     add(1, &mut mirror).on(&device).await?;
     assert_eq!(mirror.window(column(2)).read().await?, [24, 27, 30]);
     mirror.copy_window(column(0), column(2)).await?;
