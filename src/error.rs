@@ -4,6 +4,7 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::panic::Location;
+use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// A result whose error is [`Error`].
@@ -56,6 +57,7 @@ struct Details {
     origin: Option<Origin>,
     source_line: Option<(Cow<'static, str>, u32)>,
     item: Option<usize>,
+    exit_status: Option<ExitStatus>,
     cause: Option<Error>,
     input: Option<Arc<Input>>,
     io: Option<Arc<std::io::Error>>,
@@ -81,6 +83,7 @@ impl Error {
             origin: None,
             source_line: None,
             item: None,
+            exit_status: None,
             cause: None,
             input: None,
             io: None,
@@ -97,6 +100,12 @@ impl Error {
     #[must_use]
     pub fn at_item(self, item: usize) -> Self {
         self.with(|details| details.item = Some(item))
+    }
+
+    /// Records how the process that ran the body has ended, if that is known.
+    #[must_use]
+    pub fn with_exit_status(self, status: Option<ExitStatus>) -> Self {
+        self.with(|details| details.exit_status = status)
     }
 
     /// The kind of failure.
@@ -132,6 +141,11 @@ impl Error {
     /// The lowest item of a launch that failed.
     pub fn item(&self) -> Option<usize> {
         self.0.item
+    }
+
+    /// The exit code or the signal of a worker process that has died.
+    pub fn exit_status(&self) -> Option<ExitStatus> {
+        self.0.exit_status
     }
 
     /// The failure that began it all: for `Poisoned` and `Dependency` an earlier one, else this.

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::task::Waker;
 
 use smallvec::SmallVec;
 
@@ -190,6 +191,7 @@ pub(crate) trait Operation: Cancellation + Send {
     unsafe fn store_output(&self, target: *mut u8);
 
     fn start(&self) -> Result<()>;
+    fn wake_on_cancel(&self, _: Waker) {}
     fn report_progress(&self, fraction: f32);
     fn lose_device(&self, error: Error);
     fn end(self: Arc<Self>, outcome: Result<()>);
@@ -349,6 +351,12 @@ impl Running {
     #[inline]
     pub fn is_cancelled(&self) -> bool {
         self.0.operation().is_cancelled()
+    }
+
+    /// Has `waker` woken when the command is cancelled, or now if it has been. It is woken by the
+    /// thread that cancels, which may be just after the command has ended.
+    pub fn wake_on_cancel(&self, waker: Waker) {
+        self.0.operation().wake_on_cancel(waker);
     }
 
     /// Publishes how much is done, from 0 to 1.

@@ -14,6 +14,10 @@ mod info;
 mod open;
 #[cfg(feature = "opencl")]
 mod opencl;
+#[cfg(all(feature = "process", target_os = "linux"))]
+mod process;
+#[cfg(all(feature = "process", target_os = "linux"))]
+mod remote;
 #[cfg(feature = "test-util")]
 pub(crate) mod sim;
 mod spec;
@@ -87,6 +91,11 @@ pub trait Backend: Send + Sync + 'static {
         Duration::ZERO
     }
 
+    /// The device's replies, if a thread that is polling anyway can take them in.
+    fn replies(&self) -> Option<&dyn Replies> {
+        None
+    }
+
     /// Sets `cores` aside for one stream, until the returned value is dropped.
     /// That stream's commands say so in [`Command::cores`].
     fn reserve_cores(&self, cores: usize) -> Result<Box<dyn Send + Sync>> {
@@ -115,6 +124,11 @@ pub trait OwnMemory {
     /// whose allocator blocks can put the real allocation off until then, and fail that command.
     fn allocate(&self, layout: Layout) -> Result<Allocation>;
 
+    /// How the host reaches the blocks, if it has them mapped.
+    fn mapped(&self) -> Option<&dyn MappedMemory> {
+        None
+    }
+
     /// The largest alignment that [`allocate`](Self::allocate) honours.
     fn largest_alignment(&self) -> usize {
         usize::MAX
@@ -135,6 +149,23 @@ pub trait OwnMemory {
     fn allocate_pinned(&self, _bytes: usize) -> Result<Option<Box<dyn PinnedMemory>>> {
         Ok(None)
     }
+}
+
+/// The ability of a device whose own memory the host can use in place. Its regions are then at a
+/// [`Place::Host`], and borrowed arguments are staged in its blocks.
+///
+/// # Safety
+/// The address is that of the block's own bytes, for as long as the block lives.
+pub unsafe trait MappedMemory {
+    /// Where a block from [`OwnMemory::allocate`] starts.
+    fn host_address(&self, block: &(dyn Any + Send + Sync)) -> *mut u8;
+}
+
+/// The ability of a device that would otherwise have to wake a thread to end a command.
+pub trait Replies {
+    /// Ends the commands that are over, if that is quick. A task calls this while it spins. The
+    /// backend must also end them by itself, because nobody need ever wait.
+    fn collect(&self);
 }
 
 /// A block of the host's memory, which dropping frees without waiting for the device.

@@ -16,6 +16,10 @@ pub async fn open(spec: &str) -> Result<Box<dyn Backend>> {
         "cuda" => super::gpu::open::<super::cuda::Cuda>(spec).await,
         #[cfg(feature = "opencl")]
         "opencl" => super::gpu::open::<super::opencl::OpenCl>(spec).await,
+        #[cfg(all(feature = "process", target_os = "linux"))]
+        "process" => Ok(Box::new(super::process::Process::open(spec).await?)),
+        #[cfg(not(target_os = "linux"))]
+        "process" => Err(Error::new(ErrorKind::Unavailable, "the `process` device needs Linux")),
         #[cfg(feature = "test-util")]
         "sim" => Ok(Box::new(super::sim::Simulated::open(spec)?)),
         #[cfg(not(feature = "test-util"))]
@@ -23,11 +27,11 @@ pub async fn open(spec: &str) -> Result<Box<dyn Backend>> {
             ErrorKind::Unavailable,
             "this build of Outboard has no `sim` device; turn on its `test-util` feature",
         )),
-        kind if matches!(kind, "cuda" | "opencl") => Err(Error::new(
+        kind if matches!(kind, "cuda" | "opencl" | "process") => Err(Error::new(
             ErrorKind::Unavailable,
             format!("this build of Outboard has no `{kind}` device; turn on its `{kind}` feature"),
         )),
-        kind @ ("process" | "vortex" | "mpi") => Err(Error::new(
+        kind @ ("vortex" | "mpi") => Err(Error::new(
             ErrorKind::Unavailable,
             format!("this build of Outboard has no `{kind}` device"),
         )),
@@ -38,6 +42,8 @@ pub async fn open(spec: &str) -> Result<Box<dyn Backend>> {
 pub(crate) async fn list() -> Vec<DeviceInfo> {
     let kinds = [
         vec![Emu::default_info()],
+        #[cfg(all(feature = "process", target_os = "linux"))]
+        vec![super::process::default_info()],
         #[cfg(feature = "cuda")]
         super::gpu::list::<super::cuda::Cuda>().await,
         #[cfg(feature = "opencl")]

@@ -1,6 +1,7 @@
 //! The text that names a device: `kind[:index][?option=value&..]`.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use crate::{Error, Result};
 
@@ -97,6 +98,45 @@ impl Spec {
         let binary = if value.ends_with(['k', 'm', 'g', 't']) { "ib" } else { "" };
         let size: bytesize::ByteSize = (value.replace('_', "") + binary).parse().ok()?;
         size.as_u64().try_into().ok()
+    }
+
+    /// Takes a time such as `100ms`.
+    pub fn take_time(&mut self, name: &'static str) -> Result<Option<Duration>> {
+        self.take(name, "a time such as 100ms or 2s", |value| {
+            Duration::try_from_secs_f64(Self::nanoseconds(value)? / 1e9).ok()
+        })
+    }
+
+    pub(crate) fn nanoseconds(text: &str) -> Option<f64> {
+        let number = text.trim_end_matches(char::is_alphabetic);
+        let unit = match &text[number.len()..] {
+            "ps" => 1e-3,
+            "ns" => 1.0,
+            "us" | "µs" | "μs" => 1e3,
+            "ms" => 1e6,
+            "s" => 1e9,
+            "m" | "min" => 60e9,
+            "h" => 3600e9,
+            "" if number == "0" => 0.0,
+            _ => return None,
+        };
+        Some(number.trim().replace('_', "").parse::<f64>().ok()? * unit)
+    }
+
+    /// Takes the options whose names `is_wanted`, and gives names and values in the letter case
+    /// that they were typed in. `known` stands for them in the list of options.
+    pub fn take_as_typed(
+        &mut self,
+        known: &'static str,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Vec<(String, String)> {
+        self.known.push(known);
+        self.options.retain(|(name, _)| !is_wanted(name));
+        let options = self.text.split_once('?').map_or("", |(_, options)| options).split('&');
+        let options = options.filter_map(|option| option.split_once('='));
+        let options =
+            options.map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
+        options.filter(|(name, _)| is_wanted(&name.to_lowercase().replace('-', "_"))).collect()
     }
 
     /// Takes `queue`, which every device has.

@@ -45,9 +45,13 @@ impl Kept {
 impl Drop for Kept {
     /// The value may be large or slow to drop, so no executor's thread does that (rule 3).
     fn drop(&mut self) {
+        #[cfg(feature = "process")]
+        let is_quick = self.receipt().is_some();
+        #[cfg(not(feature = "process"))]
+        let is_quick = false;
         // SAFETY: it came from a box in `new`, and nobody else has a count on it.
         let value = unsafe { Box::from_raw(self.value.as_ptr()) };
-        if !inside_body()
+        if !(is_quick || inside_body())
             && let Ok(runtime) = background::runtime()
         {
             runtime.spawn_blocking(|| drop(value));

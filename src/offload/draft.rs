@@ -275,6 +275,10 @@ impl Draft {
             {
                 self.refuse(error);
             }
+            #[cfg(feature = "process")]
+            if self.rare.as_ref().is_some_and(|rare| !rare.loans.is_empty()) {
+                self.stage_on_device();
+            }
         }
         let Self { rare: Some(rare), plan, error, .. } = self else { return true };
         // SAFETY: the plan is yet to be submitted.
@@ -288,6 +292,14 @@ impl Draft {
                 let copied = unsafe { loan.copy_in(plan, &mut budget) };
                 copied.map_err(|failure| *error = Some(failure)).unwrap_or(true)
             })
+    }
+
+    #[cfg(feature = "process")]
+    fn stage_on_device(&mut self) {
+        let device = self.open_scheduler().filter(|_| self.error.is_none());
+        if let (Some(device), Some(rare)) = (device, &mut self.rare) {
+            rare.loans.iter_mut().for_each(|loan| loan.stage_on(&device, &mut self.plan));
+        }
     }
 
     #[inline]
@@ -320,10 +332,14 @@ impl Draft {
         self.target.as_ref().map(|it| it.device().scheduler()).or_else(chosen).or_else(of_buffer)
     }
 
+    fn open_scheduler(&self) -> Option<Arc<Scheduler>> {
+        let default = || default_device().ok().map(|device| device.scheduler().clone());
+        self.named_scheduler().cloned().or_else(default)
+    }
+
     /// The device that is to run it, if that is open. The draft is refused if it does not fit.
     pub fn checked_device(&mut self) -> Option<Arc<Scheduler>> {
-        let default = || default_device().ok().map(|device| device.scheduler().clone());
-        let scheduler = self.named_scheduler().cloned().or_else(default)?;
+        let scheduler = self.open_scheduler()?;
         self.error = self.error.take().or_else(|| check_device(&self.plan, &scheduler).err());
         Some(scheduler)
     }

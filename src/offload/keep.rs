@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{ALREADY_OVER, Delivery, Draft, Offload, Stage, Yield};
 use crate::backend::WorkKind;
 use crate::function::{Keep, Keeping, Kept};
-use crate::schedule::{Scheduler, Step};
+use crate::schedule::{Operand, Scheduler, Step, Use};
 use crate::{Error, Resident, Result};
 
 /// Makes an offload's value of the output of a [`Keeping`].
@@ -32,6 +32,8 @@ impl<'a, T: Send + 'static> Offload<'a, T> {
         let is_rust = matches!(draft.plan.step, Step::Call(WorkKind::Task | WorkKind::Parallel));
         let yields = if is_rust && matches!(yields, Yield::Returned(_)) {
             draft.plan.wrap_body(|call| Keeping { call, part, receipt: None });
+            // Like any resident, the one to be has a slot, by which a device knows of it early.
+            draft.plan.operands.push(Operand::on_host(std::ptr::dangling_mut(), 0, 0, Use::Read));
             Yield::Kept(settle)
         } else {
             draft.refuse(Error::invalid(

@@ -29,7 +29,7 @@ enum Staging {
     /// To be allocated, and entered in this operand.
     Wanted { operand: usize, layout: Layout, element_size: usize },
     /// With the block, unless it is a buffer's own memory.
-    At(*mut u8, #[allow(dead_code, reason = "held for its drop")] Option<Arc<HostBlock>>),
+    At(*mut u8, #[allow(dead_code, reason = "held for its drop")] Option<Arc<dyn Send + Sync>>),
 }
 
 // SAFETY: the borrowed elements are `Send + Sync`.
@@ -78,6 +78,25 @@ impl Loan {
         Self { strides: (walk.len() > 1).then(|| Box::new(Strides::packing(walk))), ..self }
     }
 
+    /// Stages it in a device's mapped memory, which saves the device a copy each way. Elements
+    /// that could come back invalid stay in the host's.
+    #[cfg(feature = "process")]
+    pub(super) fn stage_on(&mut self, device: &crate::schedule::Scheduler, plan: &mut Plan) {
+        if let Staging::Wanted { operand, layout, .. } = self.staging
+            && let Some((memory, mapped)) = device.mapped_memory()
+            && plan.has_plain_elements(operand)
+            && let Ok(block) = memory.allocate(layout)
+        {
+            self.stage(plan, operand, mapped.host_address(&*block), Arc::new(block));
+        }
+    }
+
+    fn stage(&mut self, plan: &mut Plan, operand: usize, at: *mut u8, block: Arc<dyn Send + Sync>) {
+        plan.operands[operand].move_to(at);
+        plan.keep(Box::new(block.clone()));
+        self.staging = Staging::At(at, Some(block));
+    }
+
     /// Copies in as much as `budget` has left, and says whether that was all.
     ///
     /// # Safety
@@ -88,9 +107,7 @@ impl Loan {
             Staging::Wanted { operand, layout, element_size } => {
                 let block = Arc::new(HostBlock::new(layout, element_size)?);
                 let address = block.start();
-                plan.operands[operand].move_to(address);
-                plan.keep(Box::new(block.clone()));
-                self.staging = Staging::At(address, Some(block));
+                self.stage(plan, operand, address, block);
                 address
             }
         };

@@ -83,11 +83,13 @@ fn poll_with_spins(
             owner.op().use_the_wait();
         }
         let head_start = if is_new { HEAD_START.get() } else { 0 };
+        let replies = owner.op().scheduler().and_then(|scheduler| scheduler.replies());
         let mut looks = 0;
         let is_hit = spin(SPIN, || {
             // Each look takes the line away from the worker, which is still writing to it.
             (0..if looks == 0 { head_start } else { 1 }).for_each(|_| std::hint::spin_loop());
             looks += 1;
+            replies.inspect(|replies| replies.collect());
             owner.op().state().is_decided()
         });
         if is_new {
@@ -98,6 +100,10 @@ fn poll_with_spins(
         owner.spins += 1;
         if !is_hit && SPIN * owner.spins.into() < owner.op().round_trip().min(LONGEST_ROUND_TRIP) {
             SPENT.set(0);
+            // A signal's failure is no news to `synchronize` once its owner has left a waker.
+            if !is_new && owner.spins == 1 {
+                let _ = owner.poll(cx, State::is_decided);
+            }
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }

@@ -44,7 +44,9 @@ pub(super) fn abort_locked(
         ready.push(op.clone(), Next::StopParts);
     }
     if before.has(State::STARTED) && !is_lost {
-        return;
+        let backend = links.rare.as_mut().and_then(|rare| rare.on_cancel.take());
+        drop(links);
+        return backend.into_iter().for_each(std::task::Waker::wake);
     }
     op.set(report_failure(op, &links));
     wake(links);

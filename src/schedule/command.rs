@@ -141,6 +141,16 @@ impl Operation for Node {
         unsafe { self.check_inputs() }
     }
 
+    fn wake_on_cancel(&self, waker: std::task::Waker) {
+        let mut links = self.links.lock();
+        if self.is_cancelled() {
+            drop(links);
+            waker.wake();
+        } else {
+            links.rare().on_cancel = Some(waker);
+        }
+    }
+
     fn report_progress(&self, fraction: f32) {
         // The bits of floats that are not negative sort as the floats do.
         self.progress.fetch_max(fraction.max(0.0).abs().to_bits(), Relaxed);

@@ -63,6 +63,8 @@ pub(super) struct Links {
 pub(super) struct RareLinks {
     /// Those who wait for it, other than its owner.
     pub watchers: Slab<Waker>,
+    /// Its backend, if that wants to be told of an abort while it runs.
+    pub on_cancel: Option<Waker>,
     /// Unfinished `Wait::Event`s. Together they are one blocker.
     pub events: usize,
     /// All that it was given, and how many of them must happen, for `close` to judge.

@@ -205,6 +205,13 @@ impl Plan {
         self.payload_mut().body = Some(smallbox::smallbox!(body));
     }
 
+    /// Whether it is a call, and any bytes are valid elements of this operand.
+    #[cfg(feature = "process")]
+    pub fn has_plain_elements(&mut self, operand: usize) -> bool {
+        let travel = self.payload_mut().body.as_mut().and_then(|body| body.travel());
+        travel.is_some_and(|travel| travel.elements(operand).is_none())
+    }
+
     /// Puts the body inside another.
     pub fn wrap_body<B: Body + 'static>(&mut self, wrap: impl FnOnce(BoxedBody) -> B) {
         let body = &mut self.payload_mut().body;

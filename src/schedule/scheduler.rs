@@ -11,7 +11,7 @@ use super::ledger::Ledger;
 use super::ready::{Next, Ready};
 use super::wait::yield_now;
 use super::{Op, State, Watch};
-use crate::backend::{Backend, Cores, DeviceInfo, StreamOptions};
+use crate::backend::{Backend, Cores, DeviceInfo, MappedMemory, OwnMemory, Replies, StreamOptions};
 use crate::kernel::LaneWidth;
 use crate::support::describe_bytes;
 use crate::support::sync::{AcqRel, AtomicBool, AtomicUsize, Mutex, Relaxed, SeqCst, fence};
@@ -23,6 +23,7 @@ pub(crate) struct Scheduler {
     /// Tells devices of one spec apart in messages. The first opened is 1.
     pub number: u32,
     pub shares_host_memory: bool,
+    has_replies: bool,
     pub(super) has_queues: bool,
     pub(super) host_lanes: Option<LaneWidth>,
     pub(super) streak: Mutex<Streak>,
@@ -44,6 +45,7 @@ impl Scheduler {
         let scheduler = Arc::new(Self {
             number: OPENED.fetch_add(1, Relaxed).wrapping_add(1),
             info: backend.info(),
+            has_replies: backend.replies().is_some(),
             shares_host_memory: backend.own_memory().is_none(),
             has_queues: backend.queues().is_some(),
             host_lanes: backend.host_lanes().filter(|_| is_plain),
@@ -60,6 +62,16 @@ impl Scheduler {
         #[cfg(feature = "test-util")]
         super::Witness::note_device(&scheduler);
         scheduler
+    }
+
+    #[inline]
+    pub fn replies(&self) -> Option<&dyn Replies> {
+        if self.has_replies { self.backend.replies() } else { None }
+    }
+
+    /// The device's own memory, if the host can use that in place.
+    pub fn mapped_memory(&self) -> Option<(&dyn OwnMemory, &dyn MappedMemory)> {
+        self.backend.own_memory().and_then(|memory| Some((memory, memory.mapped()?)))
     }
 
     pub fn memory_used(&self) -> usize {

@@ -66,8 +66,8 @@ impl Storage {
     #[inline]
     pub fn place(&self, offset: usize) -> Place<'_> {
         match (&self.allocation, self.host_address) {
-            (Some(allocation), _) => Place::Device { allocation: &**allocation, offset },
-            (None, address) => Place::Host(address.unwrap_or_default().wrapping_add(offset)),
+            (Some(allocation), None) => Place::Device { allocation: &**allocation, offset },
+            (_, address) => Place::Host(address.unwrap_or_default().wrapping_add(offset)),
         }
     }
 
@@ -235,7 +235,11 @@ impl Held {
         let (host_address, allocation, memory) = match memory {
             Memory::Host(ref block) => (Some(block.start()), None, Some(memory)),
             Memory::Foreign(ref foreign) => (Some(foreign.start()), None, Some(memory)),
-            Memory::Device(allocation) => (None, Some(allocation), None),
+            Memory::Device(allocation) => {
+                let address =
+                    scheduler.mapped_memory().map(|(_, it)| it.host_address(&*allocation));
+                (address, Some(allocation), None)
+            }
         };
         Self(Arc::new_cyclic(|this| Storage {
             host_address,

@@ -6,7 +6,13 @@
 use conformance::{harness, kernels};
 use outboard::{Backend, Result};
 
-outboard::test::conformance!("emu, mock-discrete, mock-queued, mock-discrete-queued", open);
+const SPECS: &str = if cfg!(target_os = "linux") {
+    "emu, process, mock-discrete, mock-queued, mock-discrete-queued"
+} else {
+    "emu, mock-discrete, mock-queued, mock-discrete-queued"
+};
+
+outboard::test::conformance!(SPECS, open);
 
 #[macro_use]
 mod alone;

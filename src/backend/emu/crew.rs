@@ -24,7 +24,7 @@ use crate::support::background::thread_refused;
 use crate::{Error, Result};
 
 /// What a main thread has, since bodies are written as for one. Untouched pages cost nothing.
-const STACK: usize = 8 << 20;
+pub(crate) const STACK: usize = 8 << 20;
 
 /// So many short tasks are worth a second thread after all.
 const BACKLOG: usize = 256;

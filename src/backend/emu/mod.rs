@@ -18,6 +18,8 @@ use super::{Backend, Command, DeviceInfo, Spec, StreamOptions};
 use crate::Result;
 use crate::kernel::LaneWidth;
 use crew::Crew;
+#[cfg(all(feature = "process", target_os = "linux"))]
+pub(super) use crew::STACK;
 use options::Options;
 
 pub(super) struct Emu {
@@ -29,6 +31,12 @@ impl Emu {
     pub fn open(spec: Spec) -> Result<Self> {
         let options = Options::read(spec)?;
         Ok(Self { crew: Crew::start(&options)?, info: options.info })
+    }
+
+    /// Runs a launch that has no successors, starting on this thread.
+    #[cfg(all(feature = "process", target_os = "linux"))]
+    pub fn launch_here(&self, command: Command) {
+        worker::lead_as_guest(&self.crew, command);
     }
 
     pub fn default_info() -> DeviceInfo {

@@ -74,6 +74,19 @@ fn with_crew(act: impl FnOnce(&Arc<Crew>)) {
     CREW.with(|crew| crew.get().map(act));
 }
 
+/// Lends the calling thread to the crew, to lead one launch. Others may end it after this returns.
+#[cfg(all(feature = "process", target_os = "linux"))]
+pub(super) fn lead_as_guest(crew: &Arc<Crew>, command: Command) {
+    let (class, job) = (Class::Launch, Job::Start(command));
+    if !crew.queue(class).enter() {
+        return crew.push(class, job);
+    }
+    gang::serve(Turn { crew, class, pass: None, is_tied: false }, job, 0);
+    ENDING_FOR.set(std::ptr::null());
+    crew.idle.end_search();
+    crew.pass_on();
+}
+
 /// A worker's place in one class, for one job.
 pub(super) struct Turn<'a> {
     pub crew: &'a Arc<Crew>,

@@ -13,3 +13,5 @@ pub(crate) use copy::{copy_part, fill};
 pub(crate) use foreign::Foreign;
 pub(crate) use pages::pages_at;
 pub use run::HostRun;
+#[cfg(all(feature = "process", target_os = "linux"))]
+pub(crate) use run::conclude;

@@ -246,7 +246,11 @@ impl HostRun {
 /// # Safety
 /// If `outcome` is `Ok`, the work is done and the body holds its result.
 #[inline]
-unsafe fn conclude(running: Running, mut outcome: Result<()>, about_to_end: impl FnOnce()) {
+pub(crate) unsafe fn conclude(
+    running: Running,
+    mut outcome: Result<()>,
+    about_to_end: impl FnOnce(),
+) {
     if let (Ok(()), Some(region)) = (&outcome, running.stored_result()) {
         // SAFETY: the stored region has the result's size.
         outcome = host_address(region)

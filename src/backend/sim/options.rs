@@ -66,19 +66,7 @@ fn take_speeds(spec: &mut Spec) -> Result<Speeds> {
 
 /// In nanoseconds, of which an item may take a fraction.
 fn time(text: &str) -> Option<f64> {
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let unit = match &text[number.len()..] {
-        "ps" => 1e-3,
-        "ns" => 1.0,
-        "us" | "µs" | "μs" => 1e3,
-        "ms" => 1e6,
-        "s" => 1e9,
-        "m" | "min" => 60e9,
-        "h" => 3600e9,
-        "" if number == "0" => 0.0,
-        _ => return None,
-    };
-    let nanos = number.trim().replace('_', "").parse::<f64>().ok()? * unit;
+    let nanos = Spec::nanoseconds(text)?;
     Duration::try_from_secs_f64(nanos / 1e9).is_ok_and(|time| time <= LONGEST).then_some(nanos)
 }
 

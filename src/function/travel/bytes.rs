@@ -13,7 +13,7 @@ pub struct Encoder<'a> {
     limit: usize,
     is_over_limit: bool,
     /// The process that the message is for, as its residents' receipts name it.
-    pub(super) keeper: u64,
+    keeper: u64,
 }
 
 impl<'a> Encoder<'a> {
@@ -21,6 +21,10 @@ impl<'a> Encoder<'a> {
     pub(crate) fn new(bytes: &'a mut Vec<u8>, limit: usize, keeper: u64) -> Self {
         bytes.clear();
         Self { bytes, limit, is_over_limit: false, keeper }
+    }
+
+    pub(crate) fn keeper(&self) -> u64 {
+        self.keeper
     }
 
     /// Whether the limit is why encoding failed.
@@ -73,6 +77,15 @@ impl<'a> Encoder<'a> {
         self.count(choices.iter().position(|choice| *choice == value).unwrap_or(0))
     }
 
+    pub(crate) fn optional<T>(
+        &mut self,
+        value: Option<T>,
+        write: impl FnOnce(&mut Self, T) -> Result<()>,
+    ) -> Result<()> {
+        self.flag(value.is_some())?;
+        value.map_or(Ok(()), |value| write(self, value))
+    }
+
     pub(crate) fn counted(&mut self, bytes: &[u8]) -> Result<()> {
         self.count(bytes.len()).and_then(|()| self.raw(bytes))
     }
@@ -92,7 +105,7 @@ impl<'a> Decoder<'a> {
         Self { rest: bytes, residents }
     }
 
-    pub(super) fn rest(&self) -> &'a [u8] {
+    pub(crate) fn rest(&self) -> &'a [u8] {
         self.rest
     }
 
@@ -127,6 +140,13 @@ impl<'a> Decoder<'a> {
     #[inline]
     pub(crate) fn choice<T: Copy>(&mut self, choices: &[T]) -> Result<T> {
         choices.get(self.count()?).copied().ok_or_else(|| malformed("a tag is unknown"))
+    }
+
+    pub(crate) fn optional<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.flag()?.then(|| read(self)).transpose()
     }
 
     pub(crate) fn counted(&mut self) -> Result<&'a [u8]> {

@@ -11,6 +11,8 @@ struct Image {
     base: usize,
     /// Offsets from the base, and whether nothing ever writes them.
     segments: Vec<(Range<usize>, bool)>,
+    /// The offset of the table that the loader reads, or zero.
+    dynamic: usize,
 }
 
 static IMAGE: LazyLock<Image> = LazyLock::new(find);
@@ -33,6 +35,8 @@ fn find() -> Image {
             let is_constant = header.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R;
             image.segments.push((start..start + header.p_memsz as usize, is_constant));
         }
+        let dynamic = headers.iter().find(|header| header.p_type == libc::PT_DYNAMIC);
+        image.dynamic = dynamic.map_or(0, |header| header.p_vaddr as usize);
         1
     }
     let mut image = Image::default();
@@ -58,6 +62,21 @@ pub(crate) fn offset_of(address: *const ()) -> Result<usize> {
 
 pub(crate) fn address_of(offset: usize) -> *const () {
     std::ptr::with_exposed_provenance(IMAGE.base.wrapping_add(offset))
+}
+
+/// The addresses of the entries of the table of constructors, in the order of running.
+pub(crate) fn constructors() -> impl Iterator<Item = *const ()> {
+    const INIT_ARRAY: usize = 25;
+    const INIT_ARRAY_SIZE: usize = 27;
+    let table = Some(IMAGE.dynamic).filter(|offset| *offset != 0).map(address_of);
+    let value = |wanted| {
+        let table = table?.cast::<[usize; 2]>();
+        // SAFETY: it is pairs of a tag and a value, of which the last has the tag zero.
+        let entries = (0..).map(|index| unsafe { table.add(index).read() });
+        entries.take_while(|[tag, _]| *tag != 0).find(|[tag, _]| *tag == wanted).map(|it| it[1])
+    };
+    let (start, size) = value(INIT_ARRAY).zip(value(INIT_ARRAY_SIZE)).unwrap_or_default();
+    (start..start + size).step_by(size_of::<usize>()).map(address_of)
 }
 
 fn is_constant(offset: usize, len: usize) -> bool {

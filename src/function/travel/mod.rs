@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub(crate) use bytes::{Decoder, Encoder};
 pub use calls::Manifest;
-pub(crate) use elements::Elements;
+pub(crate) use elements::{Block, Elements};
 pub(crate) use receipt::{Keeper, Receipt, Residents};
 
 use super::{BoxedBody, Keep, Kept};

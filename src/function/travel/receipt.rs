@@ -33,7 +33,7 @@ impl Drop for Receipt {
 
 pub(super) fn encode(kept: &Kept, to: &mut Encoder<'_>) -> Result<()> {
     match kept.receipt() {
-        Some(receipt) if receipt.process == to.keeper => to.put(receipt.number),
+        Some(receipt) if receipt.process == to.keeper() => to.put(receipt.number),
         Some(_) => Err(Error::new(ErrorKind::DeviceLost, "uses a resident whose worker has died")),
         None => Err(Error::new(ErrorKind::Unsupported, "uses a resident that is in the host")),
     }

@@ -59,6 +59,10 @@ impl Backend for Script {
         self.0.inner.copies_strided()
     }
 
+    fn replies(&self) -> Option<&dyn outboard::backend::Replies> {
+        self.0.inner.replies()
+    }
+
     fn own_memory(&self) -> Option<&dyn OwnMemory> {
         self.0.inner.own_memory()
     }

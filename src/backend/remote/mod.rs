@@ -1,0 +1,20 @@
+//! The messages between the host and another process of the same executable: a call one way; its
+//! outcome and `tracing` events the other. A device supplies the transport and the memory.
+//!
+//! | Side | Sends | Receives |
+//! |---|---|---|
+//! | host | [`Departure::encode`], [`request::encode_forget`], [`request::encode_leave`] | [`Reply::decode`], [`Departure::conclude`] |
+//! | worker | [`Visit::encode_outcome`], [`reply::encode_ready`], [`events::forward`] | [`Request::decode`] |
+//!
+//! A worker trusts its host. The host trusts nothing: any bytes are a reply or an error.
+
+mod departure;
+pub(super) mod events;
+pub(super) mod reply;
+pub(super) mod request;
+mod visit;
+
+pub(super) use departure::{Departure, Sharing, involves_residents};
+pub(super) use reply::Reply;
+pub(super) use request::Request;
+pub(super) use visit::{Caller, Visit};

@@ -1,0 +1,98 @@
+//! What a worker tells the host.
+
+use super::events::Event;
+use crate::function::travel::{Decoder, Encoder};
+use crate::{Error, ErrorKind, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Ready,
+    Event,
+    Outcome,
+}
+
+pub(super) const KINDS: [Kind; 3] = [Kind::Ready, Kind::Event, Kind::Outcome];
+
+/// What follows an outcome's status.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Output {
+    Nothing,
+    Value,
+    Kept,
+}
+
+pub(super) const OUTPUTS: [Output; 3] = [Output::Nothing, Output::Value, Output::Kept];
+
+/// All that a call can fail with in a worker. Any other goes as the first.
+const FAILURES: [ErrorKind; 7] = {
+    use ErrorKind::*;
+    [Crashed, Unavailable, Unsupported, InvalidArgument, OutOfMemory, Panicked, Failed]
+};
+
+/// Keeps an error small, whatever a panic has to say.
+const LONGEST_TEXT: usize = 16 << 10;
+
+pub enum Reply<'a> {
+    /// The worker has started.
+    Ready,
+    Event(Event<'a>),
+    /// With the number of the request, and the rest for [`conclude`](super::Departure::conclude).
+    Outcome(u64, &'a [u8]),
+}
+
+impl<'a> Reply<'a> {
+    pub fn decode(message: &'a [u8]) -> Result<Self> {
+        let mut from = Decoder::new(message, None);
+        let reply = match from.choice(&KINDS)? {
+            Kind::Ready => Self::Ready,
+            Kind::Event => Self::Event(Event::decode(&mut from)?),
+            Kind::Outcome => return Ok(Self::Outcome(from.get()?, from.rest())),
+        };
+        from.finish().map(|()| reply)
+    }
+}
+
+pub fn encode_ready(to: &mut Encoder<'_>) -> Result<()> {
+    to.choice(&KINDS, Kind::Ready)
+}
+
+/// The outcome of a call that has no output to give.
+pub fn encode_failure(number: u64, error: Error, to: &mut Encoder<'_>) -> Result<()> {
+    encode_status(number, &Err(error), Output::Nothing, to)
+}
+
+pub(super) fn encode_status(
+    number: u64,
+    status: &Result<()>,
+    output: Output,
+    to: &mut Encoder<'_>,
+) -> Result<()> {
+    to.choice(&KINDS, Kind::Outcome)?;
+    to.put(number)?;
+    to.choice(&OUTPUTS, output)?;
+    to.flag(status.is_err())?;
+    let Err(error) = status else { return Ok(()) };
+    to.choice(&FAILURES, error.kind())?;
+    to.text(shortened(error.message()))?;
+    to.optional(error.source_line(), |to, (file, line)| to.text(file).and_then(|()| to.put(line)))?;
+    to.optional(error.item(), Encoder::count)
+}
+
+pub(super) fn decode_status(from: &mut Decoder<'_>) -> Result<(Result<()>, Output)> {
+    let output = from.choice(&OUTPUTS)?;
+    if !from.flag()? {
+        return Ok((Ok(()), output));
+    }
+    let mut error = Error::new(from.choice(&FAILURES)?, from.text()?.to_owned());
+    if from.flag()? {
+        error = error.at_line(from.text()?.to_owned(), from.get()?);
+    }
+    if from.flag()? {
+        error = error.at_item(from.count()?);
+    }
+    Ok((Err(error), output))
+}
+
+pub(super) fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(LONGEST_TEXT)]
+}

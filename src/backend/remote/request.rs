@@ -1,0 +1,105 @@
+//! What the host asks of a worker.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::events;
+use super::visit::{Caller, Span, Visit};
+use crate::backend::{Access, Cache, WorkKind};
+use crate::function::travel::{Arrival, Decoder, Encoder, Residents, image};
+use crate::function::{BoxedBody, Descriptor, Keep, Parting, named};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Call,
+    Forget,
+    Leave,
+}
+
+const KINDS: [Kind; 3] = [Kind::Call, Kind::Forget, Kind::Leave];
+pub(super) const WORK: [WorkKind; 3] = [WorkKind::Task, WorkKind::Parallel, WorkKind::Kernel];
+pub(super) const KEEP: [Option<Keep>; 3] = [None, Some(Keep::Whole), Some(Keep::Success)];
+pub(super) const CACHE: [Cache; 3] = [Cache::Auto, Cache::Preload, Cache::Stream];
+pub(super) const ACCESS: [Access; 3] = [Access::Read, Access::Update, Access::Overwrite];
+
+/// `number` rises from each request to the next. It names the reply, and what the call keeps.
+pub(super) fn encode_head(kind: Kind, number: u64, to: &mut Encoder<'_>) -> Result<()> {
+    to.choice(&KINDS, kind)?;
+    to.put(number)?;
+    events::encode_wanted_level(to)
+}
+
+pub fn encode_forget(number: u64, resident: u64, to: &mut Encoder<'_>) -> Result<()> {
+    encode_head(Kind::Forget, number, to).and_then(|()| to.put(resident))
+}
+
+pub fn encode_leave(to: &mut Encoder<'_>) -> Result<()> {
+    encode_head(Kind::Leave, 0, to)
+}
+
+/// Finds so many bytes that the host's [`Sharing`](super::Sharing) has named.
+pub type Resolve<'a> = dyn FnMut(WorkKind, u64, usize, Access) -> *mut u8 + 'a;
+
+pub struct Request<'a> {
+    pub number: u64,
+    kind: Kind,
+    rest: &'a [u8],
+}
+
+impl<'a> Request<'a> {
+    /// `None` tells the worker to leave.
+    pub fn decode(message: &'a [u8]) -> Result<Option<Self>> {
+        let mut from = Decoder::new(message, None);
+        let (kind, number) = (from.choice(&KINDS)?, from.get()?);
+        events::decode_wanted_level(&mut from)?;
+        Ok((kind != Kind::Leave).then(|| Self { number, kind, rest: from.rest() }))
+    }
+
+    /// Makes the call. This runs the user's `Deserialize`, which may unwind.
+    ///
+    /// # Safety
+    /// A host of the same executable wrote the request. What `resolve` gives is the call's alone,
+    /// as its access says, until the call has ended.
+    pub unsafe fn into_visit(
+        self,
+        residents: &mut Residents,
+        caller: &'static dyn Caller,
+        resolve: &mut Resolve<'_>,
+    ) -> Result<Arc<Visit>> {
+        if self.kind == Kind::Forget {
+            let resident = residents.remove(&Decoder::new(self.rest, None).get()?);
+            let body: BoxedBody = smallbox::smallbox!(Parting(resident));
+            return Ok(Arc::new(Visit::task(self.number, named!("drop"), body, caller)));
+        }
+        let from = &mut Decoder::new(self.rest, Some(residents));
+        // SAFETY: these are the offsets of a descriptor, and of the arrival of what follows.
+        let (descriptor, mut body) = unsafe {
+            let descriptor = &*image::address_of(from.count()?).cast::<Descriptor>();
+            let arrival: Arrival = std::mem::transmute(image::address_of(from.count()?));
+            (descriptor, arrival(from)?)
+        };
+        let (kind, keep, cache) = (from.choice(&WORK)?, from.choice(&KEEP)?, from.choice(&CACHE)?);
+        let grid = [from.count()?, from.count()?, from.count()?];
+        let travel = body.travel().ok_or_else(|| Error::invalid("cannot travel"))?;
+        let mut spans = SmallVec::new();
+        for index in 0..from.count()? {
+            let (access, bytes, len) = (from.choice(&ACCESS)?, from.count()?, from.count()?);
+            let is_copied = from.flag()?;
+            let block = match travel.elements(index).filter(|_| is_copied) {
+                Some(elements) if access == Access::Overwrite => Some(elements.allocate(bytes)?),
+                Some(elements) => Some(elements.decode(bytes, from)?),
+                None => None,
+            };
+            let start = match &block {
+                Some(block) => block.0,
+                None => resolve(kind, from.count()? as u64, bytes, access),
+            };
+            spans.push(Span { start, bytes, len, access, block });
+        }
+        from.finish()?;
+        let task = Visit::task(self.number, descriptor, body, caller);
+        Ok(Arc::new(Visit { kind, keep, cache, grid, spans, ..task }))
+    }
+}
