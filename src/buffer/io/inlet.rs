@@ -161,11 +161,13 @@ impl FileInlet {
                 super::receive::check_fits(&device, &name, size)?;
             }
             // One more element shows the end without growing the chunk.
-            let len = size as usize / size_of::<T>() + 1;
-            let len =
-                if device.scheduler().shares_host_memory { len } else { len.min(chunk_len::<T>()) };
+            let (whole, element) = (size as usize / size_of::<T>() + 1, size_of::<T>());
+            let (len, most) = match device.scheduler().shares_host_memory {
+                true => (whole, (whole * element).clamp(CHUNK_BYTES, BYTES_PER_TURN)),
+                false => (whole.min(chunk_len::<T>()), chunk_len::<T>() * element),
+            };
             let inlet = Self { file: Arc::new(file), name, expected_bytes: size as usize };
-            let first = inlet.read(Chunk::with_room(len), chunk_len::<T>() * size_of::<T>());
+            let first = inlet.read(Chunk::with_room(len), most);
             Ok((inlet, first))
         });
         opened.await?

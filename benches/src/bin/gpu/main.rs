@@ -7,29 +7,13 @@ mod raw;
 #[allow(dead_code, reason = "the processor's table has more rows")]
 #[path = "../../../subject/src/bin/kernels/source.rs"]
 mod source;
-
-use std::time::Instant;
+mod timing;
 
 use anyhow::{Context, Result, bail};
 use outboard::Device;
+use pipeline::Host;
 use raw::Raw;
-
-/// The median of `rounds` timings of `work`, in seconds, after one that is not timed.
-async fn median(rounds: usize, mut work: impl AsyncFnMut() -> Result<()>) -> Result<f64> {
-    work().await?;
-    let mut times = Vec::new();
-    for _ in 0..rounds {
-        let began = Instant::now();
-        work().await?;
-        times.push(began.elapsed().as_secs_f64());
-    }
-    Ok(middle(times))
-}
-
-fn middle(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
-}
+use timing::{median, middle};
 
 struct Bench<R> {
     device: Device,
@@ -51,6 +35,24 @@ impl<R: Raw> Bench<R> {
         bench.launches().await?;
         bench.kernels().await?;
         bench.pipeline().await
+    }
+
+    async fn pipeline(&self) -> Result<()> {
+        if !self.wants(&["G5"]) {
+            return Ok(());
+        }
+        // The steps make computing take about as long as a transfer.
+        let (len, steps) = if self.is_large { (2 << 20, 1000) } else { (1 << 18, 1) };
+        pipeline::report(&self.device, Host::Ordinary, len, steps).await?;
+        let pinned = pipeline::report(&self.device, Host::Pinned, len, steps).await?;
+        if let Some(mut both_ways) = self.raw.both_ways(pipeline::CHUNKS * 4 * len)? {
+            let floor = median(pipeline::ROUNDS, async || both_ways()).await? * 1e3;
+            println!(
+                "G5 the bus alone, pinned and both ways at once, {floor:.1} ms: {:.2}x that",
+                pinned / floor
+            );
+        }
+        Ok(())
     }
 }
 
