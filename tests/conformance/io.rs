@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::executor::block_on;
 use outboard::ErrorKind::{Forbidden, InvalidArgument, Io, OutOfMemory, Poisoned};
 use outboard::bytemuck::{self, Pod};
-use outboard::{Device, Error, Partial, Result, Rights};
+use outboard::{Device, Error, Mirror, Partial, Result, Rights};
 use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 
 use crate::harness::{Fails, Opener, assert_clean, assert_invalid, assert_mentions, poison};
@@ -107,14 +107,14 @@ async fn special_files(device: &Device, folder: &std::path::Path) -> Result<()> 
     use std::os::fd::AsRawFd;
     use std::os::unix::fs::PermissionsExt;
 
-    let version = device.load::<u8>("/proc/version").await?;
-    assert_eq!(version.read().await?, fs::read("/proc/version").unwrap());
+    let arguments = device.load::<u8>("/proc/self/cmdline").await?;
+    assert_eq!(arguments.read().await?, fs::read("/proc/self/cmdline").unwrap());
 
     let (link, file) = (folder.join("link"), folder.join("elements"));
     std::os::unix::fs::symlink("elements", &link).unwrap();
     fs::set_permissions(&file, PermissionsExt::from_mode(0o640)).unwrap();
-    version.slice(..5).save(&link).await?;
-    assert!(link.is_symlink() && fs::read(&file).unwrap() == b"Linux");
+    device.upload(b"new").await?.save(&link).await?;
+    assert!(link.is_symlink() && fs::read(&file).unwrap() == b"new");
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);
 
     let (bytes, (reader, writer)) = (pattern(2 * MIB + 4), io::pipe().unwrap());
@@ -195,6 +195,13 @@ async fn a_receive_that_stops_half_way_poisons_the_rest(device: Device) -> Resul
     let front = buffer.slice(..partial.len).read().await?;
     assert!([bytemuck::cast_slice(&front), &partial.bytes[..]].concat() == bytes);
     buffer.slice(partial.len..=partial.len).read().await.fails(Poisoned);
+
+    let mut mirror = Mirror::new(vec![0u32; MIB]);
+    mirror.receive(&bytes[..]).await.fails(Io);
+    mirror.slice(MIB - 1..).read().await.fails(Poisoned);
+    let mut sent = Vec::new();
+    mirror.slice(..MIB / 2).send(&mut sent).await?;
+    assert!(sent == bytes[..2 * MIB]);
 
     buffer.fill(0).await?;
     let (mut writer, reader) = tokio::io::duplex(MIB / 4);

@@ -13,8 +13,8 @@ mod nvrtc;
 mod shapes;
 
 use std::fmt::Debug;
-use std::io::Write;
 
+use outboard::test::skip;
 use outboard::{Device, Error, Result};
 
 async fn gpus() -> Result<Vec<Device>> {
@@ -25,12 +25,6 @@ async fn gpus() -> Result<Vec<Device>> {
         skip("OUTBOARD_TEST_DEVICES names no GPU");
     }
     Ok(gpus)
-}
-
-/// Goes around the test harness, which would hide it.
-fn skip(why: &str) {
-    let test = std::thread::current();
-    let _ = writeln!(std::io::stderr(), "skipped {}: {why}", test.name().unwrap_or_default());
 }
 
 /// Each GPU must give the same value as `emu`, or the same fault.

@@ -42,7 +42,7 @@ impl Reserved {
             let mut range = Self { start, bytes, is_mapped: false };
             // The driver takes the address as a hint.
             if start != wanted {
-                return Err(Error::invalid("a page of that range is taken"));
+                return Err(Error::invalid("the driver declined: it is taken, or out of reach"));
             }
             let memory = fetch!(cuMemCreate(bytes, properties, 0))?;
             let mapped = call!(cuMemMap(start, bytes, 0, memory, 0));

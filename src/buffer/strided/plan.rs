@@ -105,20 +105,13 @@ impl<T: Pod + Send + Sync> Delivery<()> for Filling<T> {
 }
 
 unsafe fn strided_step(plan: &mut Plan, strides: Strides, scheduler: &Scheduler) {
-    const fn parameter(name: &'static str, by_value: bool) -> Parameter {
-        Parameter { name, by_value }
-    }
-    static COPY_WINDOW: Descriptor = Descriptor::new(
-        "copy_window",
-        &[parameter("steps", true), parameter("from", false), parameter("to", false)],
-    );
-    plan.descriptor = &COPY_WINDOW;
     // SAFETY: the caller's promise is the same.
     let is_on_host = unsafe { plan.buffers() }.all(|(it, ..)| it.host_address().is_some());
     if is_on_host && scheduler.backend.copies_strided() {
         plan.step = Step::Strided(Arc::new(strides));
         return;
     }
+    plan.descriptor = as_launch(plan.descriptor);
     let word = plan.operands.iter().flat_map(|it| &it.lattice).map(|it| it.word).min();
     match word {
         Some(8) => launch::<u64>(plan, &strides),
@@ -126,6 +119,25 @@ unsafe fn strided_step(plan: &mut Plan, strides: Strides, scheduler: &Scheduler)
         Some(2) => launch::<u16>(plan, &strides),
         _ => launch::<u8>(plan, &strides),
     }
+}
+
+/// A descriptor with the kernel's parameters, and still the transfer's name.
+fn as_launch(transfer: &Descriptor) -> &'static Descriptor {
+    const PARAMETERS: &[Parameter] = &[
+        Parameter { name: "steps", by_value: true },
+        Parameter { name: "from", by_value: false },
+        Parameter { name: "to", by_value: false },
+    ];
+    static LAUNCHES: [Descriptor; 7] = [
+        Descriptor::new("copy_window", PARAMETERS),
+        Descriptor::new("copy_from", PARAMETERS),
+        Descriptor::new("fill", PARAMETERS),
+        Descriptor::new("read", PARAMETERS),
+        Descriptor::new("read_into", PARAMETERS),
+        Descriptor::new("upload", PARAMETERS),
+        Descriptor::new("write", PARAMETERS),
+    ];
+    LAUNCHES.iter().find(|it| it.name == transfer.name).unwrap_or(&LAUNCHES[0])
 }
 
 fn launch<Word: Element + Pod>(plan: &mut Plan, strides: &Strides) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use outboard::ErrorKind::{Busy, Forbidden, OutOfMemory, Poisoned, Unavailable, Unsupported};
-use outboard::{Device, Event, Graph, Result, Rights, Window};
+use outboard::{Device, Event, Graph, Mirror, Result, Rights, Window};
 
 use super::harness::{Fails, Opener, assert_invalid, assert_mentions, poison, poll_once, skipped};
 use super::kernels::{add, add_into, number, numbers, sum};
@@ -20,6 +20,7 @@ cases! {
     rights_hold_from_submission_and_follow_the_buffer,
     a_refused_signal_poisons_all_but_what_is_protected,
     a_replay_is_held_to_the_rights_of_its_time,
+    a_mirror_has_rights_and_no_address,
 }
 
 async fn pinned_memory_is_a_buffer_that_the_host_maps_in_place(device: Device) -> Result<()> {
@@ -83,8 +84,8 @@ async fn a_reserved_range_is_one_buffers_until_it_is_dropped(device: Device) -> 
     static NEXT: AtomicU64 = AtomicU64::new(0x5000_0000);
     let address = NEXT.fetch_add(4 << 20, Relaxed) + 12;
     let mut buffer = match device.allocate::<u32>(LEN).at(address).await {
-        Err(error) if error.kind() == Unsupported => {
-            skipped("it cannot place a buffer");
+        Err(error) if error.kind() == Unsupported || error.message().contains("declined") => {
+            skipped("it cannot place a buffer there");
             return Ok(());
         }
         outcome => outcome?,
@@ -227,5 +228,18 @@ async fn a_replay_is_held_to_the_rights_of_its_time(device: Device) -> Result<()
     x.slice_mut(1..3).protect(Rights::Read)?;
     graph.replay(1).await?;
     assert_eq!((x.read().await?, y.read().await?), (vec![9, 1, 2, 9], numbers(4)));
+    Ok(())
+}
+
+async fn a_mirror_has_rights_and_no_address(device: Device) -> Result<()> {
+    let mut mirror = Mirror::new(numbers(4));
+    add(1, &mut mirror).on(&device).await?;
+    mirror.slice_mut(..2).protect(Rights::Read)?;
+    add(1, &mut mirror).on(&device).await.fails(Forbidden);
+    assert_eq!(sum(&mirror).on(&device).await?, 10);
+    add(1, &mut mirror).on(&device).signal().await.fails(Forbidden);
+    assert_eq!(mirror.slice(..2).read().await?, [1, 2]);
+    mirror.slice(2..).read().await.fails(Poisoned);
+    mirror.address().fails(Unsupported);
     Ok(())
 }

@@ -179,6 +179,7 @@ async fn poison_follows_the_rows(device: Device) -> Result<()> {
     assert_eq!(table.window(column(2)).read().await?, [2, 5, 8]);
     let error = table.window(column(1)).read().await.fails(Poisoned);
     assert_eq!(error.first_cause().label(), Some("culprit"));
+    assert_eq!(error.name(), Some("read"));
     table.window_mut(column(0)).fill(7).await?;
     assert_eq!(poisoned(&table).await, [4]);
     table.copy_window(column(1), column(2)).await.fails(Poisoned);
