@@ -14,6 +14,8 @@ pub enum Side {
     Launches,
     Chains,
     Unfused,
+    Tracking,
+    TrackingFew,
     Start,
     Parallel,
     Ops,
@@ -41,6 +43,7 @@ pub enum Side {
 pub const START: Binary = Binary::new("subject", "start");
 pub const KERNELS: Binary = Binary::new("subject", "kernels");
 const CHAINS: Binary = Binary::new("subject", "chains");
+const TRACKING: Binary = Binary::new("subject", "tracking");
 const RAYON_KERNELS: Binary = Binary::new("peers", "rayon-kernels");
 const THREAD_POOLS: Binary = Binary::new("peers", "thread-pools");
 
@@ -51,6 +54,7 @@ impl Side {
         match self {
             Self::Launches
             | Self::Chains
+            | Self::Tracking
             | Self::Start
             | Self::Parallel
             | Self::Ops
@@ -58,6 +62,7 @@ impl Side {
             | Self::Kernels
             | Self::KernelsDebug => "Outboard",
             Self::Unfused => "Outboard unfused",
+            Self::TrackingFew => "Outboard with 1,000",
             Self::FastMath => "Outboard fast_math",
             Self::RayonOneshot => "rayon + oneshot",
             Self::SpawnBlocking => "spawn_blocking",
@@ -112,6 +117,8 @@ impl Side {
             Self::Launches => rust(Binary::new("subject", "launches")),
             Self::Chains => rust(CHAINS),
             Self::Unfused => Ok(rust(CHAINS)?.variant("unfused")),
+            Self::Tracking => rust(TRACKING),
+            Self::TrackingFew => Ok(rust(TRACKING)?.variant("few")),
             Self::Start => rust(START),
             Self::Parallel => rust(Binary::new("subject", "parallel")),
             Self::Ops => rust(Binary::new("subject", "ops")),

@@ -42,6 +42,7 @@ fn all() -> Vec<Row> {
     [
         launching,
         data,
+        tracking,
         parallel,
         lanes,
         kernel_table,
@@ -126,6 +127,23 @@ fn data() -> Vec<Row> {
         owned("256 MiB and back, owned", 256 * MI),
         owned("4 KiB and back, owned", 4 * KI),
     ]
+}
+
+/// A cost that followed the number would be 100 times as much. Leaving the caches is allowed for.
+fn tracking() -> Vec<Row> {
+    let goal = || Goal::new(Tracking, &[TrackingFew], Ratio(1.0 / 3.0));
+    let row = |(title, case)| Row::new("tracking", title, case, 100_000).goal(goal());
+    let rows = [
+        ("a task, 100,000 buffers", "buffers"),
+        ("the same, all pending", "buffers_pending"),
+        ("a task, 100,000 views", "views"),
+        ("the same, all pending", "views_pending"),
+        ("a task, 100,000 mappings", "mappings"),
+        ("a task, 100,000 mirrors", "mirrors"),
+        ("the same, half of which fit", "evictions"),
+        ("a task, 100,000 mirror views", "mirror_views"),
+    ];
+    rows.map(row).into()
 }
 
 fn parallel() -> Vec<Row> {
