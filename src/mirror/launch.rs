@@ -39,7 +39,7 @@ pub(crate) unsafe fn submit(mut draft: Draft, mode: Mode) -> (Owner, Undo) {
     with_books(|books| {
         let verdict = verdict
             .and_then(|()| check_usable(&uses, draft.ignores_leases))
-            .and_then(|()| place(books, &draft.plan, &mut uses));
+            .and_then(|()| place(books, &draft, &mut uses));
         let submitted = books.run(&uses, mode, verdict, |books, verdict| {
             draft.error = verdict.err();
             if device.is_none() && draft.error.is_none() {
@@ -74,8 +74,11 @@ fn check_apart(uses: &[Placed]) -> Result<()> {
 }
 
 /// A transfer uses the home, unless it is to read what its device has already.
-fn place(books: &mut Books, plan: &Plan, uses: &mut [Placed]) -> Result<()> {
+fn place(books: &mut Books, draft: &Draft, uses: &mut [Placed]) -> Result<()> {
+    let plan = &draft.plan;
     match plan.step {
+        // A mapping shows the home, whoever runs it.
+        _ if draft.ignores_leases => Ok(()),
         Step::Call(_) | Step::Fill(_) => books.place(uses),
         Step::Wait if std::ptr::eq(plan.descriptor, prefetching()) => books.place(uses),
         Step::Copy => {

@@ -17,6 +17,7 @@ mod footprint;
 mod fusion;
 mod hazards;
 mod lattice;
+mod leases;
 mod ledger;
 mod link;
 mod moves;

@@ -5,9 +5,9 @@ use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam_utils::CachePadded;
-use slab::Slab;
 
 use super::hazards::Hazards;
+use super::leases::Leases;
 use super::range_map::RangeMap;
 use super::rights::Protection;
 use super::scheduler::Claim;
@@ -39,8 +39,7 @@ pub(crate) struct Storage {
     /// Submitters write this, so it stays off the line that devices read.
     pub(super) hazards: CachePadded<Mutex<Hazards>>,
     poison: Mutex<RangeMap<Error>>,
-    /// Live mappings, and whether each is mutable.
-    leases: Mutex<Slab<(Range<usize>, bool)>>,
+    leases: Mutex<Leases>,
     /// The read-only storage that this one replaced, whose mappings still count.
     replaced: OnceLock<Weak<Storage>>,
     /// Where the buffer has gone from a shared storage, for those who still hold this one.
@@ -184,11 +183,7 @@ impl Storage {
         if let Some(replaced) = self.replaced.get().and_then(Weak::upgrade) {
             replaced.check_leases(range.clone(), exclusive)?;
         }
-        let leases = self.leases.lock();
-        let mut overlapping = leases
-            .iter()
-            .filter(|(_, (held, _))| held.start.max(range.start) < held.end.min(range.end));
-        overlapping.find(|(_, (_, mutable))| exclusive || *mutable).map_or(Ok(()), |(_, (held, _))| {
+        self.leases.lock().conflict(range.clone(), exclusive).map_or(Ok(()), |held| {
             let message = format!(
                 "uses bytes {range:?} of a buffer whose bytes {held:?} are mapped; drop the mapping first"
             );
@@ -285,9 +280,9 @@ impl Held {
         let _in_place_of_the_borrow = self.is_shared().then(|| self.hazards.lock());
         self.check_leases(range.clone(), mutable)?;
         let mut leases = self.leases.lock();
-        let key = leases.insert((range, mutable));
+        leases.add(range.clone(), mutable);
         self.lease_count.store(leases.len(), Release);
-        Ok(Lease { storage: self.clone(), key })
+        Ok(Lease { storage: self.clone(), range, mutable })
     }
 }
 
@@ -325,13 +320,14 @@ impl Drop for Held {
 /// A mapping's hold on a range: work that conflicts with it is `Busy` (rule 2).
 pub(crate) struct Lease {
     pub storage: Held,
-    key: usize,
+    range: Range<usize>,
+    mutable: bool,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         let mut leases = self.storage.leases.lock();
-        leases.remove(self.key);
+        leases.remove(self.range.clone(), self.mutable);
         self.storage.lease_count.store(leases.len(), Release);
     }
 }

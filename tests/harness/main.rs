@@ -6,6 +6,7 @@ mod checks;
 mod clock;
 mod close;
 mod common;
+mod mirrors;
 mod planted;
 mod schedules;
 mod script;

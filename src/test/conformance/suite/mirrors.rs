@@ -192,6 +192,8 @@ async fn a_mapping_keeps_conflicting_work_out(device: Device) -> Result<()> {
     mapped[0] = 100;
     drop(mapped);
     assert_eq!(sum(&y).on(&device).await?, 108);
+    y.slice_mut(..2).map_overwrite().on(device.stream()).await?[1] = 1;
+    assert_eq!(sum(&y).on(&device).await?, 7);
     Ok(())
 }
 
