@@ -37,7 +37,7 @@ struct Handle(Arc<Scheduler>, opening::PassedOver);
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        mirror::after_last_handle(&self.0);
+        mirror::vacate(&self.0);
         self.0.orphan();
     }
 }

@@ -7,6 +7,7 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::panic::Location;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use slab::Slab;
@@ -15,7 +16,8 @@ use super::Traffic;
 use super::residence::{Replica, Residents};
 use super::validity::{Site, Validity};
 use super::withdrawal::Tentative;
-use crate::schedule::{Held, Operand, Use, deferring};
+use crate::function::Descriptor;
+use crate::schedule::{Held, NewOp, Operand, Step, Use, deferring};
 
 #[derive(Default)]
 pub(super) struct Books {
@@ -24,6 +26,8 @@ pub(super) struct Books {
     /// By the device's number.
     pub devices: BTreeMap<u32, Residents>,
     pub clock: u64,
+    /// Of the offload that is being submitted, for the moves that it causes.
+    pub call_site: Option<&'static Location<'static>>,
 }
 
 pub(super) struct Entry {
@@ -73,6 +77,7 @@ pub(super) fn with_books<R>(act: impl FnOnce(&mut Books) -> R) -> R {
                 std::mem::take(&mut *CHORES.lock().unwrap_or_else(PoisonError::into_inner));
             chores.into_iter().for_each(|chore| chore(&mut books));
         }
+        books.call_site = None;
         result
     })
 }
@@ -113,6 +118,12 @@ impl Books {
         let Replica { memory, window, .. } = &self.replicas[key];
         let memory = memory.as_ref().expect("a replica that is a site has memory");
         (memory, range.start - window.start..range.end - window.start)
+    }
+
+    pub fn plan(&self, name: &'static Descriptor, step: Step) -> NewOp {
+        let mut plan = NewOp::new(name);
+        (plan.step, plan.call_site) = (step, self.call_site.unwrap_or(plan.call_site));
+        plan
     }
 
     pub fn operand(&self, mirror: usize, site: Site, range: &Range<usize>, usage: Use) -> Operand {

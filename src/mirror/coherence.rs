@@ -15,7 +15,7 @@ use super::{Traffic, submit_internally};
 use crate::Result;
 use crate::backend::host::HostBlock;
 use crate::function::{Descriptor, named};
-use crate::schedule::{Held, Memory, NewOp, Op, Operand, Scheduler, Step, Use};
+use crate::schedule::{Held, Memory, Op, Operand, Scheduler, Step, Use};
 
 impl Books {
     /// Makes `site` a holder of `range`. It fails if a part is only on a device that has stopped
@@ -33,7 +33,7 @@ impl Books {
                 continue;
             }
             let mut source = self.nearest(&holders, site).clone();
-            if let Some(refusal) = self.device_of(source.site).refusal() {
+            if let Some(refusal) = self.device_of(source.site).and_then(|device| device.refusal()) {
                 outcome = outcome.and(Err(refusal));
                 if !insists {
                     break;
@@ -60,15 +60,12 @@ impl Books {
         holders.iter().min_by_key(cost).expect("every range has a holder")
     }
 
-    pub fn device_of(&self, site: Site) -> &Arc<Scheduler> {
-        match site {
-            Site::Home => host(),
-            Site::Replica(key) => &self.replicas[key].device,
-        }
+    fn device_of(&self, site: Site) -> Option<&Arc<Scheduler>> {
+        if let Site::Replica(key) = site { Some(&self.replicas[key].device) } else { None }
     }
 
     fn are_together(&self, one: Site, other: Site) -> bool {
-        Arc::ptr_eq(self.device_of(one), self.device_of(other))
+        self.device_of(one).map(Arc::as_ptr) == self.device_of(other).map(Arc::as_ptr)
     }
 
     pub fn bring(&mut self, mirror: usize, part: &Range<usize>, from: Holder, to: Site) -> Holder {
@@ -93,7 +90,8 @@ impl Books {
         };
         let operands = [(from, Use::Read), (to, Use::Restore)]
             .map(|(site, usage)| self.operand(mirror, site, part, usage));
-        let op = new_move(name, self.device_of(runner), operands, instead_of);
+        let runner = self.device_of(runner).expect("no move is from the home to the home");
+        let op = self.new_move(name, runner, operands, instead_of);
         match to {
             Site::Replica(key) if self.replicas[key].window == *part => self.begin_with(key, &op),
             _ => {
@@ -111,8 +109,7 @@ impl Books {
         if let (Birth::Due(_), Some(memory)) =
             (&self.replicas[key].birth, &self.replicas[key].memory)
         {
-            let mut plan = NewOp::new(named!("mirror allocation"));
-            plan.step = Step::Fill(Box::new([0]));
+            let mut plan = self.plan(named!("mirror allocation"), Step::Fill(Box::new([0])));
             plan.operands.push(Operand::in_buffer(memory, 0..memory.bytes, 0, Use::Overwrite));
             self.begin_with(key, &memory.scheduler.clone().adopt(plan, None));
         }
@@ -164,34 +161,35 @@ impl Books {
     }
 
     fn detour(&mut self, mirror: usize, part: &Range<usize>, from: Site) -> Option<Vec<Op>> {
-        let (device, bytes) = (self.device_of(from), part.len());
+        let (device, host, bytes) = (self.device_of(from)?, host(), part.len());
         let block = HostBlock::new(Layout::array::<u8>(bytes).ok()?, 1).ok()?;
         let stop = Held::new(device, Memory::Host(block), bytes, None);
         let at_stop = |usage| Operand::in_buffer(&stop, 0..bytes, 0, usage);
         let legs = [
             (device, [self.operand(mirror, from, part, Use::Read), at_stop(Use::Restore)]),
-            (host(), [at_stop(Use::Read), self.operand(mirror, Site::Home, part, Use::Restore)]),
+            (&host, [at_stop(Use::Read), self.operand(mirror, Site::Home, part, Use::Restore)]),
         ];
-        let legs = legs.map(|(runner, it)| new_move(named!("mirror download"), runner, it, None));
+        let legs =
+            legs.map(|(runner, it)| self.new_move(named!("mirror download"), runner, it, None));
         // SAFETY: the books hold the mirror's storages, and are locked. The third is held here.
         legs.iter().for_each(|leg| unsafe { submit_internally(leg, &[]) });
         // Its release is not the closing device's business.
-        host().release_after(&legs, Box::new(stop));
+        host.release_after(&legs, Box::new(stop));
         self.mirrors[mirror].traffic.add(Traffic::of_move(from, Site::Home, bytes));
         Some(legs.into())
     }
-}
 
-fn new_move(
-    name: &'static Descriptor,
-    runner: &Arc<Scheduler>,
-    operands: [Operand; 2],
-    instead_of: Option<&Op>,
-) -> Op {
-    let mut plan = NewOp::new(name);
-    plan.step = Step::Move(instead_of.cloned());
-    plan.operands.extend(operands);
-    let op = runner.clone().adopt(plan, None);
-    instead_of.into_iter().for_each(|replaced| op.hold_behind(replaced, false));
-    op
+    fn new_move(
+        &self,
+        name: &'static Descriptor,
+        runner: &Arc<Scheduler>,
+        operands: [Operand; 2],
+        instead_of: Option<&Op>,
+    ) -> Op {
+        let mut plan = self.plan(name, Step::Move(instead_of.cloned()));
+        plan.operands.extend(operands);
+        let op = runner.clone().adopt(plan, None);
+        instead_of.into_iter().for_each(|replaced| op.hold_behind(replaced, false));
+        op
+    }
 }

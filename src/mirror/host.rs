@@ -5,26 +5,52 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use futures::FutureExt;
 
-use crate::Result;
 use crate::backend::{self, Backend, Command, DeviceInfo, HostRun};
 use crate::kernel::LaneWidth;
 use crate::schedule::Scheduler;
+use crate::{Device, Result};
 
 /// A transfer up to this size is over before a thread could be woken for it (rule 3).
 const BRIEF_BYTES: usize = 128 << 10;
 
-static HOST: LazyLock<Arc<Scheduler>> = LazyLock::new(|| Scheduler::new(Box::<Host>::default()));
-
-pub(super) fn host() -> &'static Arc<Scheduler> {
-    &HOST
+#[cfg(feature = "test-util")]
+thread_local! {
+    static OF_TEST: std::cell::RefCell<Option<Device>> = const { std::cell::RefCell::new(None) };
 }
 
-pub(crate) fn is_host(scheduler: &Arc<Scheduler>) -> bool {
-    LazyLock::get(&HOST).is_some_and(|host| Arc::ptr_eq(host, scheduler))
+pub(super) fn host() -> Arc<Scheduler> {
+    static HOST: LazyLock<Device> = LazyLock::new(|| new_host(BRIEF_BYTES));
+    #[cfg(feature = "test-util")]
+    if let Ok(Some(host)) = OF_TEST.try_with(|it| Some(it.borrow().as_ref()?.scheduler().clone())) {
+        return host;
+    }
+    HOST.scheduler().clone()
 }
 
-#[derive(Default)]
+/// A host whose books are one test's alone, and that leaves nothing to the timing of threads.
+#[cfg(feature = "test-util")]
+pub(crate) fn host_for_test() -> Device {
+    new_host(usize::MAX)
+}
+
+#[cfg(feature = "test-util")]
+pub(crate) fn set_host_of_this_thread(host: Option<Device>) {
+    drop(OF_TEST.replace(host));
+}
+
+pub(crate) fn is_host(scheduler: &Scheduler) -> bool {
+    scheduler.is_host.get().is_some()
+}
+
+fn new_host(most_at_once: usize) -> Device {
+    let host = Device::from_backend(Box::new(Host { most_at_once, threads: OnceLock::new() }));
+    host.scheduler().is_host.get_or_init(|| ());
+    host
+}
+
 struct Host {
+    /// The bytes that it copies on the thread that hands them over.
+    most_at_once: usize,
     threads: OnceLock<Box<dyn Backend>>,
 }
 
@@ -49,7 +75,7 @@ impl Backend for Host {
     }
 
     fn submit(&self, command: Command) {
-        if command.operation().largest_region() <= BRIEF_BYTES {
+        if command.operation().largest_region() <= self.most_at_once {
             command.start().into_iter().for_each(|it| HostRun::run(it, LaneWidth::best()));
             return;
         }

@@ -14,7 +14,7 @@ use super::placement::{MirrorUse, Placed, check_usable};
 use super::validity::Site;
 use super::{Core, prefetching, submit_internally};
 use crate::offload::Draft;
-use crate::schedule::{Mode, NewOp, Operand, Owner, Plan, Scheduler, Step, Undo};
+use crate::schedule::{Mode, NewOp, Operand, Owner, Plan, Step, Undo};
 use crate::{Error, Result};
 
 /// # Safety
@@ -22,13 +22,14 @@ use crate::{Error, Result};
 #[inline(never)]
 pub(crate) unsafe fn submit(mut draft: Draft, mode: Mode) -> (Owner, Undo) {
     let device = draft.checked_device();
+    let runner = device.clone().unwrap_or_else(host);
     let (mut indexes, mut uses) = (SmallVec::<[usize; 4]>::new(), SmallVec::<[Placed; 4]>::new());
     for index in 0..draft.plan.operands.len() {
         // SAFETY: the draft is yet to be submitted.
         match unsafe { MirrorUse::of(&draft.plan.operands[index]) } {
             Some(Ok(of)) => {
                 indexes.push(index);
-                uses.push(Placed::new(of, device.as_ref().unwrap_or(host())));
+                uses.push(Placed::new(of, &runner));
             }
             Some(Err(error)) => draft.refuse(error),
             None => {}
@@ -37,6 +38,7 @@ pub(crate) unsafe fn submit(mut draft: Draft, mode: Mode) -> (Owner, Undo) {
     let arguments = if draft.plan.is_replay() { &[] } else { &uses[..] };
     let verdict = draft.error.take().map_or_else(|| check_apart(arguments), Err);
     with_books(|books| {
+        books.call_site = Some(draft.plan.call_site);
         let verdict = verdict
             .and_then(|()| check_usable(&uses, draft.ignores_leases))
             .and_then(|()| place(books, &draft, &mut uses));
@@ -46,7 +48,7 @@ pub(crate) unsafe fn submit(mut draft: Draft, mode: Mode) -> (Owner, Undo) {
                 // SAFETY: the caller's promise is the same.
                 return unsafe { submit_before_opening(draft, mode, &indexes) };
             }
-            draft.require_device(device.as_ref().unwrap_or(host())).expect("it was chosen so");
+            draft.require_device(&runner).expect("it was chosen so");
             for (index, placed) in indexes.iter().zip(&uses) {
                 let (storage, range) = books.locate_use(placed);
                 draft.plan.operands[*index].move_within(storage, range.start);
@@ -114,7 +116,7 @@ unsafe fn submit_before_opening(mut draft: Draft, mode: Mode, indexes: &[usize])
         let mut plan = NewOp::new(draft.plan.descriptor);
         (plan.call_site, plan.label) = (draft.plan.call_site, draft.plan.label.clone());
         plan.operands.extend(indexes.iter().map(|index| draft.plan.operands[*index].clone()));
-        Scheduler::adopt(host().clone(), plan, None)
+        host().adopt(plan, None)
     });
     for index in indexes {
         let operand = &draft.plan.operands[*index];

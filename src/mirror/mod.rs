@@ -26,10 +26,12 @@ use bytemuck::Pod;
 use books::{with_books, with_books_soon};
 use host::host;
 pub(crate) use host::is_host;
+#[cfg(feature = "test-util")]
+pub(crate) use host::{host_for_test, set_host_of_this_thread};
 pub(crate) use launch::{may_be_overtaken, submit};
 pub(crate) use placement::MirrorUse;
 pub(crate) use replay::{Pins, Replayed};
-pub(crate) use residence::{after_last_handle, before_closing, claim_memory};
+pub(crate) use residence::{before_closing, claim_memory, vacate};
 use validity::Site;
 
 use crate::backend::host::HostBlock;
@@ -106,7 +108,8 @@ impl<T: Pod + Send + Sync> Mirror<T> {
     /// Takes over `vec`, without a copy. No device has any of it yet.
     pub fn new(vec: Vec<T>) -> Self {
         let (len, bytes) = (vec.len(), size_of_val(&vec[..]));
-        let home = Arc::new(Held::new(host(), Memory::Host(HostBlock::from_vec(vec)), bytes, None));
+        let home =
+            Arc::new(Held::new(&host(), Memory::Host(HostBlock::from_vec(vec)), bytes, None));
         home.share();
         let key = with_books(|books| books.add_mirror(home.clone(), align_of::<T>()));
         let core = Arc::new(Core { key, home, is_shared: AtomicBool::new(false) });
@@ -162,7 +165,7 @@ impl<T: Pod + Send + Sync> Mirror<T> {
 
     /// The same for the host.
     pub fn valid_on_host(&self) -> Vec<Range<usize>> {
-        self.valid_ranges(host())
+        self.valid_ranges(&host())
     }
 
     /// What has been moved, or will be, for the work submitted so far.
@@ -232,8 +235,9 @@ struct Eviction {
 impl Delivery<()> for Eviction {
     fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
         let (device, number) = (self.device.scheduler(), self.device.scheduler().number);
-        draft.require_device(host())?;
+        draft.require_device(&host())?;
         with_books(|books| {
+            books.call_site = Some(draft.plan.call_site);
             let replicas =
                 books.mirrors[self.core.key].replicas.range((number, 0)..=(number, usize::MAX));
             // One that is pinned is for a replay that another thread is about to submit.

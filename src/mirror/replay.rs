@@ -112,6 +112,7 @@ impl Pins {
     #[inline(never)]
     pub unsafe fn submit(self, mut draft: Draft, mode: Mode) -> (Owner, Undo) {
         with_books(|books| {
+            books.call_site = Some(draft.plan.call_site);
             let verdict = draft.error.take().map_or_else(|| check_usable(&self.0, false), Err);
             let submitted = books.run(&self.0, mode, verdict, |_, verdict| {
                 draft.error = verdict.err();

@@ -107,8 +107,8 @@ pub(crate) fn before_closing(device: &Arc<Scheduler>) {
     }
 }
 
-/// Nobody can name the device any more, so mirrors must not keep it open.
-pub(crate) fn after_last_handle(device: &Arc<Scheduler>) {
+/// Evicts everything from a device that nobody will use again, so that no mirror keeps it open.
+pub(crate) fn vacate(device: &Arc<Scheduler>) {
     if are_open() {
         let device = device.clone();
         with_books_soon(move |books| books.vacate(&device, false));

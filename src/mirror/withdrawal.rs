@@ -135,12 +135,13 @@ unsafe fn poison(books: &mut Books, op: &Op, writes: &[MirrorUse], outputs: Vec<
     let mut plan = NewOp::new(op.plan.descriptor);
     (plan.call_site, plan.label) = (op.plan.call_site, op.plan.label.clone());
     plan.operands.extend(outputs);
-    let at_home: Vec<_> = writes.iter().map(|it| Placed::new(it.clone(), host())).collect();
+    let host = host();
+    let at_home: Vec<_> = writes.iter().map(|it| Placed::new(it.clone(), &host)).collect();
     let submit = |_: &Books, validity| {
-        let owner = Owner::new(host().clone().adopt(plan, None), Mode::Internal);
+        let owner = Owner::new(host.clone().adopt(plan, None), Mode::Internal);
         let submission = Submission { validity, ..Submission::internal() };
         // SAFETY: the caller's promise is the same.
-        let undo = unsafe { host().submit(owner.op(), submission) };
+        let undo = unsafe { host.submit(owner.op(), submission) };
         (owner, undo)
     };
     books.run(&at_home, Mode::Internal, Err(dropped()), submit).0

@@ -1,7 +1,7 @@
 //! One device as the scheduler sees it: its backend, its books and its memory limit.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
 
@@ -23,6 +23,8 @@ pub(crate) struct Scheduler {
     /// Tells devices of one spec apart in messages. The first opened is 1.
     pub number: u32,
     pub shares_host_memory: bool,
+    /// Set for the host itself, which has the homes of mirrors.
+    pub is_host: OnceLock<()>,
     has_replies: bool,
     pub(super) has_queues: bool,
     pub(super) host_lanes: Option<LaneWidth>,
@@ -46,6 +48,7 @@ impl Scheduler {
             number: OPENED.fetch_add(1, Relaxed).wrapping_add(1),
             info: backend.info(),
             has_replies: backend.replies().is_some(),
+            is_host: OnceLock::new(),
             shares_host_memory: backend.own_memory().is_none(),
             has_queues: backend.queues().is_some(),
             host_lanes: backend.host_lanes().filter(|_| is_plain),

@@ -21,7 +21,7 @@ use crate::backend::sim::{Fault, LONGEST_CLOCK_STOP, Request, World};
 use crate::device::set_default_of_this_thread;
 use crate::schedule::Witness;
 use crate::support::lock;
-use crate::{Device, ErrorKind};
+use crate::{Device, ErrorKind, mirror};
 
 /// A rerun hangs once it has taken so many times as long as the plain run, and at least so long.
 const SLOWDOWN: u32 = 100;
@@ -62,6 +62,8 @@ pub(super) struct Attempt {
     pub is_parked: AtomicBool,
     pub has_returned: AtomicBool,
     device: Mutex<Option<Device>>,
+    /// Runs the transfers of its mirrors.
+    host: Mutex<Option<Device>>,
     /// Since when the clock has waited for a real device, and for which of its work.
     clock_stop: Mutex<Option<(u64, Instant)>>,
     is_stopped: AtomicBool,
@@ -83,6 +85,7 @@ impl Attempt {
             is_parked: false.into(),
             has_returned: false.into(),
             device: Mutex::default(),
+            host: Mutex::default(),
             clock_stop: Mutex::default(),
             is_stopped: false.into(),
             waker: AtomicWaker::new(),
@@ -152,13 +155,16 @@ impl Attempt {
     pub fn leave(&self) {
         set_default_of_this_thread(None);
         Witness::set_of_this_thread(None);
-        drop((lock(&self.device).take(), self.world.end_trial()));
+        mirror::set_host_of_this_thread(None);
+        drop((lock(&self.device).take(), lock(&self.host).take(), self.world.end_trial()));
     }
 
     /// Makes this thread one of the test's.
     fn enter(&self) {
         Witness::set_of_this_thread(Some(self.witness.clone()));
         set_default_of_this_thread(lock(&self.device).clone());
+        let host = lock(&self.host).get_or_insert_with(mirror::host_for_test).clone();
+        mirror::set_host_of_this_thread(Some(host));
     }
 
     /// Yields how often the test had to wait.
@@ -211,6 +217,8 @@ impl Attempt {
 
     /// Lets pending work finish, and describes the memory that is still in use.
     fn find_leaks(&self) -> Vec<String> {
+        // The copies of a mirror in a `static` are no leak.
+        self.witness.devices().iter().for_each(mirror::vacate);
         self.world.drain();
         let mut leaks = Vec::new();
         for device in self.witness.devices() {

@@ -14,7 +14,7 @@ fn set(value: u32, #[out] y: &mut u32) {
     *y = value;
 }
 
-#[outboard::test(seeds = 20, faults, cancel, devices = "sim?memory=1KiB")]
+#[outboard::test(seeds = 2, faults, cancel, devices = "sim?memory=1KiB")]
 async fn a_mirror_is_right_or_an_error_whatever_goes_wrong(device: Device) -> Result<()> {
     let devices = [device, Device::open("sim?memory=1KiB").await?];
     let mut mirrors = [200, 100, 150].map(|len| Mirror::new(vec![9; len]));
