@@ -13,4 +13,6 @@ mod readme {}
 pages!(graphs residents);
 pages!(introduction functions kernels groups math ops devices gpus buffers ordering errors backends);
 pages!(mirrors streams);
+#[cfg(feature = "test-util")]
+pages!(testing);
 pages!(windows memory io interop);

@@ -53,7 +53,11 @@ fn a_seed_repeats_with_blocked_bodies() {
         futures::try_join!(received, futures::future::try_join_all(others))?;
         Ok(sim.steps())
     };
-    assert_eq!(outcomes(20, program), outcomes(20, program));
+    for (seed, (first, again)) in
+        outcomes(20, program).iter().zip(outcomes(20, program)).enumerate()
+    {
+        assert_eq!(*first, again, "seed {seed}");
+    }
 }
 
 #[outboard::test(seeds = 3)]

@@ -52,7 +52,8 @@ fn assert_caught(test: &str, findings: &[&str]) {
 }
 
 async fn results_assumed_in_order(_: Device) -> Result<()> {
-    let results: Vec<_> = (0..3).map(echo).collect::<FuturesUnordered<_>>().try_collect().await?;
+    let results: Vec<_> =
+        FuturesUnordered::from_iter([echo(0), echo(1), echo(2)]).try_collect().await?;
     assert_eq!(results, [0, 1, 2]);
     Ok(())
 }
@@ -88,7 +89,8 @@ async fn retry_ignores_poison(device: Device) -> Result<()> {
 planted!(retry_ignores_poison, found by (faults) as "left: [120]", "`faults` had `add`");
 
 async fn cycle_of_events(_: Device) -> Result<()> {
-    let ((left_done, left), (right_done, right)) = (Event::manual(), Event::manual());
+    let (left_done, left) = Event::manual();
+    let (right_done, right) = Event::manual();
     let left_is_ready = Cell::new(false);
     let left_side = async {
         echo(1).await?;

@@ -19,7 +19,13 @@ const SPIN: Duration = Duration::from_micros(60);
 const BETWEEN_LOOKS: Duration = Duration::from_micros(250);
 
 /// The executor is given back after this long, since its tasks may be what a body waits for.
-const LONGEST_POLL: Duration = Duration::from_millis(2);
+const LONGEST_POLL: Duration = Duration::from_millis(10);
+
+/// A longer gap between looks comes of a busy machine, which must not change the order.
+const MOST_FOR_ONE_LOOK: Duration = Duration::from_millis(4);
+
+/// How long a worker that was left behind lets the host come by, before it calls.
+const UNTIL_CALL: Duration = Duration::from_millis(2);
 
 /// A body is blocked once it has slept for this long. A lock is mostly free again soon.
 const UNTIL_BLOCKED: Duration = Duration::from_millis(1);
@@ -57,16 +63,16 @@ struct Worker {
 
 struct Errand {
     worker: Worker,
-    /// When it set out, or was last known to be blocked.
-    running_since: Instant,
+    /// For how long it has been seen at work since it set out, or was last blocked.
+    worked: Duration,
     /// How its thread has looked since a time.
     seen: Option<(Look, Instant)>,
     is_blocked: bool,
 }
 
 impl Crew {
-    pub fn has_errands(&self) -> bool {
-        !self.errands.is_empty()
+    pub fn errands(&self) -> usize {
+        self.errands.len()
     }
 
     /// Takes the step here, or sends it out. Returns the job if it is ready for another.
@@ -82,8 +88,7 @@ impl Crew {
             }
         };
         worker.orders.send((job, now)).expect("a worker lives until it is dropped");
-        let running_since = Instant::now();
-        self.errands.push(Errand { worker, running_since, seen: None, is_blocked: false });
+        self.errands.push(Errand { worker, worked: Duration::ZERO, seen: None, is_blocked: false });
         None
     }
 
@@ -123,7 +128,6 @@ pub(super) fn let_bodies_run() {
 
 impl Errand {
     fn await_end(&mut self, spins: &Record) -> Result<Option<Job>, Bodies> {
-        let began = Instant::now();
         if self.seen.is_none()
             && let Some(job) = receive(&self.worker.results, spins, Some(BETWEEN_LOOKS))
         {
@@ -131,43 +135,43 @@ impl Errand {
         }
         loop {
             // The look comes first: a worker that has sent its result sleeps too.
-            let is_blocked = self.check_blocked();
-            let running = self.running_since.elapsed();
-            self.worker.is_left.fetch_or(is_blocked || running >= UNTIL_OVERTAKEN, SeqCst);
-            if let Ok(job) = self.worker.results.try_recv() {
+            self.look();
+            self.worker.is_left.fetch_or(self.is_blocked || self.worked >= UNTIL_OVERTAKEN, SeqCst);
+            let wait = if self.is_blocked { Duration::ZERO } else { BETWEEN_LOOKS };
+            if let Ok(job) = self.worker.results.recv_timeout(wait) {
                 return Ok(job);
             }
-            match running {
-                _ if is_blocked => return Err(Bodies::Settled),
-                _ if running >= LONGEST_CLOCK_STOP => return Err(Bodies::Settled),
-                _ if running >= UNTIL_OVERTAKEN => return Err(Bodies::Running),
-                _ if began.elapsed() > LONGEST_POLL => return Err(Bodies::Awaited),
+            match self.worked {
+                worked if self.is_blocked || worked >= LONGEST_CLOCK_STOP => {
+                    return Err(Bodies::Settled);
+                }
+                worked if worked >= UNTIL_OVERTAKEN => return Err(Bodies::Running),
+                worked if worked > LONGEST_POLL => return Err(Bodies::Awaited),
                 _ => {}
-            }
-            if let Ok(job) = self.worker.results.recv_timeout(BETWEEN_LOOKS) {
-                return Ok(job);
             }
         }
     }
 
-    fn check_blocked(&mut self) -> bool {
+    fn look(&mut self) {
         let (look, now) = (self.worker.thread.look(), Instant::now());
-        if self.is_blocked {
-            self.running_since = now;
-        }
-        let Some((_, since)) = self.seen.filter(|(seen, _)| *seen == look) else {
-            (self.seen, self.is_blocked) = (Some((look, now)), false);
-            return false;
+        let (before, since) = *self.seen.get_or_insert((look, now));
+        let still = now - since;
+        let is_at_work = match look.activity {
+            _ if look != before => true,
+            _ if self.is_blocked => return,
+            // It is waiting for a processor, which is not its doing.
+            Activity::Running => return,
+            Activity::Locking if still < UNTIL_BLOCKED_ON_A_LOCK => return,
+            Activity::Waiting { .. } if still < UNTIL_BLOCKED => return,
+            Activity::Locking | Activity::Waiting { .. } => {
+                threads::is_helper_busy() || self.worker.thread.look() != look
+            }
+            Activity::Outside | Activity::Unknown => true,
         };
-        let has_slept = match look.activity {
-            Activity::Locking => now - since >= UNTIL_BLOCKED_ON_A_LOCK,
-            Activity::Waiting { .. } => now - since >= UNTIL_BLOCKED,
-            _ => false,
-        };
-        // A body that waits for threads of its own is at work.
-        self.is_blocked = self.is_blocked
-            || has_slept && !threads::is_helper_busy() && self.worker.thread.look() == look;
-        self.is_blocked
+        self.seen = Some((look, now));
+        self.is_blocked = !is_at_work;
+        self.worked =
+            if is_at_work { self.worked + still.min(MOST_FOR_ONE_LOOK) } else { Duration::ZERO };
     }
 }
 
@@ -198,7 +202,7 @@ fn work(
         let _ = done.send(job.step(now));
         // The host mostly comes by first, at a point that is the same in every run.
         if is_left.load(SeqCst) {
-            order = orders.recv_timeout(LONGEST_POLL).ok();
+            order = orders.recv_timeout(UNTIL_CALL).ok();
             if is_left.load(SeqCst) {
                 world.upgrade().iter().for_each(|world| world.visit(None));
             }

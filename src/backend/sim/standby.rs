@@ -22,6 +22,9 @@ const LINGERING: u32 = 50;
 /// A driver's thread is blocked, and not just held up, once it has slept through so many naps.
 const NAPS_UNTIL_BLOCKED: u32 = 3;
 
+/// The same for a sleep that mostly ends by itself.
+const NAPS_UNTIL_STUCK: u32 = 75;
+
 /// How much processor time a host may use, with steps waiting, before it is overtaken.
 const LONGEST_BUSY: Duration = Duration::from_millis(50);
 
@@ -111,8 +114,10 @@ impl Watch {
                 return look.processor_time - *self.busy_since.get_or_insert(look.processor_time)
                     > LONGEST_BUSY;
             }
-            Activity::Locking => 25 * NAPS_UNTIL_BLOCKED,
+            Activity::Locking => NAPS_UNTIL_STUCK,
             _ if has_driver => NAPS_UNTIL_BLOCKED,
+            // A call of the system, as for memory, may sleep for a moment.
+            Activity::Outside => NAPS_UNTIL_STUCK,
             _ => 0,
         };
         let is_asleep = self.naps_asleep >= naps_needed;

@@ -163,15 +163,18 @@ impl World {
                 return Next::Yield;
             }
         };
+        let errands = crew.errands();
         let (returned, bodies) = crew.settle();
         let mut state = self.state();
-        state.has_errands = crew.has_errands();
+        state.has_errands = crew.errands() > 0;
         if matches!(mover, Mover::Driver { .. }) {
             state.catch_up();
         }
         let now = state.clock.now;
         returned.into_iter().for_each(|job| state.agenda.add(job, now));
-        if bodies == Bodies::Awaited {
+        // A step that has just ended may have woken the host, whose turn it then is.
+        let may_have_woken = crew.errands() < errands && matches!(mover, Mover::Outsider);
+        if bodies == Bodies::Awaited || may_have_woken {
             return Next::Yield;
         }
         state.admit_arrivals();
