@@ -1,6 +1,7 @@
 //! The arrays of `ndarray` as arguments. Their elements count in logical order, the last axis
 //! fastest, whatever the layout.
 
+use std::ops::Deref;
 use std::ptr::slice_from_raw_parts_mut;
 
 use bytemuck::Pod;
@@ -33,19 +34,16 @@ fn elements<'a, T, D: Dimension>(first: *mut T, array: &ArrayRef<T, D>) -> Data<
 }
 
 /// The elements of an array that was passed by value, and is not one whole `Vec`.
-fn owned<'a, S, D>(
-    array: ArrayBase<S, D>,
-    unique: fn(&mut ArrayBase<S, D>) -> Option<&mut [S::Elem]>,
-) -> Data<'a, S::Elem>
+fn owned<'a, T: Send + Sync, D: Dimension + 'static, A>(
+    array: A,
+    unique: fn(&mut A) -> Option<&mut [T]>,
+) -> Data<'a, T>
 where
-    S: ndarray::Data<Elem: Send + Sync> + Send + Sync + 'static,
-    D: Dimension + 'static,
+    A: Deref<Target = ArrayRef<T, D>> + Send + Sync + 'static,
 {
     let (len, mut data) = (array.len(), elements(array.as_ptr().cast_mut(), &array));
     match &mut data.origin {
-        Origin::Spread(spread) => {
-            spread.owner = Some(Owner::new(array, len * size_of::<S::Elem>()))
-        }
+        Origin::Spread(spread) => spread.owner = Some(Owner::new(array, len * size_of::<T>())),
         origin if data.error.is_none() => {
             let foreign = Foreign::new(array, unique, |it| it.as_slice().unwrap_or_default());
             *origin = Origin::Foreign(foreign);

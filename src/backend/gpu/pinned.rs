@@ -59,7 +59,7 @@ impl<D: Driver> Drop for Pinned<D> {
         // nothing else needs.
         let block = self.block.take();
         if let Ok(runtime) = background::runtime() {
-            runtime.spawn(async { tokio::task::spawn_blocking(|| drop(block)) });
+            runtime.spawn(async { tokio::task::spawn_blocking(|| drop(block)).await });
         }
     }
 }

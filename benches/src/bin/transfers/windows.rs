@@ -5,10 +5,11 @@ use std::hint::black_box;
 use anyhow::{Result, ensure};
 use outboard::{Device, Window};
 
-use crate::compare;
+use crate::{compare, median};
 
 pub async fn compare_all(device: &Device) -> Result<()> {
     compare_rows::<1>(device, "a column of 2^20 rows", [16, 1 << 20]).await?;
+    fail_column(device).await?;
     compare_rows::<2048>(device, "half of each row", [4096, 4096]).await?;
     compare_rows::<64>(device, "a tile of 64 rows", [4096, 64]).await
 }
@@ -31,5 +32,18 @@ async fn compare_rows<const ROW: usize>(
     };
     compare(what, 4 * ROW * height, ours, plain).await?;
     ensure!(y.read().await? == to, "{what} is wrong");
+    Ok(())
+}
+
+/// What it costs to poison each row of a column, and to heal them again.
+async fn fail_column(device: &Device) -> Result<()> {
+    let mut table = device.zeros::<u32>(16 << 20).await?;
+    let column = Window::new([16, 1 << 20], [1..2, 0..1 << 20]);
+    let round = async || {
+        let refused = table.window_mut(column).write([]).signal().await;
+        ensure!(refused.is_err(), "the lengths differ");
+        Ok(table.window_mut(column).fill(0).await?)
+    };
+    println!("that column, poisoned and healed: {:.1} ms", median(3, round).await? * 1e3);
     Ok(())
 }
