@@ -10,7 +10,7 @@ macro_rules! pages {
 #[doc = include_str!("../README.md")]
 mod readme {}
 
-pages!(graphs residents);
+pages!(graphs residents process);
 pages!(introduction functions kernels groups math ops devices gpus buffers ordering errors backends);
 pages!(mirrors streams);
 #[cfg(feature = "test-util")]

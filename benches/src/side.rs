@@ -23,7 +23,11 @@ pub enum Side {
     FastMath,
     KernelsDebug,
     Simulated,
+    Workers,
     RayonOneshot,
+    WithoutWorkers,
+    IpcChannel,
+    Procspawn,
     SpawnBlocking,
     RayonStart,
     Rayon,
@@ -44,6 +48,8 @@ pub const START: Binary = Binary::new("subject", "start");
 pub const KERNELS: Binary = Binary::new("subject", "kernels");
 const CHAINS: Binary = Binary::new("subject", "chains");
 const TRACKING: Binary = Binary::new("subject", "tracking");
+const WORKERS: Binary = Binary::new("isolated", "workers");
+const IPC: Binary = Binary::new("isolated", "ipc");
 const RAYON_KERNELS: Binary = Binary::new("peers", "rayon-kernels");
 const THREAD_POOLS: Binary = Binary::new("peers", "thread-pools");
 
@@ -59,11 +65,15 @@ impl Side {
             | Self::Parallel
             | Self::Ops
             | Self::Simulated
+            | Self::Workers
             | Self::Kernels
             | Self::KernelsDebug => "Outboard",
             Self::Unfused => "Outboard unfused",
             Self::TrackingFew => "Outboard with 1,000",
             Self::FastMath => "Outboard fast_math",
+            Self::WithoutWorkers => "Outboard emu",
+            Self::IpcChannel => "ipc-channel",
+            Self::Procspawn => "procspawn",
             Self::RayonOneshot => "rayon + oneshot",
             Self::SpawnBlocking => "spawn_blocking",
             Self::RayonStart => "tokio + rayon",
@@ -123,6 +133,10 @@ impl Side {
             Self::Parallel => rust(Binary::new("subject", "parallel")),
             Self::Ops => rust(Binary::new("subject", "ops")),
             Self::Simulated => rust(Binary::new("simulated", "simulated")),
+            Self::Workers => Ok(rust(WORKERS)?.variant("process?workers=1")),
+            Self::WithoutWorkers => Ok(rust(WORKERS)?.variant("emu")),
+            Self::IpcChannel => Ok(rust(IPC)?.variant("ipc-channel")),
+            Self::Procspawn => Ok(rust(IPC)?.variant("procspawn")),
             Self::Kernels => rust(KERNELS),
             Self::FastMath => rust(KERNELS.flag("--cfg=fast_math")),
             Self::KernelsDebug => rust(KERNELS.unoptimised()),

@@ -43,6 +43,7 @@ fn all() -> Vec<Row> {
         launching,
         data,
         tracking,
+        processes,
         parallel,
         lanes,
         kernel_table,
@@ -144,6 +145,33 @@ fn tracking() -> Vec<Row> {
         ("a task, 100,000 mirror views", "mirror_views"),
     ];
     rows.map(row).into()
+}
+
+fn processes() -> Vec<Row> {
+    let against = |peers, ratio| Goal::new(Workers, peers, Ratio(ratio));
+    let kernel = |title, case, size| {
+        Row::new("P4", title, case, size).goal(against(&[WithoutWorkers], 1.0 / 1.05))
+    };
+    vec![
+        Row::new("P1", "empty call to a worker", "empty", 100)
+            .goal(against(&[IpcChannel, Procspawn], 25.0)),
+        Row::new("P1", "the same on one core", "empty-one-core", 100)
+            .goal(against(&[IpcChannel, Procspawn], 1.0)),
+        Row::new("P2", "64 MiB through a worker", "there-and-back", 64 * MI)
+            .goal(against(&[IpcChannel], 1.0)),
+        Row::new("P2", "the same in a mapped buffer", "mapped", 64 * MI).goal(Goal::new(
+            Workers,
+            &[WithoutWorkers],
+            Target::None,
+        )),
+        Row::new("P3", "a crash and the next call", "replacement", 1).goal(Goal::new(
+            Workers,
+            &[],
+            Under(0.01),
+        )),
+        kernel("triad of 32 Mi in a worker", "triad", 32 * MI),
+        kernel("hashing 1 Mi in a worker", "churn", MI),
+    ]
 }
 
 fn parallel() -> Vec<Row> {

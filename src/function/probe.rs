@@ -79,11 +79,11 @@ pub struct KeptMut;
 
 /// The codec of a `Result`, of those of its sides.
 #[derive(Clone, Copy)]
-pub struct Either<Success, Failure>(Success, Failure);
+pub struct Either<Success, Failure>(pub Success, pub Failure);
 
 /// The codec of a `Vec`, of that of its elements.
 #[derive(Clone, Copy)]
-pub struct Many<Each>(Each);
+pub struct Many<Each>(pub Each);
 
 /// The codec of a region's elements.
 #[derive(Clone, Copy)]

@@ -22,6 +22,7 @@ pub struct Recipe<B, Make, P, M> {
     pub(super) body: B,
     make: Make,
     repeat: P,
+    #[cfg_attr(not(feature = "process"), allow(dead_code, reason = "nothing travels"))]
     pub(super) manifest: M,
 }
 

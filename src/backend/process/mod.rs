@@ -3,7 +3,7 @@
 //! | Part | Modules |
 //! |---|---|
 //! | memory | `mapping`, `arena`, `staging`, and in a worker `windows` |
-//! | transport | `ring`, `channel`; the messages are [`remote`](super::remote)'s |
+//! | transport | `ring`, `channel`, `turns`; the messages are [`remote`](super::remote)'s |
 //! | the host | `roster` picks a `station` of the `yard`, whose `attendant` has a `child` |
 //! | a worker | `entry`, `limits`, `worker` |
 //!
@@ -21,6 +21,7 @@ mod ring;
 mod roster;
 mod staging;
 mod station;
+mod turns;
 mod windows;
 mod worker;
 mod yard;
@@ -140,6 +141,9 @@ impl Backend for Process {
 
 impl Replies for Process {
     fn collect(&self) {
+        if self.yard.options.host_cores == 1 {
+            turns::give_way();
+        }
         self.yard.collect();
     }
 }

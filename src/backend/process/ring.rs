@@ -4,7 +4,7 @@
 //! other's is checked, and a message is copied out before it is looked at, so nothing that is
 //! written to the ring can do more than make it [`Garbled`].
 //!
-//! A message is a header, its bytes padded to whole words, and a checksum of both.
+//! A message is a header, its bytes, padding, and a checksum of them all. It takes whole cache lines.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,6 +13,7 @@ use crossbeam_utils::CachePadded;
 
 const WORDS: usize = 32 << 10;
 const WORD: usize = size_of::<u64>();
+const LINE_WORDS: usize = 8;
 
 /// A header is a length, this flag, and above them a check of both and of its position.
 const BRIEF: u64 = 1 << 40;
@@ -44,7 +45,14 @@ impl Ring {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.written.load(Acquire) == self.consumed()
+        !self.has_news(self.consumed())
+    }
+
+    #[inline]
+    fn has_news(&self, position: u64) -> bool {
+        // Watching the message's line too lets both cross between the cores at once.
+        std::hint::black_box(self.word(position).load(Relaxed));
+        self.written.load(Acquire) != position
     }
 
     #[inline]
@@ -72,6 +80,12 @@ fn header(contents: u64, position: u64) -> u64 {
 #[inline]
 fn checksum(header: u64, words: &[[u8; WORD]]) -> [u8; WORD] {
     words.iter().fold(header, |sum, word| mix(sum, u64::from_ne_bytes(*word))).to_ne_bytes()
+}
+
+/// All the words of a message of so many bytes.
+#[inline]
+fn words_of(len: usize) -> usize {
+    (len.div_ceil(WORD) + 2).next_multiple_of(LINE_WORDS)
 }
 
 fn recycle(bytes: &mut Vec<u8>) {
@@ -107,7 +121,7 @@ impl Sender {
     pub fn post(&mut self, is_brief: bool) {
         let len = self.message.len();
         let header = header(len as u64 | if is_brief { BRIEF } else { 0 }, self.position);
-        let padding = len.next_multiple_of(WORD) - len;
+        let padding = (words_of(len) - 2) * WORD - len;
         self.message.reserve_exact(padding + WORD);
         self.message.resize(len + padding, 0);
         let checksum = checksum(header, self.message.as_chunks().0);
@@ -175,7 +189,7 @@ impl Default for Receiver {
 impl Receiver {
     #[inline]
     pub fn has_news(&self, ring: &Ring) -> bool {
-        ring.written.load(Acquire) != self.position
+        ring.has_news(self.position)
     }
 
     /// Whether the next message claims to be brief, to have at most so many bytes, and to be all there.
@@ -184,8 +198,8 @@ impl Receiver {
         let arrived = ring.written.load(Acquire).wrapping_sub(self.position);
         let header = ring.word(self.position).load(Relaxed);
         let len = header & LONGEST_MESSAGE;
-        let is_whole = arrived >= len.div_ceil(WORD as u64) + 2;
-        self.header.is_none() && is_whole && header & BRIEF != 0 && len <= most as u64
+        let is_brief = header & BRIEF != 0 && len <= most as u64;
+        self.header.is_none() && is_brief && arrived >= words_of(len as usize) as u64
     }
 
     /// Lets go of the last message.
@@ -207,7 +221,7 @@ impl Receiver {
         }
         let header = self.header.map_or_else(|| self.begin(ring, limit), Ok)?;
         let len = (header & LONGEST_MESSAGE) as usize;
-        let missing = len.div_ceil(WORD) + 1 - self.bytes.len() / WORD;
+        let missing = words_of(len) - 1 - self.bytes.len() / WORD;
         let end = written.min(self.position + missing as u64);
         for position in self.position..end {
             self.bytes.extend_from_slice(&ring.word(position).load(Relaxed).to_ne_bytes());
@@ -233,7 +247,7 @@ impl Receiver {
         }
         self.bytes.clear();
         let len = word & LONGEST_MESSAGE;
-        if len > limit as u64 || self.bytes.try_reserve(len as usize + 2 * WORD).is_err() {
+        if len > limit as u64 || self.bytes.try_reserve(words_of(len as usize) * WORD).is_err() {
             return Err(Garbled("a message is too large"));
         }
         self.position += 1;

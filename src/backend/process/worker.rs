@@ -14,7 +14,7 @@ use super::channel::{BRIEF_BYTES, Channel};
 use super::entry::Setup;
 use super::ring::{Garbled, Receiver, Sender};
 use super::windows::Windows;
-use super::{limits, lock};
+use super::{limits, lock, turns};
 use crate::Result;
 use crate::backend::emu::{self, Emu};
 use crate::backend::remote::{Caller, Request, Visit, events, reply};
@@ -178,7 +178,6 @@ impl Server {
                 channel.ring_bell()?;
                 continue;
             };
-            let began = Instant::now();
             let Some(request) = Request::decode(message.bytes).map_err(io::Error::other)? else {
                 self.leave();
             };
@@ -186,11 +185,12 @@ impl Server {
             self.host.current.store(number, Relaxed);
             let visit = self.receive_call(request);
             receiver.tidy();
-            if let Err(error) = visit.and_then(|visit| self.call(visit, began)) {
+            let mut time = Duration::MAX;
+            if let Err(error) = visit.and_then(|visit| self.call(visit, &mut time)) {
                 let to = &mut Encoder::new(&mut self.reply, usize::MAX, 0);
                 reply::encode_failure(number, error, to).map_err(io::Error::other)?;
             }
-            self.send_reply(began.elapsed())?;
+            self.send_reply(time, &receiver)?;
         }
     }
 
@@ -203,10 +203,10 @@ impl Server {
         run_body(*host, || unsafe { request.into_visit(residents, *host, resolve) })?
     }
 
-    /// Runs the call, and writes its reply.
-    fn call(&mut self, visit: Arc<Visit>, began: Instant) -> Result<()> {
+    /// Runs the call, notes the time that it took, and writes its reply.
+    fn call(&mut self, visit: Arc<Visit>, time: &mut Duration) -> Result<()> {
         let (host, command) = (self.host, Command::new(visit.clone()));
-        let kind = command.kind();
+        let (kind, began) = (command.kind(), Instant::now());
         match if kind == WorkKind::Kernel { Ok(()) } else { self.windows.open() } {
             Err(error) => command.fail(error),
             Ok(()) if kind != WorkKind::Task => self.launch(command, began),
@@ -217,6 +217,7 @@ impl Server {
         while !spin(SPIN, has_ended) {
             thread::park();
         }
+        *time = began.elapsed();
         host.has_ended.store(false, Relaxed);
         let status = lock(&host.status).take().expect("the call has ended");
         let visit = Arc::into_inner(visit).expect("its command has let go of it");
@@ -233,7 +234,7 @@ impl Server {
         }
     }
 
-    fn send_reply(&mut self, time: Duration) -> io::Result<()> {
+    fn send_reply(&mut self, time: Duration, receiver: &Receiver) -> io::Result<()> {
         // What a call has printed reaches the host's streams before its result does.
         let is_quiet = time < SYSTEM_CALL || !flush_output();
         let (host, mut sender) = (self.host, lock(&self.host.sender));
@@ -241,9 +242,18 @@ impl Server {
         host.send(&mut sender, is_quiet)?;
         let end = sender.position();
         drop(sender);
-        let is_taken = || host.channel.replies.consumed() == end;
-        if self.has_other_cores && is_quiet && time < POLLED_FOR && spin(GRACE, is_taken) {
-            return Ok(());
+        if is_quiet && time < POLLED_FOR {
+            // The next request also says that it was taken, and watching for that holds no line
+            // that the host must write first.
+            let has_news = || receiver.has_news(&host.channel.requests);
+            if !self.has_other_cores {
+                turns::give_way();
+            } else if spin(GRACE, has_news) {
+                return Ok(());
+            }
+            if host.channel.replies.consumed() == end {
+                return Ok(());
+            }
         }
         host.channel.ring_bell()
     }

@@ -225,3 +225,17 @@ fn describe(place: &[u8]) -> Option<&'static Metadata<'static>> {
     sites.insert(place, site);
     Some(metadata)
 }
+
+/// An event with a field of each type.
+#[cfg(test)]
+pub(super) fn sample() -> Vec<u8> {
+    static SITE: Site = Site(OnceLock::new());
+    let fields = FieldSet::new(&[], Identifier(&SITE));
+    let metadata =
+        Metadata::new("a", "b", Level::WARN, Some("c"), Some(1), None, fields, Kind::EVENT);
+    let data = [Datum::Signed(-1), Datum::Unsigned(1), Datum::Float(0.5), Datum::Bool(true)];
+    let data = data.into_iter().chain([Datum::Text("d".into()), Datum::Shown("e".into())]);
+    let (values, mut bytes) = (data.map(|datum| ("f", datum)).collect::<Vec<_>>(), Vec::new());
+    encode(&metadata, &values, &mut Encoder::new(&mut bytes, usize::MAX, 0)).unwrap();
+    bytes
+}

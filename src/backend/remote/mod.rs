@@ -10,6 +10,8 @@
 
 mod departure;
 pub(super) mod events;
+#[cfg(test)]
+mod fuzz;
 pub(super) mod reply;
 pub(super) mod request;
 mod visit;
