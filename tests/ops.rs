@@ -9,7 +9,7 @@ use fastrand::Rng;
 use outboard::{Buffer, Device, ErrorKind, Number, Result, ops};
 
 /// Around the sizes of a scan's row and of a sort's run.
-const LENGTHS: [usize; 10] = [0, 1, 2, 17, 1023, 1024, 1025, 2048, 2049, 9001];
+const LENGTHS: [usize; 9] = [0, 1, 2, 17, 1023, 1024, 1025, 2049, 33_001];
 
 fn random<T>(len: usize, mut make: impl FnMut(&mut Rng) -> T) -> Vec<T> {
     let rng = &mut Rng::with_seed(len as u64);
@@ -38,7 +38,7 @@ async fn assert_holds<T: Pod + Send + Sync + Debug>(
 #[tokio::test]
 async fn scans_give_running_totals_that_wrap() -> Result<()> {
     let device = Device::open_default().await?;
-    for len in LENGTHS.into_iter().chain([2 * 1024 * 1024 + 7777]) {
+    for len in LENGTHS.into_iter().chain([32_768, 2 * 1024 * 1024 + 7777]) {
         let numbers = random(len, |rng| rng.u32(..));
         let mut totals = vec![0u32];
         numbers.iter().for_each(|&n| totals.push(n.wrapping_add(totals[totals.len() - 1])));

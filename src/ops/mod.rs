@@ -40,18 +40,17 @@ struct Runs {
 impl Runs {
     /// Shorter runs spend more on their bookkeeping than on their elements.
     const SHORTEST: usize = 2048;
-    /// A CPU core walks one run at a time, and can be neither shared nor stopped meanwhile.
-    const LONGEST_ON_A_CORE: usize = 64 << 10;
-    const PER_WORKER: usize = 4;
+    /// Cores that write for shorter runs share too many cache lines at their ends.
+    const ON_A_CPU: usize = 32 << 10;
+    const PER_LANE: usize = 4;
 
     fn of<T: Pod + Send + Sync>(buffer: &Buffer<T>) -> Self {
         let info = buffer.device().info();
-        let each = |workers| buffer.len().div_ceil(workers * Self::PER_WORKER);
+        let most = info.cores * info.lanes * Self::PER_LANE;
         let len = match info.runs_rust {
-            true => each(info.cores).min(Self::LONGEST_ON_A_CORE),
-            false => each(info.cores * info.lanes),
+            true => Self::ON_A_CPU,
+            false => buffer.len().div_ceil(most).max(Self::SHORTEST),
         };
-        let len = len.max(Self::SHORTEST);
         Self { count: buffer.len().div_ceil(len), len }
     }
 }

@@ -8,6 +8,9 @@ use crate::{Buffer, Item, Number, Result, Scatter, offload};
 const ROW: usize = 1024;
 const BLOCK: usize = 16;
 
+/// One core of a CPU scans so many integers sooner than the launches for their rows would start.
+const ONE_CORES_WORTH: usize = 32 * ROW;
+
 /// Replaces each element with the total up to and with it: `[1, 2, 3]` becomes `[1, 3, 6]`.
 ///
 /// Integers wrap. Floats are added in a fixed order, which is not left to right. One launch does
@@ -22,7 +25,9 @@ pub async fn exclusive_scan<T: Number>(data: &mut Buffer<T>) -> Result<()> {
 }
 
 async fn scan<T: Number, const INCLUSIVE: bool>(data: &mut Buffer<T>) -> Result<()> {
-    let (device, row) = (data.device().clone(), data.len().clamp(1, ROW));
+    let device = data.device().clone();
+    let is_short = !T::IS_FLOAT && device.info().runs_rust && data.len() <= ONE_CORES_WORTH;
+    let row = data.len().clamp(1, if is_short { ONE_CORES_WORTH } else { ROW });
     let rows = data.len() / row;
     let (mut whole, mut rest) = data.split_at_mut(rows * row);
     let (mut starts, rest_before) = try_join(device.zeros(rows), device.upload(&rest)).await?;

@@ -79,6 +79,7 @@ impl Single {
 impl Ops for Single {
     type Uniform = Self;
     const FUSES: bool = false;
+    const IS_PLAIN: bool = true;
 
     fn splat<T: Element>(value: Val<Self, T>) -> Val<Self, T> {
         value

@@ -27,6 +27,8 @@ pub trait Ops: Domain {
     type Uniform: Uniform;
     /// Whether a fused multiply-add is as cheap as a multiplication.
     const FUSES: bool;
+    /// Whether it holds each scalar as itself. Only [`Single`](super::Single) does.
+    const IS_PLAIN: bool = false;
 
     fn splat<T: Element>(value: Same<Self, T>) -> Val<Self, T>;
     fn unary<const OP: u8, P: Prim>(a: Val<Self, P>) -> Val<Self, P>;

@@ -15,6 +15,7 @@
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
 mod cost;
+mod direct;
 mod exec;
 mod kernel;
 mod memory;
@@ -23,6 +24,7 @@ mod position;
 mod reduce;
 
 pub use cost::*;
+pub use direct::Direct;
 pub use exec::*;
 pub use kernel::*;
 pub use memory::*;

@@ -3,7 +3,7 @@
 use outboard_macros::inline_all;
 
 use super::exec::attempt;
-use super::{Exec, Indexed, Message, Ops, Same, Step, Uniform};
+use super::{Direct, Exec, Indexed, Message, Ops, Same, Step, Uniform};
 use crate::kernel::element::{Domain, Element, Val};
 use crate::kernel::ir::{binary, compare, unary};
 use crate::kernel::number::{Bits, Float, Integer, Number, Prim, Signed};
@@ -154,7 +154,7 @@ mod composite {
         if const { FAST_MATH && D::FUSES && T::IS_FLOAT } {
             D::fused(a, b, c)
         } else {
-            add(mul(a, b), c)
+            Direct::add(Direct::mul(a, b), c)
         }
     }
 
@@ -167,7 +167,7 @@ mod composite {
         if const { FAST_MATH && D::FUSES && T::IS_FLOAT } {
             D::fused(a, b, D::unary::<{ unary::NEG }, T>(c))
         } else {
-            sub(mul(a, b), c)
+            Direct::sub(Direct::mul(a, b), c)
         }
     }
 
@@ -180,7 +180,7 @@ mod composite {
         if const { FAST_MATH && D::FUSES && T::IS_FLOAT } {
             D::fused(D::unary::<{ unary::NEG }, T>(a), b, c)
         } else {
-            sub(c, mul(a, b))
+            Direct::sub(c, Direct::mul(a, b))
         }
     }
 

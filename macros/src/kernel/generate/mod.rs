@@ -178,8 +178,13 @@ impl Generator<'_> {
                 return quote!(#var.lift::<__E>());
             }
             VarKind::Mutable | VarKind::Indexed => {
+                // The call would cost an unoptimised build more than the read.
                 let domain = domain(info.shape);
-                quote_spanned!(var.span=> <#domain as __k::Ops>::read(&#var))
+                quote_spanned!(var.span=> if const { <#domain as __k::Ops>::IS_PLAIN } {
+                    #var
+                } else {
+                    <#domain as __k::Ops>::read(&#var)
+                })
             }
             _ => quote!(#var),
         };

@@ -24,6 +24,7 @@ impl Generator<'_> {
         let varying: Vec<_> =
             place.indexes().filter(|index| self.body.shape(*index) != Shape::Uniform).collect();
         match (&varying[..], place.steps.split_last()) {
+            ([], None) => self.operand(place.var, shape),
             ([], _) => self.reach(place.var, &place.steps, &read),
             ([only], Some((Step::Index(last), steps)))
                 if only.id == last.id && shape == Shape::Uniform =>

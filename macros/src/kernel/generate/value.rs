@@ -8,6 +8,9 @@ use syn::{Member, Path, PathArguments, parse_quote};
 use super::{Generator, attempt, convert, domain, executor, on_lanes, uniform};
 use crate::kernel::hir::{Argument, Contraction, Effect, Shape, Value, Var};
 
+/// The constants of `lang::Direct`.
+const DIRECT: &str = "not add sub mul wrapping_add and or xor eq ne lt le";
+
 impl Generator<'_> {
     /// The value, in the domain of the variable that it defines.
     pub(super) fn value(&self, var: Var, value: &Value) -> TokenStream {
@@ -22,7 +25,10 @@ impl Generator<'_> {
             Value::Read(place) => self.read(place),
             Value::Op { function, args, .. } => {
                 let args = self.operands(args, shape);
-                quote_spanned!(span=> __k::#function(#(#args),*))
+                match DIRECT.split(' ').any(|name| function.to_string() == name) {
+                    true => quote_spanned!(span=> __k::Direct::#function(#(#args),*)),
+                    false => quote_spanned!(span=> __k::#function(#(#args),*)),
+                }
             }
             Value::Contract { how, product, other } => {
                 let sum = self.contract(*how, product, *other, shape, span);
