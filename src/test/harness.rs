@@ -36,6 +36,7 @@ pub struct Harness {
     seeds: Option<u64>,
     sweeps_faults: bool,
     sweeps_awaits: bool,
+    most_reruns: usize,
     starts_paused: bool,
     checks: bool,
 }
@@ -55,6 +56,7 @@ impl Harness {
             seeds: None,
             sweeps_faults: false,
             sweeps_awaits: false,
+            most_reruns: usize::MAX,
             starts_paused: true,
             checks: false,
         }
@@ -83,6 +85,12 @@ impl Harness {
     /// Makes the kernels of every `sim` in the test fail on integer overflow and clashing scatters.
     pub fn checks(self) -> Self {
         Self { checks: true, ..self }
+    }
+
+    /// Thins each sweep of a long test out to at most `count` evenly spaced reruns. Each seed
+    /// takes other ones.
+    pub fn most_reruns(self, count: usize) -> Self {
+        Self { most_reruns: count.max(1), ..self }
     }
 
     /// With `false`, tokio's clock runs in real time on `sim` too, as timeouts on real I/O need.
@@ -138,7 +146,7 @@ impl Series {
         let seeds = seed_to_replay()?.map_or(0..=count.max(1) - 1, |seed| seed..=seed);
         for seed in seeds {
             let attempt = |twist| Attempt::new(spec, seed, twist, *starts_paused && is_simulated);
-            if !self.sweep(attempt)? {
+            if !self.sweep(seed, attempt)? {
                 break;
             }
         }
@@ -146,7 +154,7 @@ impl Series {
     }
 
     /// Runs one seed, and says whether the device was there.
-    fn sweep(&self, attempt: impl Fn(Twist) -> Attempt) -> Result<bool, String> {
+    fn sweep(&self, seed: u64, attempt: impl Fn(Twist) -> Attempt) -> Result<bool, String> {
         let began = Instant::now();
         let Some(Ending { requests, awaits }) = self.attempt(attempt(Twist::None))? else {
             return Ok(false);
@@ -157,18 +165,28 @@ impl Series {
             if requests.is_empty() && !self.harness.spec.trim().starts_with("sim") {
                 skip("faults are injected only on `sim`, so it ran without them");
             }
-            for (number, request) in requests.iter().enumerate() {
-                for &fault in request.faults() {
-                    rerun(Twist::Fault { number, request: request.clone(), fault })?;
-                }
+            let faults_of =
+                |number: usize| requests[number].faults().iter().map(move |it| (number, *it));
+            let faults = Vec::from_iter((0..requests.len()).flat_map(faults_of));
+            for (number, fault) in self.thinned(seed, faults.into_iter()) {
+                rerun(Twist::Fault { number, request: requests[number].clone(), fault })?;
             }
         }
         if self.harness.sweeps_awaits {
-            for number in 1..=awaits {
+            for number in self.thinned(seed, 1..awaits + 1) {
                 rerun(Twist::Drop { number, of: awaits })?;
             }
         }
         Ok(true)
+    }
+
+    fn thinned<T>(
+        &self,
+        seed: u64,
+        all: impl ExactSizeIterator<Item = T>,
+    ) -> impl Iterator<Item = T> {
+        let stride = all.len().div_ceil(self.harness.most_reruns).max(1);
+        all.skip((seed % stride as u64) as usize).step_by(stride)
     }
 
     fn attempt(&self, attempt: Attempt) -> Result<Option<Ending>, String> {
