@@ -122,7 +122,7 @@ impl Guardian for Warden {
                 books.take_back(&ticket, &writes);
             }
             // SAFETY: the offload still borrows its buffers, and `writes` holds the homes.
-            op.has_succeeded().then(|| unsafe { poison(books, op, &writes, outputs) })
+            op.has_left_results().then(|| unsafe { poison(books, op, &writes, outputs) })
         });
     }
 }

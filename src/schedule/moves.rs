@@ -45,6 +45,12 @@ impl Node {
         self.is_done() && !self.has_failed()
     }
 
+    /// Whether it is done, and may have left results that are not poisoned. A replay in which a
+    /// node has failed leaves those of the other nodes.
+    pub fn has_left_results(&self) -> bool {
+        self.has_succeeded() || (self.is_done() && self.state().has(State::SETTLED))
+    }
+
     pub fn may_yet_be_withdrawn(&self) -> bool {
         !self.state().has(State::STARTED | State::ABORTED)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use outboard::ErrorKind::{Busy, Cancelled, Dependency, DeviceLost, InvalidArgument};
 use outboard::ErrorKind::{Failed, Panicked, Poisoned, Unavailable, Unsupported};
-use outboard::{Device, Event, Graph, Result, offload};
+use outboard::{Device, Event, Graph, Mirror, Result, offload};
 
 use super::crates::*;
 use super::harness::{Fails, Opener, assert_clean, assert_mentions, gate, poison, poll_once};
@@ -23,6 +23,7 @@ cases! {
     a_replay_dropped_before_its_turn_changes_nothing,
     an_offload_dropped_ahead_of_a_replay_changes_nothing,
     a_stopped_replay_poisons_all_that_it_writes,
+    a_failed_replay_that_is_dropped_poisons_its_mirrors_too,
     a_replay_joins_the_streams_and_events_of_its_nodes,
     everything_may_be_dropped_while_a_replay_is_pending,
     a_replay_of_nothing_succeeds,
@@ -231,6 +232,21 @@ async fn a_stopped_replay_poisons_all_that_it_writes(device: Device) -> Result<(
     y.fill(0).await?;
     graph.replay(2).await?;
     assert_eq!(y.read().await?, [2]);
+    Ok(())
+}
+
+async fn a_failed_replay_that_is_dropped_poisons_its_mirrors_too(device: Device) -> Result<()> {
+    let (mut bad, mut good) = (device.zeros::<u32>(1).await?, Mirror::new(vec![0]));
+    let (mut graph, (trigger, go)) = (Graph::new(), Event::manual());
+    graph.add(fail_from(0, &mut bad))?;
+    graph.add(add(1, &mut good).on(&device))?;
+    let mut replay = graph.replay(1).after(go);
+    poll_once(&mut replay);
+    trigger.fire();
+    device.synchronize().await?;
+    drop(replay);
+    good.read().await.fails(Poisoned);
+    device.synchronize().await.fails(Panicked);
     Ok(())
 }
 
