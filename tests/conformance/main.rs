@@ -6,11 +6,8 @@
 use conformance::{harness, kernels};
 use outboard::{Backend, Result};
 
-const SPECS: &str = if cfg!(target_os = "linux") {
-    "emu, process, mock-discrete, mock-queued, mock-discrete-queued"
-} else {
-    "emu, mock-discrete, mock-queued, mock-discrete-queued"
-};
+/// `sim` runs each case many times, so it has too little memory for those that take gigabytes.
+const SPECS: &str = "emu, process, sim?memory=1GiB, mock-discrete, mock-queued, mock-discrete-queued";
 
 outboard::test::conformance!(SPECS, open);
 
@@ -28,6 +25,7 @@ mod mock;
 mod opening;
 mod specs;
 mod stream_options;
+mod traffic;
 mod user_code;
 mod zero_copy;
 

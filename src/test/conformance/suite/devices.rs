@@ -5,7 +5,7 @@ use std::sync::Arc;
 use outboard::ErrorKind::{Cancelled, InvalidArgument, Panicked, Unavailable};
 use outboard::{Device, Event, Result};
 
-use super::harness::{Fails, Opener, assert_mentions, poll_once, round_trip};
+use super::harness::{Fails, Opener, assert_mentions, let_others_run, poll_once, round_trip};
 use super::kernels::{add, count, fail_from, numbers, sum};
 
 cases! {
@@ -115,7 +115,7 @@ async fn handles_drop_in_any_order_with_work_pending(opener: Opener) -> Result<(
         assert_eq!(total.await?, 3);
         // A leak would keep the data for ever, which the watchdog reports.
         while Arc::strong_count(&data) > 1 {
-            std::thread::yield_now();
+            let_others_run().await;
         }
     }
     Ok(())
@@ -125,10 +125,12 @@ async fn close_does_not_wait_for_another_device_behind_a_refusal(opener: Opener)
     let (device, other) = (Device::open("emu").await?, opener.open().await?);
     let (mut y, mut copy) = (device.zeros::<u32>(2).await?, other.zeros::<u32>(2).await?);
     let (_never_fired, never) = Event::manual();
-    copy.copy_from(&y).after(never).signal();
+    let stuck = copy.copy_from(&y).after(never).signal();
     add(1, &mut y).grid(3).signal().await.fails(InvalidArgument);
     let behind = y.fill(1).signal();
     device.close().await?;
     behind.await.fails(Cancelled);
+    stuck.cancel();
+    stuck.await.fails(Cancelled);
     Ok(())
 }

@@ -5,7 +5,7 @@ use outboard::ErrorKind::{Cancelled, Dependency, Failed};
 use outboard::{Device, Event, Result};
 
 use super::crates::*;
-use super::harness::{Fails, Opener, assert_mentions, round_trip};
+use super::harness::{Fails, Opener, assert_mentions, let_others_run, round_trip};
 use super::kernels::{churn, count};
 
 cases! {
@@ -61,7 +61,7 @@ async fn progress_rises_to_one(device: Device) -> Result<()> {
     while latest < 1.0 {
         let earlier = std::mem::replace(&mut latest, signal.progress());
         assert!((earlier..=1.0).contains(&latest), "from {earlier} to {latest}");
-        std::thread::yield_now();
+        let_others_run().await;
     }
     assert!(signal.is_done());
     signal.await
@@ -79,5 +79,6 @@ async fn progress_is_what_the_device_reports(opener: Opener) -> Result<()> {
     running.report_progress(1.0);
     running.fail(outboard::Error::new(Failed, "at the last moment"));
     assert!(signal.is_done() && signal.progress() < 1.0);
+    signal.await.fails(Failed);
     Ok(())
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use outboard::test::skip;
 use outboard::{Device, Item, Result, Scatter, Tally, offload};
 
-use super::harness::skipped;
 use super::kernels::{add, add_into, count, gather, number, numbers, sum};
 
 cases! {
@@ -123,7 +123,7 @@ const HUGE: usize = (1 << 31) + (1 << 20);
 fn has_room_for_huge(device: &Device) -> bool {
     let has_room = device.memory().free >= 2 * HUGE;
     if !has_room {
-        skipped("it has under 4 GiB of memory");
+        skip("it has under 4 GiB of memory");
     }
     has_room
 }
@@ -155,7 +155,7 @@ async fn items_beyond_two_to_the_31_are_right(device: Device) -> Result<()> {
         *y = table[(at.index >> 31) * 2 + at.index % 2];
     }
     if cfg!(debug_assertions) && device.info().runs_rust {
-        skipped("two billion items need `--release`");
+        skip("two billion items need `--release`");
     } else if has_room_for_huge(&device) {
         let mut all = device.zeros::<u8>(HUGE).await?;
         stripe(&[1, 2, 3, 4], &mut all).await?;

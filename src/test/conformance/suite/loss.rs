@@ -19,8 +19,9 @@ cases! {
 
 async fn lose(device: &Device, script: &Script) {
     let held = script.hold("fatal");
-    count().grid(1).on(device).label("fatal").signal();
+    let fatal = count().grid(1).on(device).label("fatal").signal();
     held.await.lose_device("it fell off the bus");
+    fatal.await.fails(DeviceLost);
 }
 
 /// A buffer, and a command that writes it and does not end while it is kept.
@@ -89,6 +90,7 @@ async fn another_device_does_not_wait_for_a_stuck_command(opener: Opener) -> Res
     let copying = copy.copy_from(&y).signal();
     lose(&device, &script).await;
     assert_eq!(copying.await.unwrap_err().first_cause().kind(), DeviceLost);
+    device.synchronize().await.fails(DeviceLost);
     Ok(())
 }
 
@@ -101,5 +103,6 @@ async fn a_buffer_that_the_lost_device_only_read_stays_good(opener: Opener) -> R
     held.await.lose_device("it fell off the bus");
     adding.await?;
     assert_eq!(source.read().await?, [1, 2]);
+    device.synchronize().await.fails(DeviceLost);
     other.synchronize().await
 }

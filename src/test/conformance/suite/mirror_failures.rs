@@ -170,8 +170,9 @@ async fn a_lost_copy_is_an_error_and_never_old_data(opener: Opener) -> Result<()
     let (is_discrete, mut y) = (is_discrete(&device).await?, Mirror::new(vec![1; 4]));
     y.prefetch(&device).await?;
     add(1, &mut y.slice_mut(..2)).on(&device).await?;
-    let (held, _last) = (script.hold("last"), count().grid(1).on(&device).label("last").signal());
+    let (held, last) = (script.hold("last"), count().grid(1).on(&device).label("last").signal());
     held.await.lose_device("it was unplugged");
+    last.await.fails(DeviceLost);
     add(1, &mut y).on(&device).await.fails(DeviceLost);
     assert_eq!(sum(y.slice(2..)).on(&other).await?, 2);
     if !is_discrete {

@@ -10,7 +10,7 @@ use outboard::ErrorKind::{Cancelled, DeviceLost, Poisoned, Unavailable};
 use outboard::{Buffer, Device, Event, Result, Stream, ViewMut};
 
 use super::crates::*;
-use super::harness::{Opener, assert_clean};
+use super::harness::{Fails, Opener, assert_clean};
 use super::kernels::{add, add_into, count, sum};
 
 cases! {
@@ -126,6 +126,7 @@ async fn a_loss_races_its_submitters(opener: Opener) -> Result<()> {
             (0..head_start * 5).for_each(|_| block_on(count().grid(1).on(&device).map(drop)));
             fatal.lose_device("it fell off the bus");
         });
+        device.synchronize().await.fails(DeviceLost);
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use futures::channel::oneshot;
 use outboard::{Device, Event, Result, offload};
 
 use super::crates::*;
-use super::harness::{Opener, assert_clean, poll_once, round_trip};
+use super::harness::{Opener, assert_clean, let_others_run, poll_once, round_trip};
 use super::kernels::{add, count, sum};
 
 cases! {
@@ -61,7 +61,7 @@ async fn work_finishes_without_being_polled(device: Device) -> Result<()> {
     }
     let total = sum(&y).signal();
     while !total.is_done() {
-        thread::yield_now();
+        let_others_run().await;
     }
     assert_eq!(total.now_or_never().expect("it is done")?, 40);
     Ok(())
@@ -85,7 +85,7 @@ async fn the_latest_waker_is_the_one_woken(device: Device) -> Result<()> {
     assert!(event.poll_unpin(&mut Context::from_waker(&second)).is_pending());
     trigger.fire();
     while !flags.iter().all(|flag| flag.0.load(Ordering::Relaxed)) {
-        thread::yield_now();
+        let_others_run().await;
     }
     signal.await.and(event.await)
 }

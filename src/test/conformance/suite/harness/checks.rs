@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::task::{Context, Waker};
+use std::time::Duration;
 
 use futures::FutureExt;
 use outboard::{Device, Error, ErrorKind, Result, ViewMut};
@@ -40,6 +41,18 @@ pub fn assert_invalid<T>(outcome: Result<T>, parts: &[&str]) {
 pub async fn assert_clean(device: &Device) {
     device.synchronize().await.expect("every failure was awaited");
     assert_eq!(device.memory().used, 0, "memory has leaked");
+}
+
+/// For a wait that a fault can make endless. On `sim`, the time is up as soon as nothing can run.
+pub(super) async fn eventually<T>(future: impl Future<Output = T>) -> T {
+    let limit = Duration::from_secs(3600);
+    tokio::time::timeout(limit, future).await.expect("what the case waits for has happened")
+}
+
+/// For a loop that waits for what wakes nobody. A simulated device may be a task of this runtime.
+pub async fn let_others_run() {
+    tokio::task::yield_now().await;
+    std::thread::yield_now();
 }
 
 /// Gives an offload its place in the order. Something must be holding it back.

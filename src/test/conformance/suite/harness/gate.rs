@@ -7,11 +7,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
-use std::{env, process, thread};
+use std::{env, process};
 
 use outboard::{Device, Result};
 
 use super::super::crates::*;
+use super::checks::eventually;
 
 /// The body's side. As a plain path, it travels to a device in another process.
 pub type Gate = PathBuf;
@@ -59,10 +60,13 @@ impl Keeper {
 
     /// Waits until the gate has been reached so many times.
     pub async fn reached(&self, times: usize) {
-        while self.arrivals() < times {
-            tokio::task::yield_now().await;
-            thread::sleep(Duration::from_micros(200));
-        }
+        let began = tokio::time::Instant::now();
+        eventually(async {
+            while self.arrivals() < times {
+                tokio::time::sleep(began.elapsed() / 8 + Duration::from_millis(1)).await;
+            }
+        })
+        .await;
     }
 
     pub fn open(self) {}

@@ -5,22 +5,25 @@
 //! may configure, script or break.
 
 mod checks;
+mod explore;
 mod gate;
 mod opener;
 mod script;
 
-use std::io::Write;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
-use std::{panic, thread};
+use std::{env, panic, thread};
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
+use outboard::test::skip;
 use outboard::{Device, ErrorKind, Result, offload};
 
 use super::crates::*;
 pub use checks::{
-    Fails, assert_clean, assert_invalid, assert_mentions, poison, poll_once, round_trip,
+    Fails, assert_clean, assert_invalid, assert_mentions, let_others_run, poison, poll_once,
+    round_trip,
 };
 pub use gate::{Gate, Pass, gate};
 pub use opener::Opener;
@@ -104,29 +107,40 @@ impl Fixture for Opener {
     }
 }
 
-type Case<'a> = dyn Fn(&Opener, &Device) -> LocalBoxFuture<'static, Result<()>> + 'a;
+type Case = Arc<dyn Fn(&Opener, &Device) -> LocalBoxFuture<'static, Result<()>> + Send + Sync>;
 
 pub fn on_each_device<F: Fixture + 'static, Run: Future<Output = Result<()>> + 'static>(
     need: Need,
     case: fn(F) -> Run,
 ) {
+    run_on_each(need, Arc::new(move |opener, device| case(F::new(opener, device)).boxed_local()));
+}
+
+fn run_on_each(need: Need, case: Case) {
     for opener in Opener::under_test() {
-        watched(&format!(" on `{opener}`"), move || async move {
-            let case: &Case = &|opener, device| case(F::new(opener, device)).boxed_local();
-            run_on(&opener, need, case).await
+        let (spec, case) = (opener.to_string(), case.clone());
+        if opener.is_simulated() {
+            explore::explore(&spec, move |device| {
+                run_on(opener.clone(), device, need, case.clone())
+            });
+            continue;
+        }
+        watched(&format!(" on `{spec}`"), move || async move {
+            let device = opener.borrow_idle().await?;
+            run_on(opener.clone(), device.clone(), need, case).await?;
+            opener.return_idle(device);
+            Ok(())
         });
     }
 }
 
-async fn run_on(opener: &Opener, need: Need, case: &Case<'_>) -> Result<()> {
-    let device = opener.borrow_idle().await?;
+async fn run_on(opener: Opener, device: Device, need: Need, case: Case) -> Result<()> {
     if let Some(why) = need.unmet_by(&device).await? {
-        skipped(why);
+        skip(why);
     } else {
-        case(opener, &device).await?;
+        case(&opener, &device).await?;
         assert_clean(&device).await;
     }
-    opener.return_idle(device);
     Ok(())
 }
 
@@ -154,8 +168,8 @@ fn watch(suffix: &str, case: Box<dyn FnOnce() -> LocalBoxFuture<'static, Result<
     }
 }
 
-/// Says so past the capture of output, which would hide it from a test that passes.
-pub fn skipped(why: &str) {
-    let line = format!("skipped {}: {why}\n", thread::current().name().unwrap_or("a case"));
-    std::io::stderr().write_all(line.as_bytes()).expect("stderr is writable");
+/// The value of an environment variable, if it is set.
+pub fn number_in(name: &str) -> Option<u64> {
+    let text = env::var(name).ok().filter(|text| !text.trim().is_empty())?;
+    Some(text.trim().parse().unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")))
 }

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 use std::{env, fmt};
 
+use outboard::backend::Spec;
 use outboard::{Backend, Device, Result};
 
 use super::super::SUBJECT;
@@ -30,10 +31,17 @@ impl Opener {
         Self { spec: "emu".to_owned(), is_built_in: true }
     }
 
-    /// Adds options. Only `queue` and `memory` are known to every device.
+    pub fn is_simulated(&self) -> bool {
+        Spec::parse(&self.spec).is_ok_and(|spec| spec.kind() == "sim")
+    }
+
+    /// Adds options, or replaces them. Only `queue` and `memory` are known to every device.
     pub fn with(&self, options: &str) -> Self {
-        let separator = if self.spec.contains('?') { '&' } else { '?' };
-        Self { spec: format!("{self}{separator}{options}"), ..*self }
+        let name = |option: &str| option.split('=').next().map(|name| name.trim().to_lowercase());
+        let is_kept = |old: &&str| options.split('&').all(|new| name(new) != name(old));
+        let (kind, old) = self.spec.split_once('?').unwrap_or((&self.spec, ""));
+        let all = old.split_terminator('&').filter(is_kept).chain([options]);
+        Self { spec: format!("{kind}?{}", Vec::from_iter(all).join("&")), ..*self }
     }
 
     pub async fn open(&self) -> Result<Device> {

@@ -10,6 +10,7 @@ use outboard::backend::{Command, OwnMemory};
 use outboard::{Backend, DeviceInfo, Result};
 
 use super::super::crates::*;
+use super::checks::eventually;
 
 #[derive(Clone)]
 pub struct Script(Arc<Shared>);
@@ -30,7 +31,7 @@ impl Script {
     pub fn hold(&self, label: &str) -> impl Future<Output = Command> + use<> {
         let (trap, caught) = oneshot::channel();
         self.0.traps.lock().unwrap().insert(label.to_owned(), trap);
-        async { caught.await.expect("the command reached the backend") }
+        async { eventually(caught).await.expect("the script outlives its device") }
     }
 
     pub fn release(&self, command: Command) {

@@ -11,6 +11,7 @@ use outboard::ErrorKind::{Cancelled, Overloaded};
 use outboard::{Device, Event, Offload, Result, Signal, Trigger};
 
 use super::super::crates::*;
+use super::super::harness::let_others_run;
 use super::shadow::{Effect, Shadow, Verdict};
 
 #[derive(Clone, Copy, Debug)]
@@ -28,10 +29,13 @@ pub enum Manner {
 /// What an offload yields, as numbers to compare.
 pub type Numbers<T> = fn(T) -> Vec<u32>;
 
+type Outcome = Result<Vec<u32>>;
+
 pub struct Driver {
     pub random: Rng,
     pub shadow: Shadow,
     pub devices: Vec<Device>,
+    pub is_traced: bool,
     /// Each with whether it is going to fail. That is drawn at once, so the model need not wait.
     triggers: Vec<(Trigger, bool)>,
     events: Vec<(Event, bool)>,
@@ -44,11 +48,12 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(seed: u64, devices: [Device; 2]) -> Self {
+    pub fn new(seed: u64, devices: Vec<Device>) -> Self {
         Self {
             random: Rng::with_seed(seed),
             shadow: Shadow::default(),
-            devices: devices.into(),
+            devices,
+            is_traced: std::env::var_os("OUTBOARD_SEED").is_some(),
             triggers: Vec::new(),
             events: Vec::new(),
             checks: Vec::new(),
@@ -102,7 +107,7 @@ impl Driver {
             if timing.usize(..4) == 0 {
                 self.release_a_trigger(&mut timing)
             } else {
-                dawdle(&mut timing)
+                dawdle(&mut timing).await
             }
         }
         future.await
@@ -132,7 +137,7 @@ impl Driver {
     /// This must end with no trigger released. It cancels work, so the model no longer applies.
     pub async fn close_a_device(&mut self) {
         self.checks.clear();
-        let _unawaited_failure = self.devices[self.random.usize(..2)].close().await;
+        let _unawaited_failure = self.random.choice(&self.devices).unwrap().close().await;
     }
 
     /// Returns the effect if it may or may not have poisoned its output.
@@ -150,67 +155,85 @@ impl Driver {
         } else if self.one_in(3) {
             let (event, fails) = self.event();
             (offload, effect.loses_dependency) = (offload.after(event), fails);
+            if self.is_traced {
+                println!("  after an event that will {}", if fails { "fail" } else { "happen" });
+            }
         }
         let is_refused = matches!(self.shadow.verdict(&effect), Verdict::Refused(_));
         match manner {
             Manner::Await => {
                 let outcome = self.drive(offload).await;
-                self.shadow.play(&effect, false).check(&effect.result, outcome.map(numbers));
+                self.conclude(&effect, false, outcome.map(numbers));
             }
             Manner::Signal => self.follow(offload.signal(), effect, numbers),
             Manner::Submit => match self.drive(offload.submit()).await {
                 Ok(signal) if !is_refused => self.follow(signal, effect, numbers),
-                other => self.shadow.play(&effect, false).check(&[], other.map(|_| Vec::new())),
+                other => self.conclude(&effect, false, other.map(|_| Vec::new())),
             },
             Manner::DropBeforeStart | Manner::DropAfterEnd | Manner::DropAtAnyTime => {
                 self.may_have_unawaited_failure = true;
                 if let Poll::Ready(outcome) = poll!(&mut offload) {
-                    self.shadow.play(&effect, false).check(&effect.result, outcome.map(numbers));
+                    self.conclude(&effect, false, outcome.map(numbers));
                 } else if let Manner::DropAfterEnd = manner {
                     self.settle().await;
                     self.may_have_unawaited_failure = true;
-                    if !is_refused {
+                    // No device's `synchronize` waits for the host.
+                    if !is_refused && effect.may_run_on_the_host {
+                        return Some(effect);
+                    } else if !is_refused {
                         self.shadow.poison(&effect);
                     }
                 } else if matches!(manner, Manner::DropAtAnyTime) && !is_refused {
-                    dawdle(&mut timing);
+                    dawdle(&mut timing).await;
                     return Some(effect);
                 }
             }
             Manner::CancelBeforeStart | Manner::CancelAtAnyTime => {
                 let signal = offload.signal();
-                dawdle(&mut timing);
+                dawdle(&mut timing).await;
                 signal.cancel();
                 let outcome = self.drive(signal).await.map(numbers);
-                if outcome.as_ref().is_err_and(|it| [Cancelled, Overloaded].contains(&it.kind())) {
-                    self.shadow.poison(&effect);
-                } else {
-                    assert!(is_refused || matches!(manner, Manner::CancelAtAnyTime), "{outcome:?}");
-                    self.shadow.play(&effect, true).check(&effect.result, outcome);
-                }
+                effect.may_be_refused.extend([Cancelled, Overloaded]);
+                let may_have_run = is_refused || matches!(manner, Manner::CancelAtAnyTime);
+                assert!(may_have_run || is_unforeseen(&effect, &outcome), "it was not cancelled");
+                self.conclude(&effect, true, outcome);
             }
         }
         None
     }
 
+    fn play(&mut self, effect: &Effect, is_signalled: bool, known: Option<&Outcome>) -> Verdict {
+        let Some(Err(error)) = known.filter(|outcome| is_unforeseen(effect, outcome)) else {
+            return self.shadow.play(effect, is_signalled);
+        };
+        if self.is_traced {
+            println!("  {error}");
+        }
+        if is_signalled {
+            self.shadow.poison(effect);
+        }
+        Verdict::Refused(vec![error.kind()])
+    }
+
+    #[track_caller]
+    fn conclude(&mut self, effect: &Effect, is_signalled: bool, outcome: Outcome) {
+        self.play(effect, is_signalled, Some(&outcome)).check(&effect.result, outcome);
+    }
+
     /// Plays a signal in the model, and then checks it now, checks it later, or drops it.
-    fn follow<T: 'static>(&mut self, signal: Signal<T>, effect: Effect, numbers: Numbers<T>) {
+    fn follow<T: 'static>(&mut self, signal: Signal<T>, mut effect: Effect, numbers: Numbers<T>) {
         let (event, is_dropped) = (signal.event(), self.one_in(3));
         let mut outcome = signal.map(move |outcome: Result<T>| outcome.map(numbers)).boxed_local();
         let known = event.is_done().then(|| (&mut outcome).now_or_never().expect("it is done"));
-        let verdict = if matches!(&known, Some(Err(error)) if error.kind() == Overloaded) {
-            assert!(self.issued > self.devices[0].info().queue, "the queue cannot be full");
-            self.shadow.poison(&effect);
-            Verdict::Refused(vec![Overloaded])
-        } else {
-            self.shadow.play(&effect, true)
-        };
+        let may_be_full = self.issued > self.devices[0].info().queue;
+        effect.may_be_refused.extend(may_be_full.then_some(Overloaded));
+        let verdict = self.play(&effect, true, known.as_ref());
         let fails = !matches!(verdict, Verdict::Succeeds);
         self.events.push((event, fails));
         match known {
             Some(outcome) => verdict.check(&effect.result, outcome),
             None if is_dropped => {
-                self.has_unawaited_failure |= fails;
+                self.has_unawaited_failure |= fails && !effect.may_run_on_the_host;
                 self.may_have_unawaited_failure |= fails;
             }
             None => {
@@ -221,10 +244,14 @@ impl Driver {
     }
 }
 
+fn is_unforeseen(effect: &Effect, outcome: &Outcome) -> bool {
+    outcome.as_ref().is_err_and(|error| effect.may_be_refused.contains(&error.kind()))
+}
+
 /// Gives the device anything from no time to a turn on this core.
-fn dawdle(timing: &mut Rng) {
+async fn dawdle(timing: &mut Rng) {
     match timing.usize(..4) {
-        0 => thread::yield_now(),
+        0 => let_others_run().await,
         _ => (0..timing.usize(..200)).for_each(|_| std::hint::spin_loop()),
     }
 }

@@ -1,40 +1,64 @@
-//! Random programs on two devices give what a sequential model gives: values, poison and errors.
+//! Random programs on three devices give what a sequential model gives: values, poison and errors.
 //!
 //! A seed fixes the program, apart from the steps that race the device on purpose. There the
 //! model accepts either side of the race, and follows the one that it sees.
 
+mod draw;
 mod driver;
+mod graphs;
+mod operation;
 mod program;
 mod shadow;
+mod span;
+mod store;
 
-use std::env;
 use std::sync::{Arc, Mutex};
 
 use outboard::{Device, Result};
 
-use super::harness::{Opener, watched};
+use super::crates::*;
+use super::harness::{Opener, number_in, watched};
+use program::Setting;
 
 const DEFAULT_SEEDS: u64 = 128;
 
 /// So many seeds in a row share their devices, and the last of them closes or drops those,
 /// with work pending.
-const BATCH: u64 = 16;
+const BATCH: u64 = 8;
 
-fn variable(name: &str) -> Option<u64> {
-    let text = env::var(name).ok()?;
-    Some(text.trim().parse().unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")))
+fn setting(seed: u64) -> Setting {
+    let mut random = fastrand::Rng::with_seed(seed / BATCH);
+    let (buffers, mirrors, is_tight) =
+        [(3, 0, false), (2, 2, false), (2, 4, true), (0, 4, true)][(seed / BATCH % 4) as usize];
+    // The larger span several tiles, and the largest are fused unasked.
+    let grain = match seed / BATCH {
+        batch if batch % 257 == 256 => 1 << 16,
+        batch if batch % 7 == 6 => random.usize(200..700),
+        _ => 1,
+    };
+    Setting { grain, buffers, mirrors, is_tight }
 }
 
-async fn open_pair(opener: &Opener, batch: u64) -> Result<[Device; 2]> {
-    let queue = format!("queue={}", [1, 3, 8, 100][batch as usize % 4]);
-    let partner = if batch % 8 < 4 { opener } else { &Opener::emu() };
-    Ok([opener.with(&queue).open().await?, partner.with(&queue).open().await?])
+async fn open_devices(opener: &Opener, seed: u64) -> Result<Vec<Device>> {
+    let (batch, setting, emu) = ((seed / BATCH) as usize, setting(seed), Opener::emu());
+    let mut options = format!("queue={}", [100, 1, 8, 3, 100][batch % 5]);
+    if setting.is_tight {
+        options += &format!("&memory={}", setting.tight_memory());
+    }
+    let opener =
+        &if opener.is_simulated() { opener.with(&format!("seed={seed}")) } else { opener.clone() };
+    let openers = if batch % 3 == 0 { [opener; 3] } else { [opener, &emu, opener] };
+    let mut devices = Vec::new();
+    for opener in openers {
+        devices.push(opener.with(&options).open().await?);
+    }
+    Ok(devices)
 }
 
 #[test]
 fn random_programs_match_a_sequential_model() {
-    let replayed = variable("OUTBOARD_SEED");
-    let all = 0..variable("OUTBOARD_TEST_SEEDS").unwrap_or(DEFAULT_SEEDS);
+    let replayed = number_in("OUTBOARD_SEED");
+    let all = 0..number_in("OUTBOARD_SEEDS").unwrap_or(DEFAULT_SEEDS);
     for opener in Opener::under_test() {
         let kept = Arc::new(Mutex::new(None));
         for seed in replayed.map_or(all.clone(), |seed| seed..seed + 1) {
@@ -43,11 +67,13 @@ fn random_programs_match_a_sequential_model() {
                 let open = kept.lock().unwrap().take();
                 let devices = match open {
                     Some(devices) => devices,
-                    None => open_pair(&opener, seed / BATCH).await?,
+                    None => open_devices(&opener, seed).await?,
                 };
                 let keeps_devices = seed % BATCH != BATCH - 1;
-                *kept.lock().unwrap() = keeps_devices.then(|| devices.clone());
-                program::run(seed, devices, keeps_devices, replayed.is_some()).await
+                // A simulated device belongs to one seed.
+                let is_reused = keeps_devices && !opener.is_simulated();
+                *kept.lock().unwrap() = is_reused.then(|| devices.clone());
+                program::run(seed, setting(seed), devices, keeps_devices).await
             });
         }
     }

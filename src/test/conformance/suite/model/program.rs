@@ -1,39 +1,26 @@
 //! Draws each step of a program, and tells the model what the step means.
 
+use std::future::poll_fn;
 use std::ops::Deref;
+use std::pin::pin;
 use std::sync::Arc;
 
-use outboard::{Buffer, Device, Offload, Result, Stream, View, ViewMut};
+use outboard::ErrorKind::Busy;
+use outboard::{Device, Fusion, Mirror, Result, Stream};
 
-use super::super::harness::assert_clean;
-use super::super::kernels::{add, add_into, churn, fail_from, number, sum};
-use super::driver::{Driver, Manner, Numbers};
-use super::shadow::{Effect, Span, Value};
+use super::super::harness::{assert_clean, let_others_run};
+use super::draw::{ANY_STEP, KERNELS};
+use super::driver::{Driver, Manner};
+use super::graphs::Recorded;
+use super::operation::{Made, Operation};
+use super::shadow::Effect;
+use super::span::Span;
+use super::store::{Memory, Store, slot_of};
 
 const STEPS: usize = 60;
-const BUFFERS: usize = 3;
-const LEN: usize = 12;
-const CHURN_ROUNDS: u32 = 100;
 
-#[derive(Clone, Copy, Debug)]
-enum Step {
-    Fill,
-    Write,
-    Copy,
-    Number,
-    Add,
-    AddInto,
-    Churn,
-    Panic,
-    Store,
-    Read,
-    Sum,
-}
-
-const OFFLOADS: [Step; 15] = {
-    use Step::*;
-    [Fill, Fill, Write, Copy, Copy, Number, Add, Add, AddInto, Churn, Panic, Store, Read, Read, Sum]
-};
+/// The length of every buffer and mirror, in grains.
+pub const GRAINS: usize = 12;
 
 const MANNERS: [Manner; 16] = {
     use Manner::*;
@@ -45,44 +32,69 @@ const MANNERS: [Manner; 16] = {
     manners
 };
 
+/// What the programs that share some devices have in common.
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    /// The elements in a grain. Ranges are mostly whole grains.
+    pub grain: usize,
+    pub buffers: usize,
+    pub mirrors: usize,
+    /// Whether a device has room only for one buffer and the ranges of one launch.
+    pub is_tight: bool,
+}
+
+impl Setting {
+    fn len(&self) -> usize {
+        GRAINS * self.grain
+    }
+
+    pub fn tight_memory(&self) -> usize {
+        3 * self.len() * size_of::<u32>()
+    }
+}
+
 type Guard = Box<dyn Deref<Target = [u32]>>;
 
-struct Program {
-    driver: Driver,
-    /// Each with its number in the model.
-    buffers: Vec<(Buffer<u32>, usize)>,
+pub struct Program {
+    pub setting: Setting,
+    pub driver: Driver,
+    pub stores: Vec<Store>,
     /// Two on each device.
-    streams: Vec<Stream>,
+    pub streams: Vec<Stream>,
+    pub graphs: [Recorded; 2],
     /// In step with the model's mappings, each with what it must go on showing.
     guards: Vec<(Guard, Vec<u32>)>,
     /// Uploaded data that the program shares with a buffer.
     shared: Arc<[u32]>,
-    is_traced: bool,
 }
 
 pub async fn run(
     seed: u64,
-    devices: [Device; 2],
+    setting: Setting,
+    devices: Vec<Device>,
     keeps_devices: bool,
-    is_traced: bool,
 ) -> Result<()> {
-    let streams = devices.iter().flat_map(|device| [device.stream(), device.stream()]).collect();
-    let (driver, shared) = (Driver::new(seed, devices), Arc::<[u32]>::from([77; LEN]));
-    let (buffers, guards) = Default::default();
-    let mut program = Program { driver, buffers, streams, guards, shared, is_traced };
+    let mut program = Program {
+        setting,
+        streams: devices.iter().flat_map(|device| [device.stream(), device.stream()]).collect(),
+        driver: Driver::new(seed, devices),
+        stores: Vec::new(),
+        graphs: Default::default(),
+        guards: Vec::new(),
+        shared: vec![77; setting.len()].into(),
+    };
+    program.trace(format_args!("{setting:?}"));
     for _ in 0..STEPS {
-        while program.buffers.len() < BUFFERS {
-            program.create_buffer().await?;
-        }
+        program.restock().await?;
         program.step().await;
     }
     program.read_everything_later().await;
 
-    let Program { mut driver, buffers, streams, guards, shared, .. } = program;
+    let Program { mut driver, stores, streams, graphs, guards, shared, .. } = program;
     if !keeps_devices && driver.random.bool() {
         driver.close_a_device().await;
     }
-    drop((buffers, streams, guards));
+    drop((stores, streams, graphs, guards));
     if !keeps_devices {
         driver.devices.clear();
     }
@@ -90,102 +102,128 @@ pub async fn run(
     for device in &driver.devices {
         assert_clean(device).await;
     }
-    assert_eq!(*shared, [77; LEN]);
+    assert!(shared.iter().all(|element| *element == 77));
     // A leak would keep the data for ever, which the watchdog reports.
     while Arc::strong_count(&shared) > 1 {
-        std::thread::yield_now();
+        let_others_run().await;
     }
     Ok(())
 }
 
 impl Program {
-    fn trace(&self, step: std::fmt::Arguments<'_>) {
-        if self.is_traced {
+    pub fn trace(&self, step: std::fmt::Arguments<'_>) {
+        if self.driver.is_traced {
             println!("{step}");
         }
     }
 
+    fn store(&mut self, span: &Span) -> &mut Store {
+        let slot = slot_of(&self.stores, span.store).expect("the program has it");
+        &mut self.stores[slot]
+    }
+
     async fn step(&mut self) {
         let random = &mut self.driver.random;
-        match random.usize(..32) {
-            0 => self.retire_buffer().await,
+        let manner = random.choice(MANNERS).unwrap();
+        match random.usize(..44) {
+            0 => self.retire(manner).await,
             1 | 2 => self.map().await,
             3..=5 => self.unmap(),
-            6 | 7 => {
-                let (slot, span) = self.span(None);
+            6..=8 => {
+                let span = self.span(None);
                 self.trace(format_args!("clear_poison {span:?}"));
-                self.buffers[slot].0.slice_mut(span.range.clone()).clear_poison();
+                self.store(&span).view_mut().slice_mut(span.range.clone()).clear_poison();
                 self.driver.shadow.clear_poison(&span);
             }
-            8 => {
+            9 => {
                 let index = random.usize(..self.streams.len());
                 self.streams[index] = self.streams[index].device().stream();
             }
+            10 => self.record_graph().await,
+            11 => self.change_graph().await,
+            12..=15 => self.replay(manner).await,
+            16..=18 => self.burst().await,
+            19..=21 => self.prefetch_or_evict(manner).await,
             _ => {
-                let (step, manner) = (random.choice(OFFLOADS), random.choice(MANNERS));
-                self.offload(step.unwrap(), manner.unwrap()).await;
+                let operation = self.operation(&ANY_STEP, None);
+                self.issue(manner, &operation).await;
             }
         }
     }
 
-    /// A range of a random buffer, with that buffer's slot.
-    fn span(&mut self, len: Option<usize>) -> (usize, Span) {
-        let random = &mut self.driver.random;
-        let len = len.unwrap_or_else(|| if random.bool() { random.usize(..=LEN) } else { 4 });
-        let (slot, start) = (random.usize(..BUFFERS), random.usize(..=LEN - len));
-        (slot, Span { buffer: self.buffers[slot].1, range: start..start + len })
-    }
-
-    async fn create_buffer(&mut self) -> Result<()> {
-        let random = &mut self.driver.random;
-        let device = self.driver.devices[usize::from(random.usize(..3) == 0)].clone();
-        let values = Vec::from_iter((0..LEN).map(|_| random.u32(..)));
-        let (creation, values) = match random.usize(..4) {
-            0 => (device.zeros(LEN), &[0; LEN][..]),
-            1 => (device.upload(self.shared.clone()), &*self.shared),
-            2 => (device.upload(values.clone()), &*values),
-            _ => (device.upload(&values), &*values),
-        };
-        let (buffer, number) =
-            (self.driver.drive(creation).await?, self.driver.shadow.add_buffer(values));
-        self.trace(format_args!("buffer {number} is {buffer:?}: {values:?}"));
-        self.buffers.push((buffer, number));
+    async fn restock(&mut self) -> Result<()> {
+        let Setting { buffers, mirrors, is_tight, .. } = self.setting;
+        while self.stores.len() < buffers + mirrors {
+            let (random, len) = (&mut self.driver.random, self.setting.len());
+            let mut values = Vec::from_iter((0..len).map(|_| random.u32(..)));
+            let made = self.stores.iter().filter_map(Store::device).count();
+            let memory = if made == buffers {
+                Memory::Mirror(Mirror::new(values.clone()))
+            } else {
+                let index =
+                    if is_tight { made } else { random.choice([0, 0, 0, 0, 1, 2]).unwrap() };
+                let device = self.driver.devices[index].clone();
+                let creation = match random.usize(..4) {
+                    0 => {
+                        values.fill(0);
+                        device.zeros(len)
+                    }
+                    // Writing it takes a second block, for a while.
+                    1 if !is_tight => {
+                        values.copy_from_slice(&self.shared);
+                        device.upload(self.shared.clone())
+                    }
+                    2 => device.upload(values.clone()),
+                    _ => device.upload(&values),
+                };
+                Memory::Buffer(self.driver.drive(creation).await?)
+            };
+            let number = self.driver.shadow.add_store(&values);
+            let store = Store { number, memory, was_recorded: false };
+            self.trace(format_args!("store {number} is on {:?}", store.device()));
+            self.stores.push(store);
+        }
         Ok(())
     }
 
-    async fn retire_buffer(&mut self) {
-        let (buffer, number) = self.buffers.swap_remove(self.driver.random.usize(..BUFFERS));
-        self.trace(format_args!("retire {number}"));
-        if self.driver.random.bool() {
-            let span = Span { buffer: number, range: 0..LEN };
-            let effect = Effect { claims: Some(span.clone()), ..self.reading(span) };
-            let manner = self.driver.random.choice(MANNERS).unwrap();
-            self.driver.issue(manner, buffer.into_vec(), effect, |vec| vec).await;
+    async fn retire(&mut self, manner: Manner) {
+        let slot = self.driver.random.usize(..self.stores.len());
+        // The next buffer would not fit until the work on this one is done.
+        if self.setting.is_tight && self.stores[slot].device().is_some() {
+            return;
+        }
+        let store = self.stores.swap_remove(slot);
+        let is_taken = self.driver.random.bool();
+        self.trace(format_args!("retire {}, {:?}", store.number, is_taken.then_some(manner)));
+        if is_taken {
+            let span = Span::new(store.number, 0..self.setting.len());
+            let mut effect = self.driver.shadow.reading(&span);
+            // What a graph shares is copied, so it need not be had alone.
+            effect.claims = (!store.was_recorded).then_some(span);
+            effect.may_be_refused.extend(store.was_recorded.then_some(Busy));
+            effect.may_run_on_the_host = store.device().is_none();
+            self.driver.issue(manner, store.into_vec(), effect, |vec| vec).await;
         }
     }
 
-    fn reading(&self, span: Span) -> Effect {
-        Effect { result: self.driver.shadow.values(&span), reads: vec![span], ..Effect::default() }
-    }
-
     async fn map(&mut self) {
-        let ((slot, span), is_mutable) = (self.span(None), self.driver.random.bool());
+        let (span, is_mutable) = (self.span(None), self.driver.random.bool());
         self.trace(format_args!("map {span:?}, mutable: {is_mutable}"));
-        let effect =
-            Effect { claims: is_mutable.then(|| span.clone()), ..self.reading(span.clone()) };
+        let claims = is_mutable.then(|| span.clone());
+        let effect = Effect { claims, ..self.driver.shadow.reading(&span) };
         let (verdict, written) = (self.driver.shadow.verdict(&effect), self.driver.random.u32(..));
-        let buffer = &mut self.buffers[slot].0;
+        let slot = slot_of(&self.stores, span.store).unwrap();
+        let mut whole = self.stores[slot].view_mut();
+        let mut view = whole.slice_mut(span.range.clone());
         let seen_and_guard = if is_mutable {
-            let mapped = self.driver.drive(buffer.slice_mut(span.range.clone()).map_mut()).await;
-            mapped.map(|mut mapped| {
+            self.driver.drive(view.map_mut()).await.map(|mut mapped| {
                 let seen = mapped.to_vec();
                 mapped.fill(written);
-                self.driver.shadow.write(&span, &vec![Some(written); seen.len()]);
+                self.driver.shadow.fill(&span, written);
                 (seen, Box::new(mapped) as Guard)
             })
         } else {
-            let mapped = self.driver.drive(buffer.slice(span.range.clone()).map()).await;
-            mapped.map(|mapped| (mapped.to_vec(), Box::new(mapped) as Guard))
+            self.driver.drive(view.map()).await.map(|it| (it.to_vec(), Box::new(it) as Guard))
         };
         let seen = seen_and_guard.map(|(seen, guard)| {
             let shown = guard.to_vec();
@@ -198,164 +236,100 @@ impl Program {
 
     fn unmap(&mut self) {
         if let Some((guard, shown)) = self.guards.pop() {
-            assert_eq!(**guard, shown, "a live mapping has changed");
+            assert!(**guard == shown, "a live mapping has changed");
             let mapping = self.driver.shadow.mappings.pop();
             self.trace(format_args!("unmap {mapping:?}"));
         }
+    }
+
+    /// Neither changes any result.
+    async fn prefetch_or_evict(&mut self, manner: Manner) {
+        let span = self.span(None);
+        let device = self.driver.random.choice(&self.driver.devices).unwrap().clone();
+        let store = &self.stores[slot_of(&self.stores, span.store).unwrap()];
+        let Memory::Mirror(mirror) = &store.memory else { return };
+        let (offload, effect) = if self.driver.random.bool() {
+            self.trace(format_args!("{manner:?} evict {} from {device:?}", span.store));
+            (
+                mirror.evict(&device),
+                Effect { may_run_on_the_host: true, ..Effect::default() },
+            )
+        } else {
+            self.trace(format_args!("{manner:?} prefetch {span:?} to {device:?}"));
+            let effect = Effect { reads: vec![span.clone()], ..Effect::default() };
+            (mirror.prefetch_range(span.range, &device), effect)
+        };
+        self.driver.issue(manner, offload, effect, |()| Vec::new()).await;
+    }
+
+    /// Kernels over the same items, mostly signalled back to back, in a scope for fusion.
+    async fn burst(&mut self) {
+        use Fusion::{Always, Auto, Never};
+        let policy = self.driver.random.choice([Always, Always, Always, Auto, Never]).unwrap();
+        self.trace(format_args!("scope {policy:?} {{"));
+        {
+            let mut burst = pin!(async {
+                let theme = self.theme();
+                for _ in 0..self.driver.random.usize(2..=6) {
+                    let any_manner = self.driver.random.choice(MANNERS).unwrap();
+                    let manner = if self.driver.one_in(4) { any_manner } else { Manner::Signal };
+                    let operation = self.operation(&KERNELS, Some(&theme));
+                    self.issue(manner, &operation).await;
+                }
+            });
+            poll_fn(|cx| policy.scope(|| burst.as_mut().poll(cx))).await;
+        }
+        self.trace(format_args!("}}"));
     }
 
     async fn read_everything_later(&mut self) {
         while !self.guards.is_empty() {
             self.unmap();
         }
-        for (buffer, number) in &self.buffers {
-            for start in (0..LEN).step_by(3) {
-                let effect = self.reading(Span { buffer: *number, range: start..start + 3 });
-                let read = buffer.slice(start..start + 3).read();
+        let piece = 2 * self.setting.grain;
+        for store in &self.stores {
+            for start in (0..self.setting.len()).step_by(piece) {
+                let span = Span::new(store.number, start..start + piece);
+                let mut effect = self.driver.shadow.reading(&span);
+                effect.may_run_on_the_host = store.device().is_none();
+                self.trace(format_args!(
+                    "{:?}: last read of {span:?}",
+                    self.driver.shadow.verdict(&effect)
+                ));
+                let read = store.view().slice(span.range).read();
                 self.driver.issue(Manner::Submit, read, effect, |vec| vec).await;
             }
         }
     }
 
-    async fn offload(&mut self, step: Step, manner: Manner) {
-        let (from, source) = self.span(None);
-        let len = if let Step::Store = step { 1 } else { source.range.len() };
-        let (to, target) = self.span(Some(len));
-        let is_apart =
-            source.range.end <= target.range.start || target.range.end <= source.range.start;
-        let has_source = matches!(step, Step::Copy | Step::AddInto | Step::Store);
-        if has_source && from == to && !is_apart {
-            return;
-        }
-        let value = self.driver.random.u32(..);
-        let mut effect = self.effect(step, value, &source, &target);
-
-        let home = if effect.writes.is_some() { to } else { from };
-        let is_home = |device: &Device| device == self.buffers[home].0.device();
-        let stream = self.driver.random.choice(&self.streams).filter(|_| self.driver.random.bool());
-        // A stream of the wrong device is rare, and for a copy between devices not always wrong.
-        let may_be_wrong = self.driver.one_in(8) && !matches!(step, Step::Copy);
-        let stream = stream.filter(|stream| may_be_wrong || is_home(stream.device())).cloned();
-        let mixes_devices =
-            matches!(step, Step::AddInto | Step::Store) && !is_home(self.buffers[from].0.device());
-        effect.is_invalid =
-            mixes_devices || stream.as_ref().is_some_and(|it| !is_home(it.device()));
+    async fn issue(&mut self, manner: Manner, operation: &Operation) {
+        let effect = operation.effect(&self.driver.shadow);
         let verdict = self.driver.shadow.verdict(&effect);
-        self.trace(format_args!("{verdict:?}: {manner:?} {step:?} on {stream:?}, {effect:?}"));
-
-        let mut issuer = Issuer { driver: &mut self.driver, manner, stream, effect };
-        let (x, y) = (source.range, target.range);
-        let undecided = match step {
-            Step::Read => issuer.issue(self.buffers[from].0.slice(x).read(), |vec| vec).await,
-            Step::Sum => {
-                issuer.issue(sum(self.buffers[from].0.slice(x)), |total| vec![total]).await
-            }
-            _ if !has_source => {
-                issuer.write(step, value, None, self.buffers[to].0.slice_mut(y)).await
-            }
-            _ if from != to => {
-                let [(source, _), (target, _)] = self.buffers.get_disjoint_mut([from, to]).unwrap();
-                issuer.write(step, value, Some(source.slice(x)), target.slice_mut(y)).await
-            }
-            _ => {
-                let (before, mut rest) = self.buffers[to].0.split_at_mut(y.start);
-                let (target, after) = rest.split_at_mut(y.len());
-                let source = match x.start.checked_sub(y.end) {
-                    Some(start) => after.slice(start..start + x.len()),
-                    None => before.slice(x),
-                };
-                issuer.write(step, value, Some(source), target).await
-            }
+        self.trace(format_args!("{verdict:?}: {manner:?} {operation:?}"));
+        let driver = &mut self.driver;
+        let issue = async |made: Made<'_>| match made {
+            Made::Nothing(it) => driver.issue(manner, it, effect, |()| Vec::new()).await,
+            Made::Elements(it) => driver.issue(manner, it, effect, |vec| vec).await,
+            Made::Total(it) => driver.issue(manner, it, effect, |total| vec![total]).await,
         };
-        if let Some(effect) = undecided {
-            self.follow_race(to, effect).await;
+        if let Some(effect) = operation.lend(&mut self.stores, issue).await {
+            self.follow_race(effect).await;
         }
     }
 
     /// A dropped offload has poisoned all of its output or changed none of it, so one look tells.
-    async fn follow_race(&mut self, slot: usize, effect: Effect) {
-        let Some((span, _)) = &effect.writes else { return };
-        let Some(element) = self.driver.shadow.healthy_element(span) else { return };
-        let outcome =
-            self.driver.drive(self.buffers[slot].0.slice(element.range.clone()).read()).await;
+    pub async fn follow_race(&mut self, effect: Effect) {
+        let shadow = &self.driver.shadow;
+        let Some(element) = effect.written().find_map(|it| shadow.healthy_element(it)) else {
+            return;
+        };
+        let store = &self.stores[slot_of(&self.stores, element.store).unwrap()];
+        let outcome = self.driver.drive(store.view().slice(element.range.clone()).read()).await;
+        self.trace(format_args!("  which left {element:?} as {outcome:?}"));
         if outcome.is_err() {
             self.driver.shadow.poison(&effect);
         }
-        let read = self.reading(element);
+        let read = self.driver.shadow.reading(&element);
         self.driver.shadow.verdict(&read).check(&read.result, outcome);
-    }
-
-    fn effect(&self, step: Step, value: u32, source: &Span, target: &Span) -> Effect {
-        let (x, y) = (self.driver.shadow.values(source), self.driver.shadow.values(target));
-        let total = x.iter().try_fold(0u32, |total, x| Some(total.wrapping_add((*x)?)));
-        let updated = |change: &dyn Fn(usize, u32) -> Value| {
-            y.iter().enumerate().map(|(index, y)| change(index, (*y)?)).collect()
-        };
-        let (reads, values) = match step {
-            Step::Read => return self.reading(source.clone()),
-            Step::Sum => return Effect { result: vec![total], ..self.reading(source.clone()) },
-            Step::Fill | Step::Write => (vec![], vec![Some(value); y.len()]),
-            Step::Number => (vec![], (0..y.len() as u32).map(Some).collect()),
-            Step::Copy => (vec![source], x.clone()),
-            Step::Store => (vec![source], vec![total]),
-            Step::Add | Step::Panic => (vec![target], updated(&|_, y| Some(y.wrapping_add(value)))),
-            Step::AddInto => (vec![source, target], updated(&|at, y| Some(y.wrapping_add(x[at]?)))),
-            Step::Churn => {
-                let churned = |_, mut y| {
-                    churn::local(CHURN_ROUNDS, &mut y);
-                    Some(y)
-                };
-                (vec![target], updated(&churned))
-            }
-        };
-        Effect {
-            reads: reads.into_iter().cloned().collect(),
-            writes: Some((target.clone(), values)),
-            panics: matches!(step, Step::Panic) && !y.is_empty(),
-            ..Effect::default()
-        }
-    }
-}
-
-/// An offload that lacks only its buffers.
-struct Issuer<'a> {
-    driver: &'a mut Driver,
-    manner: Manner,
-    stream: Option<Stream>,
-    effect: Effect,
-}
-
-impl Issuer<'_> {
-    async fn issue<T: 'static>(
-        &mut self,
-        offload: Offload<'_, T>,
-        numbers: Numbers<T>,
-    ) -> Option<Effect> {
-        let offload = self.stream.iter().fold(offload, Offload::on);
-        self.driver.issue(self.manner, offload, std::mem::take(&mut self.effect), numbers).await
-    }
-
-    async fn write(
-        &mut self,
-        step: Step,
-        value: u32,
-        x: Option<View<'_, u32>>,
-        mut y: ViewMut<'_, u32>,
-    ) -> Option<Effect> {
-        let host = vec![value; y.len()];
-        let offload = match (step, x) {
-            (Step::Fill, _) => y.fill(value),
-            (Step::Write, _) if value.is_multiple_of(2) => y.write(&host),
-            (Step::Write, _) => y.write(host.clone()),
-            (Step::Number, _) => number(&mut y),
-            (Step::Add, _) => add(value, &mut y),
-            (Step::Churn, _) => churn(CHURN_ROUNDS, &mut y),
-            (Step::Panic, _) => fail_from(host.len() / 2, &mut y),
-            (Step::Copy, Some(x)) => y.copy_from(x),
-            (Step::AddInto, Some(x)) => add_into(x, &mut y),
-            (Step::Store, Some(x)) => sum(x).store(&mut y),
-            _ => unreachable!("{step:?} writes nothing, or lacks its source"),
-        };
-        self.issue(offload, |()| Vec::new()).await
     }
 }
