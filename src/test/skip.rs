@@ -24,7 +24,12 @@ pub(super) fn say(text: &str) {
 /// # Errors
 /// If the spec is wrong, or if the device is absent and `OUTBOARD_REQUIRE` names it.
 pub async fn open_or_skip(spec: &str) -> Result<Option<Device>> {
-    match Device::open(spec).await {
+    skip_if_absent(spec, Device::open(spec).await)
+}
+
+/// The same for a device that was opened in any other way.
+pub fn skip_if_absent<T>(spec: &str, opened: Result<T>) -> Result<Option<T>> {
+    match opened {
         Err(error) if error.kind() == ErrorKind::Unavailable => {
             if is_required(&Spec::parse(spec)?) {
                 let message = format!("{REQUIRE} names `{spec}`, which is absent: {error}");

@@ -7,7 +7,8 @@ use conformance::{harness, kernels};
 use outboard::{Backend, Result};
 
 /// `sim` runs each case many times, so it has too little memory for those that take gigabytes.
-const SPECS: &str = "emu, process, sim?memory=1GiB, mock-discrete, mock-queued, mock-discrete-queued";
+const SPECS: &str =
+    "emu, process, sim?memory=1GiB, mock-discrete, mock-queued, mock-discrete-queued";
 
 outboard::test::conformance!(SPECS, open);
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use outboard::ErrorKind::{Busy, Forbidden, OutOfMemory, Poisoned, Unavailable, Unsupported};
+use outboard::test::skip;
 use outboard::{Device, Event, Graph, Mirror, Result, Rights, Window};
 
-use super::harness::{Fails, Opener, assert_invalid, assert_mentions, poison, poll_once, skipped};
+use super::harness::{Fails, Opener, assert_invalid, assert_mentions, poison, poll_once};
 use super::kernels::{add, add_into, number, numbers, sum};
 
 cases! {
@@ -85,7 +86,7 @@ async fn a_reserved_range_is_one_buffers_until_it_is_dropped(device: Device) -> 
     let address = NEXT.fetch_add(4 << 20, Relaxed) + 12;
     let mut buffer = match device.allocate::<u32>(LEN).at(address).await {
         Err(error) if error.kind() == Unsupported || error.message().contains("declined") => {
-            skipped("it cannot place a buffer there");
+            skip("it cannot place a buffer there");
             return Ok(());
         }
         outcome => outcome?,

@@ -126,7 +126,7 @@ fn run_on_each(need: Need, case: Case) {
             continue;
         }
         watched(&format!(" on `{spec}`"), move || async move {
-            let device = opener.borrow_idle().await?;
+            let Some(device) = opener.borrow_idle().await? else { return Ok(()) };
             run_on(opener.clone(), device.clone(), need, case).await?;
             opener.return_idle(device);
             Ok(())
@@ -142,6 +142,19 @@ async fn run_on(opener: Opener, device: Device, need: Need, case: Case) -> Resul
         assert_clean(&device).await;
     }
     Ok(())
+}
+
+/// Whether the device is there. If not, the current test has been skipped on it.
+pub fn is_present(opener: &Opener) -> bool {
+    let (opener, (found, was_found)) = (opener.clone(), mpsc::channel());
+    watched(&format!(" on `{opener}`"), move || async move {
+        if let Some(device) = opener.borrow_idle().await? {
+            opener.return_idle(device);
+            found.send(()).expect("the caller is waiting");
+        }
+        Ok(())
+    });
+    was_found.try_recv().is_ok()
 }
 
 /// Runs the future on a thread and a single-threaded runtime of its own, and fails if it hangs.

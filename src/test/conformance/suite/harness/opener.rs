@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use std::{env, fmt};
 
 use outboard::backend::Spec;
+use outboard::test::skip_if_absent;
 use outboard::{Backend, Device, Result};
 
 use super::super::SUBJECT;
@@ -21,7 +22,7 @@ pub struct Opener {
 
 impl Opener {
     pub fn under_test() -> Vec<Self> {
-        let specs = env::var("OUTBOARD_TEST_DEVICES").ok().filter(|specs| !specs.trim().is_empty());
+        let specs = specs_asked_for();
         let opener = |spec: &str| Self { spec: spec.trim().to_owned(), is_built_in: false };
         specs.as_deref().unwrap_or(SUBJECT.specs).split(',').map(opener).collect()
     }
@@ -61,17 +62,24 @@ impl Opener {
         (SUBJECT.open)(&self.spec).await
     }
 
-    pub(super) async fn borrow_idle(&self) -> Result<Device> {
+    /// `None` means that the device is absent, and the case skipped. To ask for one by name is to
+    /// require it.
+    pub(super) async fn borrow_idle(&self) -> Result<Option<Device>> {
         let idle = IDLE.lock().unwrap().extract_if(.., |(opener, _)| opener == self).next();
         match idle {
-            Some((_, device)) => Ok(device),
-            None => self.open().await,
+            Some((_, device)) => Ok(Some(device)),
+            None if specs_asked_for().is_some() => self.open().await.map(Some),
+            None => skip_if_absent(&self.spec, self.open().await),
         }
     }
 
     pub(super) fn return_idle(&self, device: Device) {
         IDLE.lock().unwrap().push((self.clone(), device));
     }
+}
+
+fn specs_asked_for() -> Option<String> {
+    env::var("OUTBOARD_TEST_DEVICES").ok().filter(|specs| !specs.trim().is_empty())
 }
 
 impl fmt::Display for Opener {

@@ -56,7 +56,9 @@ impl Program {
                 Some(index) => nodes[index].1 = operation,
                 None => nodes.push((node, operation)),
             },
-            Err(error) => assert!(operation.is_invalid && error.kind() == InvalidArgument, "{error:?}"),
+            Err(error) => {
+                assert!(operation.is_invalid && error.kind() == InvalidArgument, "{error:?}")
+            }
         }
         assert_eq!(graph.len(), nodes.len());
     }

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 use outboard::{Device, Result};
 
 use super::crates::*;
-use super::harness::{Opener, number_in, watched};
+use super::harness::{Opener, is_present, number_in, watched};
 use program::Setting;
 
 const DEFAULT_SEEDS: u64 = 128;
@@ -59,7 +59,7 @@ async fn open_devices(opener: &Opener, seed: u64) -> Result<Vec<Device>> {
 fn random_programs_match_a_sequential_model() {
     let replayed = number_in("OUTBOARD_SEED");
     let all = 0..number_in("OUTBOARD_SEEDS").unwrap_or(DEFAULT_SEEDS);
-    for opener in Opener::under_test() {
+    for opener in Opener::under_test().into_iter().filter(is_present) {
         let kept = Arc::new(Mutex::new(None));
         for seed in replayed.map_or(all.clone(), |seed| seed..seed + 1) {
             let (opener, kept) = (opener.clone(), kept.clone());

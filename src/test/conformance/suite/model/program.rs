@@ -250,10 +250,7 @@ impl Program {
         let Memory::Mirror(mirror) = &store.memory else { return };
         let (offload, effect) = if self.driver.random.bool() {
             self.trace(format_args!("{manner:?} evict {} from {device:?}", span.store));
-            (
-                mirror.evict(&device),
-                Effect { may_run_on_the_host: true, ..Effect::default() },
-            )
+            (mirror.evict(&device), Effect { may_run_on_the_host: true, ..Effect::default() })
         } else {
             self.trace(format_args!("{manner:?} prefetch {span:?} to {device:?}"));
             let effect = Effect { reads: vec![span.clone()], ..Effect::default() };
