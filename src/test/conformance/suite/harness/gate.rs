@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Condvar, Mutex};
 use std::time::{Duration, SystemTime};
 use std::{env, process};
 
@@ -13,6 +14,11 @@ use outboard::{Device, Result};
 
 use super::super::crates::*;
 use super::checks::eventually;
+
+/// This process's closed gates. `sim` takes a body that waits here to be blocked, and goes on; one
+/// that waits for a file might be at work.
+static CLOSED: Mutex<Vec<Gate>> = Mutex::new(Vec::new());
+static OPENED: Condvar = Condvar::new();
 
 /// The body's side. As a plain path, it travels to a device in another process.
 pub type Gate = PathBuf;
@@ -36,6 +42,7 @@ pub fn gate() -> (Keeper, Gate) {
     let gate = env::temp_dir().join(format!("outboard-gate-{}-{number}-{time}", process::id()));
     let [lock, _] = [&gate, &arrivals_at(&gate)].map(|it| File::create_new(it).expect("a file"));
     lock.lock().expect("a temporary file can be locked");
+    CLOSED.lock().unwrap().push(gate.clone());
     (Keeper { gate: gate.clone(), lock }, gate)
 }
 
@@ -49,6 +56,7 @@ impl Pass for Gate {
         let Ok(lock) = File::open(self) else { return };
         let Ok(mut arrivals) = File::options().append(true).open(arrivals_at(self)) else { return };
         arrivals.write_all(b".").expect("there is room for a byte");
+        drop(OPENED.wait_while(CLOSED.lock().unwrap(), |closed| closed.contains(self)));
         lock.lock_shared().expect("a temporary file can be locked");
     }
 }
@@ -69,11 +77,18 @@ impl Keeper {
         .await;
     }
 
+    fn unlock(&self) {
+        // Closing would not do, while a process that is being started has a copy of the handle.
+        let _ = self.lock.unlock();
+        CLOSED.lock().unwrap().retain(|gate| *gate != self.gate);
+        OPENED.notify_all();
+    }
+
     pub fn open(self) {}
 
     /// Opens the gate, and returns how often it was passed by the time the device is idle.
     pub async fn open_and_count(self, device: &Device) -> Result<usize> {
-        self.lock.unlock().expect("the keeper's own lock");
+        self.unlock();
         device.synchronize().await?;
         Ok(self.arrivals())
     }
@@ -81,8 +96,7 @@ impl Keeper {
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        // Closing would not do, while a process that is being started has a copy of the handle.
-        let _ = self.lock.unlock();
+        self.unlock();
         let _ = fs::remove_file(&self.gate).and(fs::remove_file(arrivals_at(&self.gate)));
     }
 }

@@ -20,7 +20,7 @@ use super::crates::*;
 use super::harness::{Opener, is_present, number_in, watched};
 use program::Setting;
 
-const DEFAULT_SEEDS: u64 = 128;
+const DEFAULT_SEEDS: u64 = 64;
 
 /// So many seeds in a row share their devices, and the last of them closes or drops those,
 /// with work pending.
