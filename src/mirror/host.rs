@@ -10,8 +10,8 @@ use crate::kernel::LaneWidth;
 use crate::schedule::Scheduler;
 use crate::{Device, Result};
 
-/// A transfer up to this size is over before a thread could be woken for it (rule 3).
-const BRIEF_BYTES: usize = 128 << 10;
+/// A transfer up to this size costs no more than handing it to a thread would (rule 3).
+const BRIEF_BYTES: usize = 16 << 10;
 
 #[cfg(feature = "test-util")]
 thread_local! {

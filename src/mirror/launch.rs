@@ -41,6 +41,8 @@ pub(crate) unsafe fn submit(mut draft: Draft, mode: Mode) -> (Owner, Undo) {
         books.call_site = Some(draft.plan.call_site);
         let verdict = verdict
             .and_then(|()| check_usable(&uses, draft.ignores_leases))
+            // Or each retry against a stalled device would queue more evictions (rule 8).
+            .and_then(|()| if mode == Mode::Signalled { runner.check_room() } else { Ok(()) })
             .and_then(|()| place(books, &draft, &mut uses));
         let submitted = books.run(&uses, mode, verdict, |books, verdict| {
             draft.error = verdict.err();

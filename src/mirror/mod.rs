@@ -152,7 +152,7 @@ impl<T: Pod + Send + Sync> Mirror<T> {
     /// Dropping it after its first poll does not stop the eviction, which no result depends on.
     #[track_caller]
     pub fn evict(&self, device: &Device) -> Offload<'_, ()> {
-        let eviction = Eviction { core: self.core.clone(), device: device.clone() };
+        let eviction = Eviction { mirror: self.core.key, device: device.clone() };
         // SAFETY: it has no operands.
         unsafe { Offload::new(Draft::new(named!("evict")), Yield::Delivered(Box::new(eviction))) }
     }
@@ -227,8 +227,9 @@ impl Delivery<()> for Prefetch {
     }
 }
 
+/// It is prepared while the mirror is borrowed.
 struct Eviction {
-    core: Arc<Core>,
+    mirror: usize,
     device: Device,
 }
 
@@ -239,7 +240,7 @@ impl Delivery<()> for Eviction {
         with_books(|books| {
             books.call_site = Some(draft.plan.call_site);
             let replicas =
-                books.mirrors[self.core.key].replicas.range((number, 0)..=(number, usize::MAX));
+                books.mirrors[self.mirror].replicas.range((number, 0)..=(number, usize::MAX));
             // One that is pinned is for a replay that another thread is about to submit.
             let keys = replicas.map(|(_, key)| *key).filter(|it| !books.replicas[*it].is_pinned());
             let keys: Vec<_> = keys.collect();

@@ -9,6 +9,7 @@ use super::op::{Node, Wait};
 use super::ready::Ready;
 use super::{Op, Operand, State, Step, Storage, Undo};
 use crate::Error;
+use crate::support::sync::Acquire;
 
 /// Sees to the withdrawal of an operation whose operands are not all its offload's own.
 pub(crate) trait Guardian: Send + Sync {
@@ -53,6 +54,13 @@ impl Node {
 
     pub fn may_yet_be_withdrawn(&self) -> bool {
         !self.state().has(State::STARTED | State::ABORTED)
+    }
+
+    /// How another device waits for it. `close` does wait for a copy that the host has in hand.
+    pub(super) fn wait_from_outside(&self) -> Wait {
+        let is_hosts = self.scheduler().is_some_and(|it| it.is_host.get().is_some());
+        let is_in_hand = is_hosts && !self.plan.is_replay() && self.blockers.load(Acquire) == 0;
+        if is_in_hand { Wait::Done } else { Wait::Foreign }
     }
 
     /// Keeps an operation that is yet to be submitted from its device until `earlier` is done,

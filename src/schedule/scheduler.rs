@@ -110,6 +110,11 @@ impl Scheduler {
         has_room
     }
 
+    /// Fails if a signal would be refused for lack of room.
+    pub fn check_room(&self) -> Result<()> {
+        if self.has_room(&mut self.ledger.lock()) { Ok(()) } else { Err(self.overloaded()) }
+    }
+
     /// The finishers' counter is read only when the last reading says that the queue is full.
     #[inline]
     fn has_room(&self, ledger: &mut Ledger) -> bool {

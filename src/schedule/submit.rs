@@ -159,7 +159,7 @@ impl Scheduler {
     }
 
     #[cold]
-    fn overloaded(&self) -> Error {
+    pub(super) fn overloaded(&self) -> Error {
         let message = format!(
             "the queue of `{}` is full, at {} operations; use `.submit().await` to wait for room, \
              or raise `?queue=`",
@@ -172,7 +172,7 @@ impl Scheduler {
     #[inline]
     pub(super) fn wait_for(&self, earlier: &Node) -> Wait {
         match earlier.scheduler() {
-            Some(other) if !std::ptr::eq(self, &**other) => Wait::Foreign,
+            Some(other) if !std::ptr::eq(self, &**other) => earlier.wait_from_outside(),
             _ if self.has_queues => Wait::Enqueued,
             _ => Wait::Done,
         }

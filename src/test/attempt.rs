@@ -156,6 +156,8 @@ impl Attempt {
         set_default_of_this_thread(None);
         Witness::set_of_this_thread(None);
         mirror::set_host_of_this_thread(None);
+        // It holds the runtime, whose hooks hold this attempt.
+        drop(self.waker.take());
         drop((lock(&self.device).take(), lock(&self.host).take(), self.world.end_trial()));
     }
 

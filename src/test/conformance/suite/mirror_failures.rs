@@ -107,6 +107,9 @@ async fn a_refused_launch_poisons_only_if_signalled(opener: Opener) -> Result<()
     let (trigger, go) = Event::manual();
     let filling = count().grid(1).on(&device).after(go).signal();
     number(&mut y.slice_mut(3..)).on(&device).signal().await.fails(Overloaded);
+    let mut other = Mirror::new(vec![0; 4]);
+    add(1, &mut other).on(&device).signal().await.fails(Overloaded);
+    assert_eq!(moved(&other), [0, 0]);
     trigger.fire();
     filling.await?;
     for (at, cause) in [(0, InvalidArgument), (3, Overloaded)] {
@@ -144,10 +147,11 @@ async fn poison_shows_in_every_copy_and_spreads_no_further(opener: Opener) -> Re
 }
 
 async fn closing_a_device_writes_back(opener: Opener) -> Result<()> {
-    let (device, mut y) = (opener.open().await?, Mirror::new(vec![1; 4]));
+    let (device, mut y) = (opener.open().await?, Mirror::new(vec![0; 1 << 18]));
+    y.fill(1).signal();
     add(1, &mut y).on(&device).signal();
     device.close().await?;
-    assert_eq!((y.read().await?, device.memory().used), (vec![2; 4], 0));
+    assert!(y.read().await? == vec![2; 1 << 18] && device.memory().used == 0);
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use futures::future::try_join_all;
-use outboard::ErrorKind::{Busy, Forbidden, InvalidArgument, OutOfMemory};
+use outboard::ErrorKind::{Busy, Forbidden, InvalidArgument, OutOfMemory, Unsupported};
 use outboard::{Device, Event, Graph, Mirror, Result, Rights, Window, offload};
 
 use super::crates::*;
@@ -15,6 +15,7 @@ cases! {
     a_mirror_goes_wherever_a_buffer_does,
     a_mirror_has_a_buffers_transfers,
     windows_and_rights_work_on_a_mirror,
+    a_mirror_is_sent_and_received,
     only_stale_ranges_move,
     an_out_parameter_is_not_uploaded,
     prefetch_and_evict_move_early,
@@ -126,6 +127,17 @@ async fn windows_and_rights_work_on_a_mirror(device: Device) -> Result<()> {
     y.slice_mut(..2).protect(Rights::Read)?;
     number(&mut y).on(&device).signal().await.fails(Forbidden);
     assert_eq!(y.slice(..2).read().await?, [1, 32]);
+    Ok(())
+}
+
+async fn a_mirror_is_sent_and_received(device: Device) -> Result<()> {
+    let (mut y, mut sent) = (Mirror::new(vec![0; 3]), Vec::new());
+    number(&mut y).on(&device).signal();
+    y.send(&mut sent).await?;
+    add(10, &mut y).on(&device).signal();
+    y.slice_mut(..2).receive(&sent[4..]).await?;
+    assert_eq!(sum(&y).on(&device).await?, 1 + 2 + 12);
+    y.address().fails(Unsupported);
     Ok(())
 }
 
