@@ -13,6 +13,7 @@ use crate::options::set_once;
 #[derive(Default)]
 struct Options {
     seeds: Option<Expr>,
+    seed: Option<Expr>,
     faults: Option<bool>,
     cancel: Option<bool>,
     checks: Option<bool>,
@@ -42,6 +43,7 @@ impl Options {
         };
         match meta.path.get_ident().map(ToString::to_string).unwrap_or_default().as_str() {
             "seeds" => set_once(&mut self.seeds, seeds(meta)?, meta),
+            "seed" => set_once(&mut self.seed, meta.value()?.parse()?, meta),
             "faults" => set_once(&mut self.faults, switch()?, meta),
             "cancel" => set_once(&mut self.cancel, switch()?, meta),
             "checks" => set_once(&mut self.checks, switch()?, meta),
@@ -164,6 +166,7 @@ fn run(options: &Options, sig: &syn::Signature) -> syn::Result<TokenStream> {
     });
     let arguments = arguments.collect::<syn::Result<Vec<_>>>()?;
     let seeds = options.seeds.iter().map(|count| quote!(.seeds((#count) as u64)));
+    let seed = options.seed.iter().map(|first| quote!(.seed((#first) as u64)));
     let paused = options.start_paused.iter().map(|is_paused| quote!(.start_paused(#is_paused)));
     let switches =
         [("faults", options.faults), ("cancel", options.cancel), ("checks", options.checks)];
@@ -173,7 +176,7 @@ fn run(options: &Options, sig: &syn::Signature) -> syn::Result<TokenStream> {
     let run = quote_spanned!(name.span()=> .run);
     let body = quote_spanned!(sig.output.span()=> async move { #name(#(#arguments),*).await });
     Ok(
-        quote!(#(#seeds)* #(#paused)* #(.#switches())* #run(|#[allow(unused_variables)] #device| #body)),
+        quote!(#(#seeds)* #(#seed)* #(#paused)* #(.#switches())* #run(|#[allow(unused_variables)] #device| #body)),
     )
 }
 

@@ -14,5 +14,7 @@ pub(super) fn blocking<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
         let started = panic::catch_unwind(AssertUnwindSafe(|| runtime.spawn_blocking(work)));
         started.map_err(|_| background::thread_refused(std::io::ErrorKind::WouldBlock.into()))
     });
+    #[cfg(feature = "test-util")]
+    started.iter().for_each(|job| crate::schedule::Witness::note_chore(job.abort_handle()));
     async { started?.await.map_err(|error| Error::new(ErrorKind::Panicked, error.to_string())) }
 }

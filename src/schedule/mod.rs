@@ -54,4 +54,4 @@ pub(crate) use storage::{Held, Lease, Memory, Storage};
 pub(crate) use submit::{Mode, Submission, Undo, dropped};
 pub(crate) use wait::{Owner, Watch, yield_now};
 #[cfg(feature = "test-util")]
-pub(crate) use witness::Witness;
+pub(crate) use witness::{RealWork, Witness};

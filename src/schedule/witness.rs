@@ -6,10 +6,12 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::panic::Location;
 use std::sync::{Arc, Mutex, Weak};
 
+use tokio::task::AbortHandle;
+
 use super::{Node, Op, Scheduler, State, Step};
-use crate::Error;
 use crate::support::lock;
 use crate::support::sync::Relaxed;
+use crate::{DeviceInfo, Error};
 
 /// How many of an operation's predecessors are named.
 const MOST_NAMED: usize = 4;
@@ -18,8 +20,18 @@ thread_local! {
     static CURRENT: RefCell<Option<Arc<Witness>>> = const { RefCell::new(None) };
 }
 
+/// What a test has set going that takes real time.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct RealWork {
+    /// Grows with each piece.
+    pub begun: u64,
+    pub is_under_way: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct Witness {
+    /// How many jobs it has given the library's blocking threads, and those that may be running.
+    chores: Mutex<(u64, Vec<AbortHandle>)>,
     devices: Mutex<Vec<Weak<Scheduler>>>,
     /// Events that somebody has waited for. No device has them on its books.
     events: Mutex<Vec<Weak<Node>>>,
@@ -56,6 +68,29 @@ impl Witness {
             Vec::new()
         });
         sites.extend(site.filter(|site| !sites.contains(site)));
+    }
+
+    pub fn note_chore(chore: AbortHandle) {
+        if let Some(witness) = Self::of_this_thread() {
+            let (count, running) = &mut *lock(&witness.chores);
+            *count += 1;
+            running.push(chore);
+        }
+    }
+
+    /// That of its chores, and of its devices that `is_real` picks.
+    pub fn real_work(&self, is_real: impl Fn(&DeviceInfo) -> bool) -> RealWork {
+        let mut all = {
+            let (count, running) = &mut *lock(&self.chores);
+            running.retain(|chore| !chore.is_finished());
+            RealWork { begun: *count, is_under_way: !running.is_empty() }
+        };
+        for device in self.devices().iter().filter(|device| is_real(&device.info)) {
+            let work = device.real_work();
+            all.begun += work.begun;
+            all.is_under_way |= work.is_under_way;
+        }
+        all
     }
 
     pub(super) fn note_orphans(&self, failures: &[Op]) {
@@ -156,12 +191,12 @@ fn address(op: &Op) -> usize {
 }
 
 impl Scheduler {
-    /// If the backend has work in hand, a number that grows with each submission.
-    pub fn work_in_hand(&self) -> Option<u64> {
+    fn real_work(&self) -> RealWork {
         let is_in_hand =
             |op: &Op| op.blockers.load(Relaxed) == 0 && !matches!(op.plan.step, Step::Wait);
         let ledger = self.ledger.lock();
-        (!ledger.is_lost && ledger.unfinished().any(is_in_hand)).then_some(ledger.submitted)
+        let is_under_way = !ledger.is_lost && ledger.unfinished().any(is_in_hand);
+        RealWork { begun: ledger.submitted, is_under_way }
     }
 
     /// Waits for all that is pending. Says whether that is known to be all there is, which it is

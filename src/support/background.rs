@@ -27,7 +27,7 @@ pub fn runtime() -> Result<&'static Handle> {
 }
 
 fn start() -> io::Result<Handle> {
-    let runtime = Builder::new_current_thread().enable_time().build()?;
+    let runtime = Builder::new_current_thread().thread_name("outboard-io").enable_time().build()?;
     let handle = runtime.handle().clone();
     // Kept here until the thread exists, because a runtime panics if dropped inside another.
     let (send, receive) = std::sync::mpsc::sync_channel::<tokio::runtime::Runtime>(1);

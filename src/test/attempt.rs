@@ -12,6 +12,7 @@ use futures::executor::block_on;
 use futures::task::AtomicWaker;
 use tokio::runtime::{Builder, Runtime};
 
+use super::census::Moment;
 use super::harness::Test;
 use super::report::Failure;
 use super::sim::is_simulated;
@@ -19,13 +20,16 @@ use super::{Sim, open_or_skip};
 use crate::backend::sim::threads::{Thread, name_of_test};
 use crate::backend::sim::{Fault, LONGEST_CLOCK_STOP, Request, World};
 use crate::device::set_default_of_this_thread;
-use crate::schedule::Witness;
+use crate::schedule::{RealWork, Witness};
 use crate::support::lock;
 use crate::{Device, ErrorKind, mirror};
 
 /// A rerun hangs once it has taken so many times as long as the plain run, and at least so long.
 const SLOWDOWN: u32 = 100;
 const LEAST_LIMIT: Duration = Duration::from_secs(10);
+
+/// Real work is seen to be over a moment before it wakes its task, or starts its successor.
+const AFTER_REAL_WORK: Duration = Duration::from_millis(2);
 
 /// How a run differs from the plain one of its seed.
 pub(super) enum Twist {
@@ -49,6 +53,8 @@ pub(super) struct Ending {
 }
 
 pub(super) struct Attempt {
+    /// When it began, among the runs of all tests.
+    pub moment: Moment,
     pub spec: String,
     pub seed: u64,
     pub twist: Twist,
@@ -64,8 +70,7 @@ pub(super) struct Attempt {
     device: Mutex<Option<Device>>,
     /// Runs the transfers of its mirrors.
     host: Mutex<Option<Device>>,
-    /// Since when the clock has waited for a real device, and for which of its work.
-    clock_stop: Mutex<Option<(u64, Instant)>>,
+    clock_stop: Mutex<ClockStop>,
     is_stopped: AtomicBool,
     waker: AtomicWaker,
 }
@@ -73,6 +78,7 @@ pub(super) struct Attempt {
 impl Attempt {
     pub fn new(spec: &str, seed: u64, twist: Twist, is_paused: bool) -> Self {
         Self {
+            moment: Moment::now(),
             spec: spec.to_owned(),
             seed,
             twist,
@@ -200,11 +206,8 @@ impl Attempt {
         Ok(Some(awaits))
     }
 
-    /// If a real device is at work, a number that tells which work.
-    pub fn real_work(&self) -> Option<u64> {
-        let devices = self.witness.devices();
-        let real = devices.iter().filter(|device| !is_simulated(&device.info));
-        real.filter_map(|device| device.work_in_hand()).reduce(u64::wrapping_add)
+    pub fn real_work(&self) -> RealWork {
+        self.witness.real_work(|info| !is_simulated(info))
     }
 
     /// tokio is about to move its paused clock to the next timer, unless this gives it a task.
@@ -212,10 +215,7 @@ impl Attempt {
         self.parks.fetch_add(1, Relaxed);
         self.is_parked.store(true, Relaxed);
         self.world.look_at_bodies();
-        let Some(work) = self.is_paused.then(|| self.real_work()).flatten() else { return };
-        let mut stop = lock(&self.clock_stop);
-        stop.take_if(|(earlier, _)| *earlier != work);
-        if stop.get_or_insert((work, Instant::now())).1.elapsed() < LONGEST_CLOCK_STOP {
+        if self.is_paused && lock(&self.clock_stop).holds_for(self.real_work()) {
             std::thread::sleep(Duration::from_micros(10));
             tokio::spawn(async {});
         }
@@ -243,5 +243,23 @@ impl Attempt {
                 .extend(blocks.map(|(bytes, maker)| format!("{bytes} bytes were made by {maker}")));
         }
         leaks
+    }
+}
+
+/// Keeps the paused clock from overtaking real work.
+#[derive(Default)]
+struct ClockStop {
+    last_work: RealWork,
+    /// When the work was last seen to change.
+    changed: Option<Instant>,
+}
+
+impl ClockStop {
+    fn holds_for(&mut self, work: RealWork) -> bool {
+        if std::mem::replace(&mut self.last_work, work) != work {
+            self.changed = Some(Instant::now());
+        }
+        let limit = if work.is_under_way { LONGEST_CLOCK_STOP } else { AFTER_REAL_WORK };
+        self.changed.is_some_and(|changed| changed.elapsed() < limit)
     }
 }

@@ -1,30 +1,64 @@
 //! Who could yet wake a test whose thread is asleep.
 
-use std::sync::atomic::AtomicUsize;
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::backend::sim::threads::{Activity, Look, Thread, name_of_crew, name_of_test};
+use crate::support::lock;
 
-/// The tests of this process that are not waiting for another.
-static LIVELY: AtomicUsize = AtomicUsize::new(0);
+/// A point in the order of things in this process. No two are equal.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Moment(u64);
 
-/// Counts a test as one that is bound to end, and so to give up any lock that it holds.
-pub(super) struct Lively(());
-
-impl Lively {
-    pub fn new() -> Self {
-        LIVELY.fetch_add(1, SeqCst);
-        Self(())
-    }
-
-    pub fn is_any() -> bool {
-        LIVELY.load(SeqCst) > 0
+impl Moment {
+    pub fn now() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, SeqCst))
     }
 }
 
-impl Drop for Lively {
+/// The runs that are bound to end, and so to give up any lock that they hold, by their starts.
+static LIVELY: Mutex<BTreeSet<Moment>> = Mutex::new(BTreeSet::new());
+
+/// When a run that may have been waiting for a lock was last seen to go on.
+static REVIVED: AtomicU64 = AtomicU64::new(0);
+
+/// What one test tells the others, which may be waiting for a lock that it holds.
+pub(super) struct Standing {
+    run: Moment,
+    /// Since when it may itself be waiting for one.
+    waiting: Option<Moment>,
+}
+
+impl Standing {
+    pub fn of(run: Moment) -> Self {
+        lock(&LIVELY).insert(run);
+        Self { run, waiting: None }
+    }
+
+    pub fn go_on(&mut self) {
+        if self.waiting.take().is_some() {
+            lock(&LIVELY).insert(self.run);
+            REVIVED.fetch_max(Moment::now().0, SeqCst);
+        }
+    }
+
+    /// Says whether another run may hold the lock: one that began before this wait did, or before
+    /// the lock could last have changed hands.
+    pub fn wait(&mut self) -> bool {
+        let since = self.waiting.get_or_insert_with(Moment::now).0.max(REVIVED.load(SeqCst));
+        let mut lively = lock(&LIVELY);
+        lively.remove(&self.run);
+        lively.first().is_some_and(|first| first.0 < since)
+    }
+}
+
+impl Drop for Standing {
     fn drop(&mut self) {
-        LIVELY.fetch_sub(1, SeqCst);
+        self.go_on();
+        lock(&LIVELY).remove(&self.run);
     }
 }
 

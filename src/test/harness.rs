@@ -34,6 +34,7 @@ pub(super) type Test = dyn Fn(Device) -> LocalBoxFuture<'static, Result<(), Stri
 pub struct Harness {
     spec: String,
     seeds: Option<u64>,
+    first_seed: u64,
     sweeps_faults: bool,
     sweeps_awaits: bool,
     most_reruns: usize,
@@ -54,6 +55,7 @@ impl Harness {
         Self {
             spec,
             seeds: None,
+            first_seed: 0,
             sweeps_faults: false,
             sweeps_awaits: false,
             most_reruns: usize::MAX,
@@ -67,9 +69,14 @@ impl Harness {
         Self { spec: spec.into(), ..self }
     }
 
-    /// Runs under the seeds from 0 up to `count`. A real device has no seed, and runs once.
+    /// Runs under so many seeds, one after the other. A real device has no seed, and runs once.
     pub fn seeds(self, count: u64) -> Self {
         Self { seeds: Some(count.max(1)), ..self }
+    }
+
+    /// Starts from this seed and not from 0, to keep one that once found a bug.
+    pub fn seed(self, first_seed: u64) -> Self {
+        Self { first_seed, ..self }
     }
 
     /// Reruns with each operation of `sim` failing in turn, in each way that it can.
@@ -140,15 +147,19 @@ struct Series {
 
 impl Series {
     fn run(self) -> Result<(), String> {
-        let Harness { spec, seeds, starts_paused, .. } = &self.harness;
+        let Harness { spec, seeds, first_seed, starts_paused, .. } = &self.harness;
         let is_simulated = Spec::parse(spec).map_err(|error| error.to_string())?.kind() == "sim";
         let count = number_in("OUTBOARD_SEEDS")?.or(*seeds).filter(|_| is_simulated).unwrap_or(1);
-        let seeds = seed_to_replay()?.map_or(0..=count.max(1) - 1, |seed| seed..=seed);
-        for seed in seeds {
+        let (first, count) =
+            seed_to_replay()?.map_or((*first_seed, count.max(1)), |seed| (seed, 1));
+        for seed in (0..count).map(|offset| first.wrapping_add(offset)) {
             let attempt = |twist| Attempt::new(spec, seed, twist, *starts_paused && is_simulated);
             if !self.sweep(seed, attempt)? {
-                break;
+                return Ok(());
             }
+        }
+        if self.harness.sweeps_faults && !is_simulated {
+            skip(format_args!("`faults` on `{spec}`, since they are injected only on `sim`"));
         }
         Ok(())
     }
@@ -162,9 +173,6 @@ impl Series {
         let plain_time = began.elapsed();
         let rerun = |twist| self.attempt(attempt(twist).in_the_wake_of(plain_time));
         if self.harness.sweeps_faults {
-            if requests.is_empty() && !self.harness.spec.trim().starts_with("sim") {
-                skip("faults are injected only on `sim`, so it ran without them");
-            }
             let faults_of =
                 |number: usize| requests[number].faults().iter().map(move |it| (number, *it));
             let faults = Vec::from_iter((0..requests.len()).flat_map(faults_of));

@@ -11,7 +11,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use super::attempt::Attempt;
-use super::census::{Census, Lively};
+use super::census::{Census, Moment, Standing};
 use super::report::Failure;
 use crate::backend::sim::threads::{Activity, Look};
 
@@ -41,7 +41,8 @@ pub(super) fn watch(
     finished: &Receiver<Result<(), String>>,
     current: impl Fn() -> Option<Arc<Attempt>>,
 ) -> Result<(), String> {
-    let (mut vigil, mut lively): (Option<Vigil>, _) = (None, Some(Lively::new()));
+    let mut vigil: Option<Vigil> = None;
+    let mut until_first_look = Some(Standing::of(Moment::now()));
     loop {
         let quiet = vigil.as_ref().map_or(Duration::ZERO, |vigil| vigil.times.quiet);
         let nap = (quiet / 4).clamp(SHORTEST_NAP, LONGEST_NAP);
@@ -53,10 +54,11 @@ pub(super) fn watch(
             Err(RecvTimeoutError::Timeout) => {}
         }
         let Some(attempt) = current() else { continue };
-        vigil.take_if(|vigil| !Arc::ptr_eq(&vigil.attempt, &attempt));
+        let former = vigil.take_if(|vigil| vigil.attempt.moment != attempt.moment);
         let vigil = vigil.get_or_insert_with(|| Vigil::new(attempt.clone()));
-        if let Some(how) = vigil.judge(nap, &mut lively) {
-            let _lively = Lively::new();
+        drop((former, until_first_look.take()));
+        if let Some(how) = vigil.judge(nap) {
+            vigil.standing.go_on();
             let report = attempt.report(&Failure::Stuck(how, vigil.waits()));
             attempt.stop();
             let _ = finished.recv_timeout(FOR_CLEANING_UP);
@@ -72,6 +74,7 @@ pub(super) fn watch(
 
 struct Vigil {
     attempt: Arc<Attempt>,
+    standing: Standing,
     times: Times,
     progress: u64,
     parks: u64,
@@ -92,11 +95,18 @@ struct Times {
 
 impl Vigil {
     fn new(attempt: Arc<Attempt>) -> Self {
-        Self { attempt, times: Times::default(), progress: 0, parks: 0, look: Look::default() }
+        Self {
+            standing: Standing::of(attempt.moment),
+            attempt,
+            times: Times::default(),
+            progress: 0,
+            parks: 0,
+            look: Look::default(),
+        }
     }
 
     /// Says how the test is stuck, if it is.
-    fn judge(&mut self, nap: Duration, lively: &mut Option<Lively>) -> Option<String> {
+    fn judge(&mut self, nap: Duration) -> Option<String> {
         let attempt = self.attempt.clone();
         let (progress, parks) = (attempt.world.progress(), attempt.parks.load(Relaxed));
         let has_parked = mem::replace(&mut self.parks, parks) != parks;
@@ -115,9 +125,9 @@ impl Vigil {
             alone: grown(alone, is_stuck),
         };
         if is_stuck {
-            return self.find_deadlock(lively);
+            return self.find_deadlock();
         }
-        lively.get_or_insert_with(Lively::new);
+        self.standing.go_on();
         if let Some(limit) = attempt.time_limit.filter(|limit| age > *limit) {
             return Some(format!("the test hangs: it has not ended after {limit:.0?}"));
         }
@@ -134,16 +144,18 @@ impl Vigil {
     }
 
     /// For a test whose thread only another could wake.
-    fn find_deadlock(&mut self, lively: &mut Option<Lively>) -> Option<String> {
+    fn find_deadlock(&mut self) -> Option<String> {
         let census = self.census();
         // Anything but an await of Outboard's may be a wait for a lock that another test holds.
         let keeps_to_itself = self.attempt.is_parked.load(Relaxed)
             && !census.has_family
             && !self.attempt.world.has_errands()
             && self.waits_for_outboard();
-        let is_lively = keeps_to_itself || census.is_family_busy;
-        *lively = is_lively.then(|| lively.take().unwrap_or_else(Lively::new));
-        if census.is_family_busy || !keeps_to_itself && Lively::is_any() {
+        let needs_no_other = keeps_to_itself || census.is_family_busy;
+        if needs_no_other {
+            self.standing.go_on();
+        }
+        if census.is_family_busy || !needs_no_other && self.standing.wait() {
             self.times.alone = Duration::ZERO;
             return None;
         }
@@ -172,7 +184,7 @@ impl Vigil {
     }
 
     fn has_work(&self) -> bool {
-        self.attempt.world.has_steps() || self.attempt.real_work().is_some()
+        self.attempt.world.has_steps() || self.attempt.real_work().is_under_way
     }
 
     fn census(&self) -> Census {

@@ -56,6 +56,48 @@ async fn each_device_has_a_test(device: Device) -> Result<()> {
     Ok(())
 }
 
+#[outboard::test(devices = "sim,emu,process,opencl")]
+async fn the_default_is_the_tests_device(device: Device) -> Result<()> {
+    let mut y = [1; 4];
+    add(1, &mut y).await?;
+    assert_eq!((y, Device::open_default().await?), ([2; 4], device));
+    Ok(())
+}
+
+#[test]
+fn hiding_devices_skips_no_test_on_sim() {
+    let test = "attribute::it_may_take_and_return_nothing";
+    let (has_passed, text) = run_apart(test, &[("OUTBOARD_DEVICES", "emu")]);
+    assert!(has_passed && !text.contains("skipped"), "{text}");
+}
+
+#[outboard::test(seed = 5)]
+#[should_panic(expected = "with seed 5")]
+async fn a_seed_can_be_kept() -> Result<(), ()> {
+    Err(())
+}
+
+#[outboard::test(seeds = 2)]
+#[ignore = "run by `variables_choose_the_seeds`"]
+async fn fails_on_seed_5(sim: Sim) {
+    assert_ne!(sim.seed(), 5);
+}
+
+#[test]
+fn variables_choose_the_seeds() {
+    let run = |name, value| run_apart("attribute::fails_on_seed_5", &[(name, value)]);
+    assert!(
+        run("OUTBOARD_SEED", " ").0 && run("OUTBOARD_SEED", "6").0 && run("OUTBOARD_SEEDS", "5").0
+    );
+    for (name, value) in [("OUTBOARD_SEED", "0x5"), ("OUTBOARD_SEEDS", "1_000")] {
+        assert_mentions(&run(name, value).1, &["FAILED", "OUTBOARD_SEED=5 "]);
+    }
+    assert_mentions(
+        &run("OUTBOARD_SEED", "five").1,
+        &["FAILED", "must be a whole number, not `five`"],
+    );
+}
+
 #[outboard::test(start_paused = false)]
 async fn the_clock_can_run() {
     let began = std::time::Instant::now();

@@ -46,6 +46,13 @@ async fn so_does_the_work_of_a_real_device() -> Result<()> {
     assert_work_beats_the_clock(Device::open("emu").await?).await
 }
 
+#[outboard::test(seeds = 20)]
+async fn so_does_the_loading_of_a_file(device: Device) -> Result<()> {
+    let loading = timeout(Duration::from_nanos(1), device.load::<u8>(file!()));
+    assert_eq!(loading.await.expect("the clock waited")?.len(), include_bytes!("clock.rs").len());
+    Ok(())
+}
+
 #[tokio::test(start_paused = true)]
 async fn work_beats_tokios_own_paused_clock() -> Result<()> {
     assert_work_beats_the_clock(Sim::new(5).device()).await

@@ -198,8 +198,8 @@ fn under_faults_a_panic_or_a_hang_fails_and_so_does_an_error_without_one() {
 fn cancel_drops_the_test_at_each_await_point() {
     static REACHED: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
     Harness::new().cancel().run(async |_| {
-        for number in 0..3 {
-            REACHED[number].fetch_add(1, Ordering::Relaxed);
+        for reached in &REACHED[..3] {
+            reached.fetch_add(1, Ordering::Relaxed);
             echo(1).await.unwrap();
         }
         REACHED[3].fetch_add(1, Ordering::Relaxed);
@@ -214,4 +214,26 @@ fn cancel_finds_what_is_freed_only_at_the_end() {
         add(1, &mut *y).await.map(|()| drop(std::mem::ManuallyDrop::into_inner(y)))
     });
     assert_mentions(&text, &["leaked", "await point 2 of 2"]);
+}
+
+#[test]
+#[ignore = "it waits out a limit of 10 s"]
+fn a_retry_that_never_gives_up_hangs() {
+    let text = report(Harness::new().faults(), async |_| while echo(1).await.is_err() {});
+    assert_mentions(&text, &["hangs", "losing the device"]);
+}
+
+#[test]
+#[ignore = "it waits out a limit of 15 s"]
+fn a_ticker_does_not_hide_a_deadlock() {
+    let text = report(Harness::new(), async |_| {
+        tokio::spawn(async {
+            loop {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        });
+        let (_trigger, never) = Event::manual();
+        never.await
+    });
+    assert_mentions(&text, &["its timers fire", "waits for its trigger"]);
 }
