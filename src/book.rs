@@ -11,6 +11,8 @@ macro_rules! pages {
 mod readme {}
 
 pages!(graphs residents process);
+#[cfg(all(feature = "modules", target_os = "linux"))]
+pages!(modules);
 pages!(introduction functions kernels groups math ops devices gpus buffers ordering errors backends);
 pages!(mirrors streams);
 #[cfg(feature = "test-util")]

@@ -50,6 +50,8 @@ pub mod kernel;
 mod mirror;
 #[cfg(test)]
 mod models;
+#[cfg(all(feature = "modules", target_os = "linux"))]
+pub mod module;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub mod native;
 mod offload;

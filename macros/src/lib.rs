@@ -25,7 +25,8 @@ use options::Form;
 /// | `#[offload(helper)]` | the portable subset | wherever a kernel calls it |
 ///
 /// `reduce = sum | min | max`, or `reduce = a_function, identity = EXPR`, folds the items' return
-/// values. `crate = path` says where `outboard` is, for a library that re-exports it.
+/// values. `crate = path` says where `outboard` is, for a library that re-exports it. `export` makes
+/// it a function of a loadable module.
 ///
 /// | Parameter | In a task | Per item |
 /// |---|---|---|

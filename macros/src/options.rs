@@ -26,6 +26,7 @@ pub struct Options {
     pub reduce: Option<Reduce>,
     pub group: Option<ExprArray>,
     pub fast_math: bool,
+    pub export: bool,
     /// The path of the `outboard` crate.
     pub krate: Path,
 }
@@ -38,6 +39,7 @@ struct Written {
     identity: Option<Expr>,
     group: Option<ExprArray>,
     fast_math: Option<Span>,
+    export: Option<Span>,
     krate: Option<Path>,
 }
 
@@ -61,10 +63,11 @@ impl Written {
             "group" => return set_once(&mut self.group, meta.value()?.parse()?, meta),
             "crate" => return set_once(&mut self.krate, meta.value()?.parse()?, meta),
             "fast_math" => return set_once(&mut self.fast_math, meta.path.span(), meta),
+            "export" => return set_once(&mut self.export, meta.path.span(), meta),
             _ => {
                 return Err(meta.error(
                     "unknown option; expected `parallel`, `kernel`, `helper`, `reduce = ..`, \
-                     `identity = ..`, `group = [..]`, `fast_math` or `crate = ..`",
+                     `identity = ..`, `group = [..]`, `fast_math`, `export` or `crate = ..`",
                 ));
             }
         };
@@ -86,7 +89,11 @@ impl Written {
         if let (Some(span), Form::Task | Form::Parallel) = (self.fast_math, form) {
             return Err(Error::new(span, "`fast_math` needs `kernel`"));
         }
+        if let (Some(span), Form::Helper) = (self.export, form) {
+            return Err(Error::new(span, "a helper cannot be launched, so it has no `export`"));
+        }
         Ok(Options {
+            export: self.export.is_some(),
             form,
             reduce: reduction(self.reduce, self.identity)?,
             group: self.group,

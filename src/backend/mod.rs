@@ -17,7 +17,7 @@ mod opencl;
 #[cfg(all(feature = "process", target_os = "linux"))]
 mod process;
 #[cfg(all(feature = "process", target_os = "linux"))]
-mod remote;
+pub(crate) mod remote;
 #[cfg(feature = "test-util")]
 pub(crate) mod sim;
 mod spec;
@@ -108,6 +108,10 @@ pub trait Backend: Send + Sync + 'static {
     fn arrange_stream(&self, _number: u32, options: StreamOptions) -> Result<Box<dyn Send + Sync>> {
         Err(options.unsupported(&self.info().spec))
     }
+
+    /// Has each other process that runs this device's calls do `errand(argument)` before its next.
+    #[doc(hidden)]
+    fn tell_workers(&self, _errand: fn(u64), _argument: u64) {}
 
     /// Gives up the device's resources. No command is running, and none will follow.
     async fn close(&self) -> Result<()> {

@@ -6,7 +6,7 @@ use crate::support::background;
 use crate::{Error, ErrorKind, Result};
 
 /// Starts `work` at once. Dropping the future lets it finish.
-pub(super) fn blocking<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+pub(crate) fn blocking<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
     work: F,
 ) -> impl Future<Output = Result<T>> + use<T, F> {
     let started = background::runtime().and_then(|runtime| {

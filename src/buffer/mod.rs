@@ -2,7 +2,7 @@
 
 mod allocate;
 mod arguments;
-mod blocking;
+pub(crate) mod blocking;
 mod copy;
 mod create;
 mod data;

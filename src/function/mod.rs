@@ -2,6 +2,8 @@
 //! by-value arguments and the result.
 
 mod context;
+#[cfg(all(feature = "modules", target_os = "linux"))]
+mod divisible;
 mod kept;
 mod kernel;
 mod parallel;
@@ -29,6 +31,8 @@ use smallbox::space::S4;
 
 pub use context::cancelled;
 pub(crate) use context::{Cancellation, inside_body, run_body, run_within_body};
+#[cfg(all(feature = "modules", target_os = "linux"))]
+pub use divisible::{Divisible, Division};
 pub(crate) use kept::{Keep, Keeping, Kept, Parting};
 pub use kept::{Lent, LentMut};
 pub use kernel::{KernelCall, Values};
@@ -112,6 +116,8 @@ pub enum Code<'a> {
     Parallel(&'a mut dyn Parallel),
     Kernel(&'a mut dyn Kernel),
     Native(&'a mut dyn Any),
+    #[cfg(all(feature = "modules", target_os = "linux"))]
+    Divisible(&'a mut dyn Divisible),
 }
 
 pub trait Task {

@@ -28,6 +28,8 @@ mod width;
 
 pub use abi::{Fault, Frame, Slot};
 pub use element::Element;
+#[cfg(all(feature = "modules", target_os = "linux"))]
+pub(crate) use element::layout;
 pub use host::{Run, ScratchTooLarge};
 #[doc(hidden)]
 pub use host::{Tallies, TallyType};

@@ -35,7 +35,24 @@ impl<'a> Call<'a> {
     pub unsafe fn bind<Seen, T: Part<Seen> + Send + Sync + 'static>(
         &mut self,
         name: &'static str,
+        data: Data<'a, T>,
+        extent: Extent,
+        access: Access,
+    ) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.bind_chunks(name, data, T::COUNT, extent, access) }
+    }
+
+    /// The same, where `chunk` of the argument's elements make one of the parameter's.
+    ///
+    /// # Safety
+    /// That of `bind`.
+    #[inline(always)]
+    pub(crate) unsafe fn bind_chunks<T: Send + Sync + 'static>(
+        &mut self,
+        name: &'static str,
         mut data: Data<'a, T>,
+        chunk: usize,
         extent: Extent,
         access: Access,
     ) {
@@ -43,7 +60,7 @@ impl<'a> Call<'a> {
         if let Some(error) = data.error.take() {
             self.0.refuse(error);
         }
-        let elements = self.divide(name, data.len, T::COUNT, "chunks").unwrap_or(0);
+        let elements = self.divide(name, data.len, chunk, "chunks").unwrap_or(0);
         let (len, items) = match extent {
             Extent::Whole => (elements, None),
             Extent::Element => (elements, Some(elements)),
@@ -62,6 +79,17 @@ impl<'a> Call<'a> {
             Access::Overwrite => Use::Overwrite,
         };
         self.0.bind(data, len, usage);
+    }
+
+    #[cfg(all(feature = "modules", target_os = "linux"))]
+    pub(crate) fn refuse(&mut self, error: Error) {
+        self.0.refuse(error);
+    }
+
+    /// For a call whose parameters are known only once they have been bound.
+    #[cfg(all(feature = "modules", target_os = "linux"))]
+    pub(crate) fn describe(&mut self, descriptor: &'static Descriptor) {
+        self.0.plan.descriptor = descriptor;
     }
 
     /// Makes the call a user of a resident. The body is given a slot for it, which it ignores.

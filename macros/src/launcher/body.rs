@@ -55,11 +55,11 @@ pub fn finish(function: &Function, arguments: &[Argument]) -> syn::Result<TokenS
 }
 
 /// The list of the arguments that the body holds, as an expression or a pattern.
-fn by_value(arguments: &[Argument]) -> TokenStream {
+pub fn by_value(arguments: &[Argument]) -> TokenStream {
     list(arguments.iter().filter(|it| !it.is_region()).map(|it| &it.name))
 }
 
-fn task(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
+pub fn task(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
     let krate = &function.options.krate;
     let (slots, value, failure) = (hidden("slots"), hidden("value"), hidden("failure"));
     let call = call_local(function, arguments)?;
@@ -74,7 +74,7 @@ fn task(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream>
     })
 }
 
-fn parallel(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
+pub fn parallel(function: &Function, arguments: &[Argument]) -> syn::Result<TokenStream> {
     let krate = &function.options.krate;
     let private = quote!(#krate::__private);
     let builtin = |operation: TokenStream| {

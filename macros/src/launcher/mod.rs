@@ -2,6 +2,7 @@
 
 mod argument;
 mod body;
+mod export;
 mod probes;
 
 use proc_macro2::{Span, TokenStream};
@@ -73,7 +74,12 @@ pub fn expand(function: &Function) -> syn::Result<TokenStream> {
     let (output, finish) = (body::output(function), body::finish(function, &arguments)?);
     let (call, text) = (hidden("call"), name.to_string());
     let text = text.trim_start_matches("r#");
+    let export = options.export.then(|| export::expand(function, &arguments)).transpose()?;
+    // A module's own code need not call what it exports.
+    let unused = options.export.then(|| quote!(#[allow(dead_code)]));
     Ok(quote! {
+        #export
+        #unused
         #(#attrs)*
         #[inline]
         #[track_caller]

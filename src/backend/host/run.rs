@@ -36,6 +36,8 @@ enum Job {
     Task(NonNull<dyn Task>),
     Parallel(NonNull<dyn Parallel>, Option<Box<Tallies>>),
     Kernel(NonNull<dyn Kernel>, kernel::Run),
+    #[cfg(all(feature = "modules", target_os = "linux"))]
+    Divided(Box<dyn crate::function::Division>),
     Copy,
     Strided,
     /// With the bytes in one unit, a whole number of patterns.
@@ -198,6 +200,8 @@ impl HostRun {
                     })
                 }
                 Job::Kernel(_, run) => run.execute(worker, units).map_err(panicked),
+                #[cfg(all(feature = "modules", target_os = "linux"))]
+                Job::Divided(call) => run_body(operation, || call.execute(worker, units))?,
                 Job::Strided => {
                     let strides = operation.strides().expect("the job was made from them");
                     let end = strides.bytes().min(units.end * TRANSFER_UNIT);
@@ -297,6 +301,15 @@ fn prepare(
     // SAFETY: the body is the started command's alone, and `HostRun` takes the command with it.
     match unsafe { &mut *body.as_ptr() }.code() {
         Code::Native(_) => Err(Error::new(ErrorKind::Unsupported, "is a GPU's own code")),
+        #[cfg(all(feature = "modules", target_os = "linux"))]
+        Code::Divisible(call) => {
+            let frame = Frame { grid, slots: &regions };
+            // SAFETY: the regions and the body are this command's, which outlives its job.
+            let divide = || unsafe { call.divide(frame, workers, operation.cache()) };
+            let call = run_body(operation, divide)??;
+            let units = call.units();
+            Ok((Job::Divided(call), units))
+        }
         Code::Task(task) => {
             slots.extend_from_slice(&regions);
             Ok((Job::Task(task.into()), 1))
@@ -347,6 +360,8 @@ unsafe fn assemble(job: &mut Job, running: &Running) -> Result<()> {
             Job::Kernel(kernel, run) => {
                 kernel.as_mut().set_result(&mut |result| run.finish(result).map_err(panicked))?;
             }
+            #[cfg(all(feature = "modules", target_os = "linux"))]
+            Job::Divided(call) => run_body(operation, || call.finish())??,
             Job::Task(_) | Job::Copy | Job::Strided | Job::Fill(_) => {}
         }
     }

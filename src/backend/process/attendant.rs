@@ -289,7 +289,9 @@ impl Attendant {
                 let error = Error::new(ErrorKind::Crashed, format!("its worker process {story}"));
                 departure.fail(error.with_exit_status(death.status));
             }
-            None => logged(|| tracing::warn!("a worker that was dropping a resident {story}")),
+            None => logged(|| {
+                tracing::warn!("a worker that was dropping a resident or a module {story}")
+            }),
         }
     }
 

@@ -131,6 +131,10 @@ impl Backend for Process {
         Some(self)
     }
 
+    fn tell_workers(&self, errand: fn(u64), argument: u64) {
+        self.yard.tell_workers(errand, argument);
+    }
+
     async fn close(&self) -> Result<()> {
         self.yard.dismiss();
         let attendants = std::mem::take(&mut *lock(&self.attendants));

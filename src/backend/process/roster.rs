@@ -24,6 +24,8 @@ pub enum Job {
         process: u64,
         resident: u64,
     },
+    /// A function for the worker of one station to call, with its argument.
+    Errand(fn(u64), u64),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +40,7 @@ impl Job {
         let command = match self {
             Self::Fresh(command) => command,
             Self::Started(departure, _) => departure.running().command(),
-            Self::Forget { .. } => return Class::Resident,
+            Self::Forget { .. } | Self::Errand(..) => return Class::Resident,
         };
         match command.kind() {
             WorkKind::Kernel => Class::Launch,
@@ -52,7 +54,7 @@ impl Job {
         match self {
             Self::Fresh(command) => command.fail(error.clone()),
             Self::Started(departure, _) => departure.fail(error.clone()),
-            Self::Forget { .. } => {}
+            Self::Forget { .. } | Self::Errand(..) => {}
         }
     }
 }
@@ -88,6 +90,8 @@ pub struct Roster {
     task_stations: usize,
     /// By class, each job with its place in line.
     queues: [VecDeque<(u64, Job)>; 3],
+    /// By station.
+    errands: Vec<Vec<Job>>,
     arrivals: u64,
     pub is_closed: bool,
 }
@@ -100,7 +104,8 @@ impl Roster {
         let entries = (0..task_stations + LAUNCH_STATIONS)
             .map(|at| Entry { life: life(at), is_taken: false });
         let (entries, queues) = (entries.collect(), Default::default());
-        Self { entries, task_stations, queues, arrivals: 0, is_closed: false }
+        let errands = (0..task_stations + LAUNCH_STATIONS).map(|_| Vec::new()).collect();
+        Self { entries, errands, task_stations, queues, arrivals: 0, is_closed: false }
     }
 
     fn stations_of(&self, class: Class) -> Range<usize> {
@@ -149,9 +154,22 @@ impl Roster {
         Placed::Starting(station)
     }
 
+    /// Returns the errand if the caller has taken the station for it. No worker is started for one.
+    pub fn place_errand(&mut self, station: usize, errand: Job) -> Option<Job> {
+        if self.is_closed || self.entries[station].life != Life::Ready {
+            return None;
+        }
+        self.errands[station].push(errand);
+        if self.entries[station].is_taken { None } else { self.next(station) }
+    }
+
     /// For the holder of a station: its next job, or else the station is let go.
     #[inline]
     pub fn next(&mut self, station: usize) -> Option<Job> {
+        if !self.errands[station].is_empty() && self.entries[station].life == Life::Ready {
+            self.entries[station].is_taken = true;
+            return self.errands[station].pop();
+        }
         let place =
             |class: &Class| Some((self.queues[*class as usize].front()?.0, *class as usize));
         let earliest = self.classes_of(station).iter().filter_map(place).min();

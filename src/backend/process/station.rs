@@ -126,7 +126,11 @@ impl Station {
             return Sent::Over(None);
         }
         if process == 0 || desk.fault.is_some() {
-            return Sent::NoWorker(job);
+            return if matches!(job, Job::Errand(..)) {
+                Sent::Over(None)
+            } else {
+                Sent::NoWorker(job)
+            };
         }
         let number = desk.requests + 1;
         desk.staging.reset(limit.map_or(BRIEF_STAGING, |_| usize::MAX));
@@ -137,6 +141,12 @@ impl Station {
                 Ok(()) => (None, 0),
                 Err(_) => return Sent::Over(None),
             },
+            Job::Errand(errand, argument) => {
+                match request::encode_errand(number, errand, argument, to) {
+                    Ok(()) => (None, 0),
+                    Err(_) => return Sent::Over(None),
+                }
+            }
             Job::Started(mut departure, deaths) => {
                 let is_cancelled = departure.running().is_cancelled();
                 let encoded = if is_cancelled {

@@ -61,6 +61,13 @@ impl Yard {
         }
     }
 
+    pub fn tell_workers(&self, errand: fn(u64), argument: u64) {
+        for (index, station) in self.stations.iter().enumerate() {
+            let job = lock(&self.roster).place_errand(index, Job::Errand(errand, argument));
+            job.into_iter().for_each(|job| station.leave_to_attendant(job));
+        }
+    }
+
     /// The next job of a station that the caller has taken, or else it is let go.
     #[inline]
     pub fn next(&self, station: usize) -> Option<Job> {

@@ -19,4 +19,4 @@ mod visit;
 pub(super) use departure::{Departure, Sharing, involves_residents};
 pub(super) use reply::Reply;
 pub(super) use request::Request;
-pub(super) use visit::{Caller, Visit};
+pub(crate) use visit::{Caller, Visit};

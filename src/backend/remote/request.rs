@@ -16,9 +16,10 @@ pub(super) enum Kind {
     Call,
     Forget,
     Leave,
+    Errand,
 }
 
-const KINDS: [Kind; 3] = [Kind::Call, Kind::Forget, Kind::Leave];
+const KINDS: [Kind; 4] = [Kind::Call, Kind::Forget, Kind::Leave, Kind::Errand];
 pub(super) const WORK: [WorkKind; 3] = [WorkKind::Task, WorkKind::Parallel, WorkKind::Kernel];
 pub(super) const KEEP: [Option<Keep>; 3] = [None, Some(Keep::Whole), Some(Keep::Success)];
 pub(super) const CACHE: [Cache; 3] = [Cache::Auto, Cache::Preload, Cache::Stream];
@@ -33,6 +34,16 @@ pub(super) fn encode_head(kind: Kind, number: u64, to: &mut Encoder<'_>) -> Resu
 
 pub fn encode_forget(number: u64, resident: u64, to: &mut Encoder<'_>) -> Result<()> {
     encode_head(Kind::Forget, number, to).and_then(|()| to.put(resident))
+}
+
+pub fn encode_errand(
+    number: u64,
+    errand: fn(u64),
+    argument: u64,
+    to: &mut Encoder<'_>,
+) -> Result<()> {
+    encode_head(Kind::Errand, number, to)?;
+    to.count(image::offset_of(errand as *const ())?).and_then(|()| to.put(argument))
 }
 
 pub fn encode_leave(to: &mut Encoder<'_>) -> Result<()> {
@@ -68,8 +79,17 @@ impl<'a> Request<'a> {
         caller: &'static dyn Caller,
         resolve: &mut Resolve<'_>,
     ) -> Result<Arc<Visit>> {
-        if self.kind == Kind::Forget {
-            let resident = residents.remove(&Decoder::new(self.rest, None).get()?);
+        if self.kind != Kind::Call {
+            let from = &mut Decoder::new(self.rest, None);
+            let resident = if self.kind == Kind::Errand {
+                // SAFETY: this is the offset of such a function.
+                let errand: fn(u64) =
+                    unsafe { std::mem::transmute(image::address_of(from.count()?)) };
+                errand(from.get()?);
+                None
+            } else {
+                residents.remove(&from.get()?)
+            };
             let body: BoxedBody = smallbox::smallbox!(Parting(resident));
             return Ok(Arc::new(Visit::task(self.number, named!("drop"), body, caller)));
         }

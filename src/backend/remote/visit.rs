@@ -51,7 +51,7 @@ unsafe impl Send for Visit {}
 unsafe impl Sync for Visit {}
 
 impl Visit {
-    pub(super) fn task(
+    pub(crate) fn task(
         number: u64,
         descriptor: &'static Descriptor,
         body: BoxedBody,
@@ -60,6 +60,27 @@ impl Visit {
         let (kind, cache, spans) = (WorkKind::Task, Cache::Auto, SmallVec::new());
         let body = UnsafeCell::new(body);
         Self { number, descriptor, kind, keep: None, cache, grid: [1; 3], spans, body, caller }
+    }
+
+    /// Gives it items, and regions of which a [`HostRun`](crate::backend::HostRun) that does not
+    /// fuse needs only the slots.
+    #[cfg(feature = "modules")]
+    pub fn into_launch(
+        self,
+        kind: WorkKind,
+        grid: [usize; 3],
+        cache: Cache,
+        slots: impl Iterator<Item = Slot>,
+    ) -> Self {
+        let (bytes, access) = (0, Access::Read);
+        let spans =
+            slots.map(|Slot { ptr, len }| Span { start: ptr, bytes, len, access, block: None });
+        Self { kind, grid, cache, spans: spans.collect(), ..self }
+    }
+
+    #[cfg(feature = "modules")]
+    pub fn into_body(self) -> BoxedBody {
+        self.body.into_inner()
     }
 
     /// Writes the reply, keeps what is to stay, and drops the rest. This runs users' code, which

@@ -17,7 +17,7 @@ mod write;
 
 use std::sync::Arc;
 
-pub(crate) use bytes::{Decoder, Encoder};
+pub use bytes::{Decoder, Encoder};
 pub use calls::Manifest;
 pub(crate) use elements::{Block, Elements};
 pub(crate) use receipt::{Keeper, Receipt, Residents};
