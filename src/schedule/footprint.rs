@@ -5,11 +5,7 @@
 //!
 //! Each method here is unsafe as [`Operand::buffer`] is, and does nothing for host memory.
 
-use std::ops::Range;
-
-use super::range_map::RangeMap;
-use super::storage::{add_poison, poisoned_by};
-use super::{Lattice, NewOp, Operand, Plan, Use};
+use super::{NewOp, Operand, Plan, Use};
 use crate::{Error, Result};
 
 impl Operand {
@@ -28,10 +24,7 @@ impl Operand {
         // SAFETY: the caller's promise is the same.
         match unsafe { self.buffer() } {
             Some((storage, range)) if storage.has_poison() && self.usage.reads() => {
-                match &self.lattice {
-                    None => storage.check_poison(range),
-                    Some(lattice) => storage.with_poison(|it| check_runs(it, lattice, range)),
-                }
+                storage.check_poison(range, self.lattice.as_deref())
             }
             _ => Ok(()),
         }
@@ -45,40 +38,12 @@ impl Operand {
         }
         // SAFETY: the caller's promise is the same.
         let Some((storage, range)) = (unsafe { self.buffer() }) else { return };
-        match (failure, &self.lattice) {
-            (None, _) if self.usage != Use::Overwrite || !storage.has_poison() => {}
-            (None, None) => storage.heal(range),
-            (None, Some(lattice)) => storage.with_poison(|it| heal_runs(it, lattice, range)),
-            (Some(cause), None) => storage.poison(range, cause),
-            (Some(cause), Some(lattice)) => {
-                storage.with_poison(|it| poison_runs(it, lattice, range, cause))
-            }
+        let lattice = self.lattice.as_ref();
+        match failure {
+            None if self.usage != Use::Overwrite || !storage.has_poison() => {}
+            None => storage.with_poison(|poison| poison.heal(range, lattice)),
+            Some(cause) => storage.with_poison(|poison| poison.add(range, lattice, cause)),
         }
-    }
-}
-
-#[cold]
-fn check_runs(poison: &RangeMap<Error>, lattice: &Lattice, range: Range<usize>) -> Result<()> {
-    let met = poison.within(range).find(|(part, _)| lattice.meets(part.clone()));
-    met.map_or(Ok(()), |(_, cause)| Err(poisoned_by(cause)))
-}
-
-#[cold]
-fn heal_runs(poison: &mut RangeMap<Error>, lattice: &Lattice, range: Range<usize>) {
-    for (part, cause) in poison.take(range) {
-        let mut start = part.start;
-        for run in lattice.runs(part.clone()) {
-            poison.insert(std::mem::replace(&mut start, run.end)..run.start, cause.clone());
-        }
-        poison.insert(start..part.end, cause);
-    }
-}
-
-#[cold]
-fn poison_runs(poison: &mut RangeMap<Error>, lattice: &Lattice, range: Range<usize>, by: &Error) {
-    let is_clean = poison.any_within(range.clone()).is_none();
-    for run in lattice.runs(range) {
-        if is_clean { poison.insert(run, by.clone()) } else { add_poison(poison, run, by) }
     }
 }
 

@@ -30,27 +30,22 @@ impl Lattice {
         self.start..self.start + extent(&self.rising)
     }
 
-    /// The parts of the runs that lie within `range`, in order.
-    pub fn runs(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        let mut at = range.start;
-        std::iter::from_fn(move || {
-            let run = self.run_from(at).filter(|run| run.start < range.end)?;
-            at = run.end;
-            Some(run.start..run.end.min(range.end))
-        })
-    }
-
     pub fn meets(&self, range: Range<usize>) -> bool {
-        self.runs(range).next().is_some()
+        self.run_from(range.start).is_some_and(|run| run.start < range.end)
     }
 
-    /// Whether the two have a byte in common.
-    pub fn overlaps(&self, other: &Self) -> bool {
+    /// Whether the two are the same bytes, in whatever order.
+    pub fn has_bytes_of(&self, other: &Self) -> bool {
+        self.start == other.start && self.rising == other.rising
+    }
+
+    /// Whether the two have a byte in common. It need not look beyond `range`.
+    pub fn overlaps(&self, other: &Self, range: Range<usize>) -> bool {
         if self.rising == other.rising {
             return meets_itself(&self.rising, self.start.abs_diff(other.start));
         }
-        let mut at = 0;
-        while let Some(own) = self.run_from(at)
+        let mut at = range.start;
+        while let Some(own) = self.run_from(at).filter(|own| own.start < range.end)
             && let Some(theirs) = other.run_from(own.start)
         {
             if theirs.start < own.end {
@@ -62,7 +57,7 @@ impl Lattice {
     }
 
     /// The first run that ends after `at`, less what lies before `at`.
-    fn run_from(&self, at: usize) -> Option<Range<usize>> {
+    pub fn run_from(&self, at: usize) -> Option<Range<usize>> {
         let start = self.start + start_of_run(&self.rising, at.saturating_sub(self.start))?;
         Some(start.max(at)..start + self.rising[0].0)
     }

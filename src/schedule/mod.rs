@@ -23,6 +23,7 @@ mod link;
 mod moves;
 mod op;
 mod plan;
+mod poison;
 mod range_map;
 mod ready;
 mod recycle;

@@ -41,12 +41,6 @@ impl<V: Clone> RangeMap<V> {
         }
     }
 
-    pub fn any_within(&mut self, range: Range<usize>) -> Option<&V> {
-        self.plant();
-        let (_, (end, value)) = self.tree.range(..range.end).next_back()?;
-        (*end > range.start && !range.is_empty()).then_some(value)
-    }
-
     /// What lies within `range`, in order.
     pub fn within(&self, range: Range<usize>) -> impl Iterator<Item = (Range<usize>, &V)> {
         let first = self.tree.range(..=range.start).next_back().map_or(range.start, |it| *it.0);

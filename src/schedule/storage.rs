@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock, Weak};
 use crossbeam_utils::CachePadded;
 
 use super::hazards::Hazards;
+use super::lattice::Lattice;
 use super::leases::Leases;
-use super::range_map::RangeMap;
+use super::poison::Poison;
 use super::rights::Protection;
 use super::scheduler::Claim;
 use super::{Scheduler, Use};
@@ -38,7 +39,7 @@ pub(crate) struct Storage {
     holders: AtomicUsize,
     /// Submitters write this, so it stays off the line that devices read.
     pub(super) hazards: CachePadded<Mutex<Hazards>>,
-    poison: Mutex<RangeMap<Error>>,
+    poison: Mutex<Poison>,
     leases: Mutex<Leases>,
     /// The read-only storage that this one replaced, whose mappings still count.
     replaced: OnceLock<Weak<Storage>>,
@@ -130,14 +131,19 @@ impl Storage {
     /// Poison is read and written only by an operation whose turn it is, so what it finds is
     /// what the operations submitted before it left (rule 5).
     #[cold]
-    pub(super) fn check_poison(&self, range: Range<usize>) -> Result<()> {
-        self.poison.lock().any_within(range).map_or(Ok(()), |cause| Err(poisoned_by(cause)))
+    pub(super) fn check_poison(
+        &self,
+        range: Range<usize>,
+        lattice: Option<&Lattice>,
+    ) -> Result<()> {
+        self.poison.lock().check(range, lattice)
     }
 
-    pub(super) fn with_poison<R>(&self, change: impl FnOnce(&mut RangeMap<Error>) -> R) -> R {
+    #[cold]
+    pub(super) fn with_poison<R>(&self, change: impl FnOnce(&mut Poison) -> R) -> R {
         let mut poison = self.poison.lock();
         let result = change(&mut poison);
-        self.is_poisoned.store(poison.len() > 0, Release);
+        self.is_poisoned.store(!poison.is_empty(), Release);
         result
     }
 
@@ -162,13 +168,13 @@ impl Storage {
     }
 
     pub(super) fn poison(&self, range: Range<usize>, cause: &Error) {
-        self.with_poison(|poison| add_poison(poison, range, cause));
+        self.with_poison(|poison| poison.add(range, None, cause));
     }
 
     #[inline]
     pub(super) fn heal(&self, range: Range<usize>) {
         if self.has_poison() {
-            self.with_poison(|poison| poison.take(range));
+            self.with_poison(|poison| poison.heal(range, None));
         }
     }
 
@@ -190,22 +196,6 @@ impl Storage {
             Err(Error::new(ErrorKind::Busy, message))
         })
     }
-}
-
-pub(super) fn poisoned_by(cause: &Error) -> Error {
-    let message = "reads data that a failed operation was to write";
-    Error::new(ErrorKind::Poisoned, message).caused_by(cause)
-}
-
-/// A range that is already poisoned keeps its first cause.
-pub(super) fn add_poison(poison: &mut RangeMap<Error>, range: Range<usize>, cause: &Error) {
-    let mut covered = range.start;
-    for (part, earlier) in poison.take(range.clone()) {
-        poison.insert(covered..part.start, cause.clone());
-        covered = part.end;
-        poison.insert(part, earlier);
-    }
-    poison.insert(covered..range.end, cause.clone());
 }
 
 /// A count on a storage. The last one queues its release behind the work that uses it.

@@ -9,7 +9,7 @@ use crate::backend::{Axis, Strides, Walk, WorkKind, simplified};
 use crate::buffer::{Data, Origin};
 use crate::function::{Descriptor, KernelCall, Parameter};
 use crate::offload::{Delivery, Draft};
-use crate::schedule::{Lattice, Operand, Plan, Scheduler, Step, Use};
+use crate::schedule::{Operand, Plan, Scheduler, Step, Use};
 use crate::{Element, Error, Item, Result, Scatter, offload};
 
 /// A launch's rows should be at least this long, to fill a warp.
@@ -49,7 +49,7 @@ pub(crate) unsafe fn check_apart(source: &Operand, target: &Operand) -> Result<(
         return Ok(());
     };
     let overlap = match (source.lattice.as_deref(), target.lattice.as_deref()) {
-        (Some(source), Some(target)) => Lattice::overlaps(source, target),
+        (Some(source), Some(target)) => source.overlaps(target, from.clone()),
         (Some(source), None) => source.meets(to.clone()),
         (None, Some(target)) => target.meets(from.clone()),
         (None, None) => from.start.max(to.start) < from.end.min(to.end),

@@ -16,6 +16,7 @@ cases! {
     host_windows_are_arguments_of_launches,
     poison_follows_the_rows,
     a_failed_transfer_poisons_only_its_rows,
+    many_windows_poison_and_heal_each_element_in_turn,
     a_buffer_copies_within_itself,
     self_copies_are_refused_exactly_when_they_overlap,
     bad_windows_change_nothing,
@@ -202,6 +203,44 @@ async fn a_failed_transfer_poisons_only_its_rows(device: Device) -> Result<()> {
     table.window_mut(column(2)).write(&[1, 2]).signal().await.fails(InvalidArgument);
     assert_eq!(poisoned(&table).await, [1, 2, 4, 5, 7, 8]);
     assert_eq!(table.window(column(0)).read().await?, [0, 3, 6]);
+    Ok(())
+}
+
+async fn many_windows_poison_and_heal_each_element_in_turn(device: Device) -> Result<()> {
+    const LEN: usize = 48;
+    let mut rng = fastrand::Rng::with_seed(2);
+    let mut windows = vec![(Window::strided(7, [30], [1]), Vec::from_iter(7..37))];
+    for _ in 0..11 {
+        let shape = [rng.usize(1..4), rng.usize(2..5), 1];
+        windows.push(random_window(&mut rng, shape, LEN));
+    }
+    // The round that first poisoned each element.
+    let (mut buffer, mut causes) = (device.zeros::<u32>(LEN).await?, [const { None }; LEN]);
+    for round in (0..150).map(|round| round.to_string()) {
+        let (window, positions) = rng.choice(&windows).unwrap();
+        if rng.bool() {
+            buffer.window_mut(*window).fill(1).await?;
+            positions.iter().for_each(|at| causes[*at] = None);
+        } else {
+            buffer
+                .window_mut(*window)
+                .write([])
+                .label(&round)
+                .signal()
+                .await
+                .fails(InvalidArgument);
+            positions.iter().for_each(|at| _ = causes[*at].get_or_insert(round.clone()));
+        }
+        let (at, (window, positions)) = (rng.usize(..LEN), rng.choice(&windows).unwrap());
+        for (window, positions) in
+            [(*window, &positions[..]), (Window::strided(at, [1], [1]), &[at])]
+        {
+            let lowest = positions.iter().filter(|at| causes[**at].is_some()).min();
+            let error = buffer.window(window).read().await.err();
+            let found = error.as_ref().and_then(|error| error.first_cause().label());
+            assert_eq!(found, lowest.and_then(|at| causes[*at].as_deref()), "round {round}");
+        }
+    }
     Ok(())
 }
 
