@@ -9,7 +9,9 @@ mod run;
 mod tiles;
 
 pub(crate) use block::HostBlock;
-pub(crate) use copy::{copy_part, fill};
+pub(crate) use copy::copy_part;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub(crate) use copy::fill;
 pub(crate) use foreign::Foreign;
 pub(crate) use pages::pages_at;
 pub use run::HostRun;
