@@ -13,6 +13,7 @@ use futures::task::AtomicWaker;
 use tokio::runtime::{Builder, Runtime};
 
 use super::census::Moment;
+use super::close::MetFault;
 use super::harness::Test;
 use super::report::Failure;
 use super::sim::is_simulated;
@@ -123,7 +124,10 @@ impl Attempt {
         self.world.trial().machines.iter().for_each(|machine| machine.open_all());
         // Tasks that the test left running go with it, and give their buffers back.
         drop(runtime);
-        let Some(awaits) = ran.unwrap_or_else(|payload| Err(Failure::panic(&*payload)))? else {
+        let ran = ran.unwrap_or_else(|payload| {
+            if payload.is::<MetFault>() { Ok(Some(0)) } else { Err(Failure::panic(&*payload)) }
+        });
+        let Some(awaits) = ran? else {
             return Ok(None);
         };
         let requests = self.world.trial().requests;

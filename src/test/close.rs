@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Debug, Write};
 
-use crate::{Buffer, Mapped, MappedMut, Result, View, ViewMut};
+use crate::backend::sim::{World, block_on};
+use crate::{Buffer, Mapped, MappedMut, Offload, Result, View, ViewMut};
 
 /// Asserts that floats are close to the expected ones, element by element. A failure shows how
 /// many differ, the first of them and the worst.
@@ -84,17 +85,29 @@ impl<T: Real> Floats<T> for T {
 }
 
 macro_rules! sequences {
-    ($read:expr => $([$($generics:tt)*] $ty:ty),*) => {$(
+    ($it:ident => $read:expr; $([$($generics:tt)*] $ty:ty),*) => {$(
         impl<T: Real, $($generics)*> Floats<T> for $ty {
+            #[track_caller]
             fn floats(&self) -> Result<Vec<T>> {
-                let read: fn(&Self) -> Result<Vec<T>> = $read;
-                read(self)
+                let $it = self;
+                $read
             }
         }
     )*};
 }
-sequences!(|it| Ok(it.to_vec()) => [] [T], [const N: usize] [T; N], [] Vec<T>, [] Mapped<T>, [] MappedMut<T>);
-sequences!(|it| crate::backend::sim::block_on(it.read()) => [] Buffer<T>, [] View<'_, T>, [] ViewMut<'_, T>);
+sequences!(it => Ok(it.to_vec()); [] [T], [const N: usize] [T; N], [] Vec<T>, [] Mapped<T>, [] MappedMut<T>);
+sequences!(it => fetch(it.read()); [] Buffer<T>, [] View<'_, T>, [] ViewMut<'_, T>);
+
+/// Unwinds a test whose assertion has met an injected fault, since it cannot return that `Err`.
+pub(super) struct MetFault;
+
+fn fetch<T>(read: Offload<'_, Vec<T>>) -> Result<Vec<T>> {
+    let read = block_on(read);
+    if read.is_err() && World::of_this_thread().trial().fault.is_some() {
+        std::panic::resume_unwind(Box::new(MetFault));
+    }
+    read
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Tolerance {

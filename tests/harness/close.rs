@@ -60,6 +60,17 @@ async fn a_poisoned_buffer_shows_its_cause(sim: Sim) -> Result<()> {
     let mut buffer = sim.device().zeros::<f32>(1).await?;
     sim.fail_next("fill", ErrorKind::Failed);
     buffer.fill(1.0).await.unwrap_err();
-    assert_mentions(&complaint(|| assert_close!(buffer, [1.0])), &["Poisoned", "`fill`"]);
+    assert_mentions(
+        &complaint(|| assert_close!(buffer, [1.0])),
+        &["Poisoned", concat!("`read` (called at ", file!()), "`fill`"],
+    );
+    Ok(())
+}
+
+#[outboard::test(faults, cancel, seeds = 3)]
+async fn a_read_that_meets_an_injected_fault_is_as_an_error(device: Device) -> Result<()> {
+    let mut buffer = device.zeros::<f32>(1).await?;
+    buffer.fill(1.0).signal();
+    assert_close!(buffer, [1.0]);
     Ok(())
 }
