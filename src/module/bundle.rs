@@ -9,7 +9,6 @@ pub struct Bundle<'a> {
     /// Each comes after those that it needs.
     pub dependencies: Vec<Part<'a>>,
     pub root: Part<'a>,
-    pub must_stay: bool,
     /// The names that are left to the system's loader.
     pub from_system: Vec<&'a str>,
     /// The symbols that calls name, by their place in these two.
@@ -23,18 +22,19 @@ pub struct Part<'a> {
     /// Empty if it has none.
     pub soname: &'a str,
     pub bytes: &'a [u8],
+    pub must_stay: bool,
 }
 
 impl<'a> Bundle<'a> {
     pub fn encode(&self) -> Result<Vec<u8>> {
         bytes_of(|to| {
-            to.flag(self.must_stay)?;
             for names in [&self.from_system, &self.exports, &self.functions] {
                 to.count(names.len())?;
                 names.iter().try_for_each(|name| to.text(name))?;
             }
             to.count(self.dependencies.len())?;
             self.dependencies.iter().chain([&self.root]).try_for_each(|part| {
+                to.flag(part.must_stay)?;
                 to.text(part.name)?;
                 to.text(part.soname).and_then(|()| to.counted(part.bytes))
             })
@@ -49,11 +49,11 @@ impl<'a> Bundle<'a> {
             (0..from.count()?).map(|_| read(from)).collect()
         }
         let part = |from: &mut Decoder<'a>| {
-            Ok(Part { name: from.text()?, soname: from.text()?, bytes: from.counted()? })
+            let must_stay = from.flag()?;
+            Ok(Part { must_stay, name: from.text()?, soname: from.text()?, bytes: from.counted()? })
         };
         let from = &mut Decoder::new(bytes, None);
         Ok(Self {
-            must_stay: from.flag()?,
             from_system: list(from, Decoder::text)?,
             exports: list(from, Decoder::text)?,
             functions: list(from, Decoder::text)?,

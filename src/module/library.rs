@@ -67,14 +67,13 @@ impl Library {
         let offered = self.offered.iter().map(|it| it.source.read()).collect::<Result<Vec<_>>>()?;
         let mut search = Search { offered: &offered, found: Vec::new(), begun: BTreeMap::new() };
         search.add_needs_of(&root, &[])?;
-        let all = || search.found.iter().map(|(_, image)| image).chain([&root]);
+        let all = search.found.iter().map(|(_, image)| image).chain([&root]);
         let parts = search.found.iter().map(|(name, image)| image.part(name));
-        let needed = all().flat_map(|image| &image.contents.needed).map(String::as_str);
+        let needed = all.flat_map(|image| &image.contents.needed).map(String::as_str);
         let Contents { exports, functions, .. } = &root.contents;
         let bundle = Bundle {
             dependencies: parts.collect(),
             root: root.part(&root.title),
-            must_stay: all().any(|image| image.contents.must_stay),
             from_system: needed
                 .filter(|name| search.found.iter().all(|it| it.0 != *name))
                 .collect(),
@@ -96,7 +95,13 @@ struct Image {
 
 impl Image {
     fn part<'a>(&'a self, name: &'a str) -> Part<'a> {
-        Part { name, soname: self.contents.soname.as_deref().unwrap_or(""), bytes: &self.bytes }
+        let Contents { soname, must_stay, .. } = &self.contents;
+        Part {
+            name,
+            soname: soname.as_deref().unwrap_or(""),
+            bytes: &self.bytes,
+            must_stay: *must_stay,
+        }
     }
 
     fn answers_to(&self, name: &str) -> bool {

@@ -99,9 +99,8 @@ impl Linker {
     unsafe fn link(&mut self, bundle: &Bundle<'_>) -> Result<Opened> {
         let mut libraries = Vec::new();
         for part in &bundle.dependencies {
-            let is_ours = self.entries.iter().any(|entry| entry.soname == part.name);
             // The program's own comes first, as it would for `dlopen`.
-            if !is_ours && keep_if_loaded(part.name) {
+            if self.holder_of(part.name).is_none() && keep_if_loaded(part.name) {
                 continue;
             }
             // SAFETY: the caller's promise is the same.
@@ -112,9 +111,11 @@ impl Linker {
         libraries.push(root.clone());
         // The threads of an OpenMP runtime, say, outlive the module that has started them.
         bundle.from_system.iter().for_each(|name| _ = keep_if_loaded(name));
+        // One library's thread may be in another's code.
+        let must_stay = bundle.dependencies.iter().chain([&bundle.root]).any(|it| it.must_stay);
         for entry in &mut self.entries {
             let is_used = libraries.iter().any(|it| Arc::ptr_eq(it, &entry.library));
-            entry.must_stay |= bundle.must_stay && is_used;
+            entry.must_stay |= must_stay && is_used;
         }
         let address = |name: &&str| {
             // SAFETY: any symbol is an address.
@@ -131,22 +132,34 @@ impl Linker {
     /// # Safety
     /// That of [`open`].
     unsafe fn provide(&mut self, part: &Part<'_>) -> Result<Vec<Arc<Mapped>>> {
-        let taken = self.entries.iter().find(|entry| entry.soname == part.name);
-        let taken = taken.map(|entry| entry.library.clone());
-        // SAFETY: the caller's promise is the same.
-        let mut libraries = vec![unsafe { self.load(part) }?];
-        if part.soname != part.name {
-            let bytes = &elf::alias(part.name, &libraries[0].path, part.bytes);
-            // SAFETY: it has no code.
-            libraries.push(unsafe { self.load(&Part { soname: part.name, bytes, ..*part }) }?);
-        }
-        if taken.is_some_and(|taken| !libraries.iter().any(|it| Arc::ptr_eq(it, &taken))) {
+        let alias = |library: &Mapped| elf::alias(part.name, &library.path, part.bytes);
+        let is_ours = |holder: &Mapped| {
+            let library = self.find(part.bytes);
+            library.is_some_and(|it| std::ptr::eq(&*it, holder) || holder.holds(&alias(&it)))
+        };
+        if self.holder_of(part.name).is_some_and(|holder| !is_ours(holder)) {
             let name = part.name;
             return Err(Error::invalid(format!(
                 "needs a `{name}`, but another module has loaded a different library by that name"
             )));
         }
+        // SAFETY: the caller's promise is the same.
+        let mut libraries = vec![unsafe { self.load(part) }?];
+        if part.soname != part.name {
+            let bytes = &alias(&libraries[0]);
+            // SAFETY: it has no code.
+            libraries.push(unsafe { self.load(&Part { soname: part.name, bytes, ..*part }) }?);
+        }
         Ok(libraries)
+    }
+
+    /// What the loader would take for a dependency of that name.
+    fn holder_of(&self, name: &str) -> Option<&Mapped> {
+        self.entries.iter().find(|entry| entry.soname == name).map(|entry| &*entry.library)
+    }
+
+    fn find(&self, bytes: &[u8]) -> Option<Arc<Mapped>> {
+        self.entries.iter().map(|entry| &entry.library).find(|it| it.holds(bytes)).cloned()
     }
 
     /// The same bytes are loaded only once.
@@ -154,8 +167,8 @@ impl Linker {
     /// # Safety
     /// That of [`open`].
     unsafe fn load(&mut self, part: &Part<'_>) -> Result<Arc<Mapped>> {
-        if let Some(entry) = self.entries.iter().find(|entry| entry.library.holds(part.bytes)) {
-            return Ok(entry.library.clone());
+        if let Some(library) = self.find(part.bytes) {
+            return Ok(library);
         }
         let no_copy = |error| Error::io(format_args!("`{}` cannot be copied", part.name), error);
         let file = sealed_copy(part).map_err(no_copy)?;
@@ -168,7 +181,12 @@ impl Linker {
         let handle = handle.map_err(|error| self.explain(&error, part.name, &path))?;
         let library = Arc::new(Mapped { handle, path, file });
         let (title, soname) = (part.name.to_owned(), part.soname.to_owned());
-        self.entries.push(Entry { library: library.clone(), title, soname, must_stay: false });
+        self.entries.push(Entry {
+            library: library.clone(),
+            title,
+            soname,
+            must_stay: part.must_stay,
+        });
         Ok(library)
     }
 
