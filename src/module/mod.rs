@@ -77,13 +77,28 @@ impl Module {
     /// The library and its dependencies are sound, as if they had been linked into this program:
     /// loading and unloading run their code, and what it says of its Rust functions is true. On
     /// `process`, a crash in it fails only the load or the call.
-    pub async unsafe fn load(device: &Device, library: impl Into<Library>) -> Result<Self> {
+    #[track_caller]
+    pub unsafe fn load(
+        device: &Device,
+        library: impl Into<Library>,
+    ) -> impl Future<Output = Result<Self>> + Send {
+        let call = offload::Call::new(signature::descriptor("load", 1));
+        // SAFETY: the caller's promise is the same.
+        unsafe { Self::load_with(call, device, library.into()) }
+    }
+
+    /// # Safety
+    /// That of `load`.
+    async unsafe fn load_with(
+        call: offload::Call<'static>,
+        device: &Device,
+        library: Library,
+    ) -> Result<Self> {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
         if !device.info().runs_rust {
             let message = format!("`{}` cannot run a shared library", device.info().spec);
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        let library = library.into();
         let Packed { title, bundle, contents } = blocking(|| library.pack()).await??;
         let pairs = contents.metadata.lines().filter_map(|line| line.split_once('='));
         let mut module = Self {
@@ -98,7 +113,7 @@ impl Module {
             exports: contents.exports.len(),
             metadata: pairs.map(|(key, value)| (key.trim().into(), value.trim().into())).collect(),
         };
-        let call = module.with_bundle(offload::Call::new(signature::descriptor("load", 1)));
+        let call = module.with_bundle(call);
         // SAFETY: the caller vouches for the library, and this is what describing it yields.
         let load = unsafe { module.finish::<Vec<Vec<u8>>>(call, module.order(Action::Describe)) };
         let signatures = load.label(&module.name).await?;

@@ -1,18 +1,20 @@
 //! The HTTP side: who is let in, how long they have, and what each failure is called.
 
+use std::future::poll_fn;
 use std::ops::RangeInclusive;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::Bytes;
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{DefaultBodyLimit, FromRequest, Query, Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use outboard::{Device, Error, ErrorKind};
 use serde::Deserialize;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
 use crate::picture::{MOST_PIXELS, Rejection, thumbnail};
@@ -50,14 +52,14 @@ async fn respond(
     Query(wanted): Query<Wanted>,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let size = wanted.size.unwrap_or(DEFAULT_SIZE);
-    if !SIZES.contains(&size) {
-        let why = format!("`size` is from {} to {}", SIZES.start(), SIZES.end());
-        return Err(Refusal(StatusCode::BAD_REQUEST, why));
-    }
-    // Before the body is read, so that the files in memory are bounded too.
-    let _place = service.places.try_acquire().map_err(|_| Refusal::busy())?;
-    let deadline = Instant::now() + service.time;
+    let (size, deadline) = (wanted.size.unwrap_or(DEFAULT_SIZE), Instant::now() + service.time);
+    let _place = match service.admit(size, &request) {
+        Ok(place) => place,
+        Err(refusal) => {
+            tokio::spawn(timeout_at(deadline, discard(request.into_body())));
+            return Err(refusal);
+        }
+    };
     let late = |status, what| Refusal(status, format!("{what} took over {:?}", service.time));
 
     let file = timeout_at(deadline, Bytes::from_request(request, &())).await;
@@ -71,13 +73,28 @@ async fn respond(
     Ok(([(header::CONTENT_TYPE, "image/png")], png).into_response())
 }
 
-struct Refusal(StatusCode, String);
-
-impl Refusal {
-    fn busy() -> Self {
-        Self(StatusCode::SERVICE_UNAVAILABLE, "the service is busy; try again".to_owned())
+impl Service {
+    /// Decides before the body is read, so that the files in memory are bounded too.
+    fn admit(&self, size: u32, request: &Request) -> Result<SemaphorePermit<'_>, Refusal> {
+        if !SIZES.contains(&size) {
+            let why = format!("`size` is from {} to {}", SIZES.start(), SIZES.end());
+            return Err(Refusal(StatusCode::BAD_REQUEST, why));
+        }
+        if request.body().size_hint().lower() > LARGEST_FILE as u64 {
+            let why = format!("the file is over the limit of {LARGEST_FILE} bytes");
+            return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, why));
+        }
+        let busy = || "the service is busy; try again".to_owned();
+        self.places.try_acquire().map_err(|_| Refusal(StatusCode::SERVICE_UNAVAILABLE, busy()))
     }
 }
+
+/// Hanging up on a client that is still sending would show it a broken pipe, and not the answer.
+async fn discard(mut body: Body) {
+    while let Some(Ok(_)) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {}
+}
+
+struct Refusal(StatusCode, String);
 
 impl From<Rejection> for Refusal {
     fn from(rejection: Rejection) -> Self {

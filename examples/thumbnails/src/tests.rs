@@ -178,7 +178,12 @@ async fn a_bomb_kills_a_real_worker_and_the_server_goes_on() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(axum::serve(listener, service(device, 1)).into_future());
-    for (body, words) in [(bomb(5000), "too much memory"), (file(ImageFormat::Png), "200 OK")] {
+    for (body, words) in [
+        (bomb(5000), "too much memory"),
+        // It is refused long before it has been sent.
+        (vec![0; LARGEST_FILE + 1], "413 Payload Too Large"),
+        (file(ImageFormat::Png), "200 OK"),
+    ] {
         let head = "POST /thumbnail HTTP/1.1\r\nconnection: close\r\ncontent-length";
         let request = [format!("{head}: {}\r\n\r\n", body.len()).into_bytes(), body].concat();
         let (mut stream, mut reply) = (TcpStream::connect(address).await.unwrap(), Vec::new());

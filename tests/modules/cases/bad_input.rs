@@ -64,6 +64,7 @@ async fn foreign_files_are_refused(device: Device) -> Result<()> {
 async fn a_missing_symbol_fails_the_load(device: Device) -> Result<()> {
     let workshop = Workshop::new();
     let loaded = load(&device, workshop.build("libasks.so", &["--cfg=asks"])).await;
+    assert!(loaded.as_ref().unwrap_err().call_site().unwrap().file().ends_with("common.rs"));
     assert_refused(loaded, "libasks.so` cannot be linked: undefined symbol: answer");
     Ok(())
 }
