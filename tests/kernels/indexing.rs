@@ -1,6 +1,6 @@
 //! Positions in the grid, and loads at indexes computed from them.
 
-use outboard::{Item, Result, offload};
+use outboard::{Float, Item, Result, offload};
 
 use crate::support::{Random, assert_same, devices};
 
@@ -141,6 +141,32 @@ async fn an_output_too_large_for_the_caches_is_whole() -> Result<()> {
         number(&mut singles.slice_mut(1..), &mut doubles).await?;
         assert!(singles.slice(1..).read().await?.into_iter().eq(0..len as u32));
         assert!(doubles.read().await?.into_iter().eq((0..len).map(|i| i as f64)));
+    }
+    Ok(())
+}
+
+#[offload(kernel)]
+fn weigh_row<T: Float>(#[row] row: &[T], weights: &[T], #[out] sum: &mut T) {
+    for i in 0..row.len() {
+        *sum += row[i] * weights[i];
+    }
+}
+
+#[tokio::test]
+async fn rows_of_floats_are_summed_in_order_whether_or_not_lanes_walk_them() -> Result<()> {
+    for device in devices().await? {
+        let many = 64 * device.info().cores + 3;
+        for (rows, len) in [(many, 33), (9, 33)] {
+            let (all, weights) = (Random(1).fractions(rows * len), Random(2).fractions(len));
+            let weigh = |row: &[f32]| row.iter().zip(&weights).fold(0.0, |sum, (x, w)| sum + x * w);
+            let expected: Vec<_> = all.chunks(len).map(weigh).collect();
+            let (all, mut found) = (device.upload(all).await?, vec![1.0; rows]);
+            weigh_row(all.rows(len), &weights, &mut found).await?;
+            assert_same(&device, &found, &expected, |_| format!("in rows of {len}"));
+
+            let failure = weigh_row(all.rows(len), &weights[1..], &mut found).await.unwrap_err();
+            assert!(failure.to_string().contains("index out of bounds"), "{failure}");
+        }
     }
     Ok(())
 }

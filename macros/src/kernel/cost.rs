@@ -24,6 +24,11 @@ pub fn fit(function: &Function, body: &Body, items: &[syn::Item]) -> TokenStream
         Role::Slice(ty, _) => Some(ty),
         _ => None,
     });
+    let kept = function.params.iter().filter_map(|param| match &param.role {
+        Role::Row(ty, _) | Role::Element(ty, Access::Update | Access::Out) => Some(ty),
+        _ => None,
+    });
+    let kept = kept.chain(&function.output);
     let estimate = Estimator { body, in_helper: false }.whole(function, items);
     // The optimiser does not vectorise a custom fold.
     let is_custom = matches!(function.options.reduce, Some(Reduce::Custom { .. }));
@@ -31,7 +36,7 @@ pub fn fit(function: &Function, body: &Body, items: &[syn::Item]) -> TokenStream
     let fast_math = function.options.fast_math;
     quote!({
         let __body = #estimate;
-        __body #(.with_slice::<#slices>())* #(.with_element::<#elements>(__body))* #(.with_element::<(#output,)>(__body))*.fit(#straight, #fast_math)
+        __body #(.with_kept::<#kept>())* #(.with_slice::<#slices>())* #(.with_element::<#elements>(__body))* #(.with_element::<(#output,)>(__body))*.fit(#straight, #fast_math)
     })
 }
 

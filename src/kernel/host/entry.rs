@@ -28,6 +28,8 @@ pub struct Entry {
     pub fold: unsafe fn(*const u8, *mut u8, Range<usize>) -> Result<(), Stopped>,
     pub lanes: usize,
     pub results: Results,
+    /// If each lane walks a `#[row]`, the code for too few rows to give every thread whole warps.
+    pub for_few_rows: Option<&'static Self>,
 }
 
 /// What `Entry::run` leaves of a reduction's results.
@@ -77,10 +79,15 @@ impl Entry {
         if !lanes::COMPILED {
             return [scalar; 4];
         }
+        // One lane still gains from newer instructions, and the optimiser may vectorise it.
+        let modern = const { &Self::of::<K, Avx2<1>, Single>() };
         if !K::FIT.native {
-            // One lane still gains from newer instructions, and the optimiser may vectorise it.
-            let modern = Self::of::<K, Avx2<1>, Single>();
-            return [scalar, scalar, modern, modern];
+            return [scalar, scalar, *modern, *modern];
+        }
+        let baseline = if K::FIT.portable { Self::on_lanes::<K, Baseline>() } else { scalar };
+        if K::FIT.strides {
+            let rows = Self { for_few_rows: Some(modern), ..Self::on_lanes::<K, Avx2<1>>() };
+            return [scalar, baseline, rows, rows];
         }
         // A warp never spans a group's rows, so lanes beyond their width would idle.
         let width = match K::GROUP {
@@ -98,12 +105,7 @@ impl Entry {
             2..4 => Self::on_lanes::<K, Avx512<2>>(),
             _ => Self::on_lanes::<K, Avx512<4>>(),
         };
-        [
-            scalar,
-            if K::FIT.portable { Self::on_lanes::<K, Baseline>() } else { scalar },
-            avx2,
-            avx512,
-        ]
+        [scalar, baseline, avx2, avx512]
     }
 
     const fn on_lanes<K: Kernel, E: Vector + Warp>() -> Self {
@@ -117,6 +119,7 @@ impl Entry {
             fold: fold::<K, V, E>,
             lanes: E::LANES,
             results: Results::of::<K, E>(),
+            for_few_rows: None,
         }
     }
 }

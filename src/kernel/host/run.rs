@@ -72,8 +72,13 @@ impl Run {
         if program.group.is_none() && row < entry.lanes / 8 {
             entry = &program.entries[LaneWidth::SCALAR.0 as usize];
         }
-        let finest = if program.group.is_some() { 1 } else { entry.lanes };
         let wanted = UNITS_PER_WORKER * workers;
+        if let Some(one_lane) = entry.for_few_rows
+            && row < wanted * entry.lanes
+        {
+            entry = one_lane;
+        }
+        let finest = if program.group.is_some() { 1 } else { entry.lanes };
         let unit = match (&program.reduction, program.group) {
             (Some(reduction), _) => {
                 let in_place = IN_PLACE_BYTES / reduction.layout.size().max(1);

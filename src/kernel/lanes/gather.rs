@@ -38,6 +38,14 @@ impl<I: Isa, const R: usize> Lanes<I, R> {
         unsafe {
             if in_bounds && stride == 0 {
                 return Ok(Self::splat(Single::read_at(first)));
+            } else if const { R == 1 && I::LANES == 8 && T::IS_SCALAR && T::CENSUS.floats }
+                && in_bounds
+                && stride != 1
+            {
+                // Along rows of floats, eight loads are faster than a gather.
+                let lanes: [T; 8] =
+                    std::array::from_fn(|lane| *first.offset(lane as isize * stride));
+                return Ok(Self::load_all(lanes.as_ptr()));
             } else if const { Self::gathers_whole::<T>() } && in_bounds && stride != 1 {
                 return Ok(Self::gather_whole(first, Lines::<I, R>::steps(stride as u32)));
             } else if in_bounds && stride != 1 {

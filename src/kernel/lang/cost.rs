@@ -22,6 +22,10 @@ pub struct Cost {
     scatters: bool,
     /// The length of the longest local array.
     array_len: usize,
+    /// How many loads from `#[row]`s it has, counting the rounds of its loops.
+    row_loads: u64,
+    /// Whether a row or a result is anything but a float.
+    keeps_others: bool,
     /// The size of the largest element that the kernel loads or stores.
     widest: usize,
     /// Whether it has floats or a division, which the optimiser may not vectorise.
@@ -38,6 +42,8 @@ const fn cost(alone: u64, native: u64, portable: u64) -> Cost {
         diverges: false,
         scatters: false,
         array_len: 0,
+        row_loads: 0,
+        keeps_others: false,
         widest: 0,
         is_intricate: false,
     }
@@ -59,6 +65,8 @@ const TRIVIAL: u64 = 4 * Cost::OPERATION.alone;
 
 /// Up to this cost, one item takes little longer than the jump back to the next.
 const SHORT_BODY: u64 = 48;
+/// What one item waits, beyond the cost of a load, for the last step of a sum along its row.
+const WAIT_FOR_A_FLOAT: u64 = 20;
 /// A call spills every register, which only a helper that costs more than this on lanes makes up for.
 const WORTH_A_CALL: u64 = 128;
 
@@ -79,7 +87,7 @@ impl Cost {
     pub const EXIT: Self = cost(5, 2, 5);
     pub const CONSECUTIVE_LOAD: Self = cost(7, 1, 2);
     /// One item reads along its row, and the optimiser may vectorise that.
-    pub const ROW_LOAD: Self = cost(3, 16, 80);
+    pub const ROW_LOAD: Self = Self { row_loads: 1, ..cost(3, 16, 80) };
     pub const GATHER: Self = cost(7, 23, 80);
     pub const SERIAL_WRITE: Self = Self { scatters: true, ..cost(12, 35, 60) };
     /// Of a local array, at an index that differs between lanes.
@@ -95,6 +103,8 @@ impl Cost {
             diverges: self.diverges | other.diverges,
             scatters: self.scatters | other.scatters,
             array_len: larger(self.array_len, other.array_len),
+            row_loads: self.row_loads.saturating_add(other.row_loads.saturating_mul(times)),
+            keeps_others: self.keeps_others | other.keeps_others,
             widest: larger(self.widest, other.widest),
             is_intricate: self.is_intricate | other.is_intricate,
         }
@@ -144,6 +154,11 @@ impl Cost {
         Self { widest: larger(self.widest, size_of::<T>()), ..self }
     }
 
+    /// The same, with a `#[row]`, or an element that is written.
+    pub const fn with_kept<T: Element>(self) -> Self {
+        Self { keeps_others: self.keeps_others || !(T::IS_SCALAR && T::CENSUS.floats), ..self }
+    }
+
     /// Whether a helper may be left out of line.
     pub const fn is_worth_a_call(self) -> bool {
         self.native > WORTH_A_CALL
@@ -158,8 +173,12 @@ impl Cost {
         let packs = straight && !self.is_intricate && matches!(self.widest, 1 | 2);
         // Fused operations leave fewer values between them.
         let crowded = self.crowded || self.diverges && !fast_math;
+        // The optimiser may not reorder floats, so one item waits on each step along its row.
+        let strides = self.row_loads > 0 && self.has_loop && !self.keeps_others && !self.scatters;
+        let waiting = if strides { self.row_loads.saturating_mul(WAIT_FOR_A_FLOAT) } else { 0 };
         Fit {
-            native: fits && (always || !packs && self.native <= self.alone),
+            native: fits && (always || !packs && self.native <= self.alone.saturating_add(waiting)),
+            strides,
             portable: fits && (always || !straight && self.portable < self.alone),
             crowded,
             roomy: !crowded && self.widest <= size_of::<f32>(),
@@ -178,9 +197,17 @@ pub struct Fit {
     pub(crate) roomy: bool,
     /// Whether the loop over single items is unrolled, which the optimiser would not do to it.
     pub(crate) unrolls: bool,
+    /// Whether each lane walks a row. The lines of more than a few rows evict each other.
+    pub(crate) strides: bool,
 }
 
 impl Fit {
-    pub const ONE_LANE: Self =
-        Self { native: false, portable: false, crowded: false, roomy: false, unrolls: false };
+    pub const ONE_LANE: Self = Self {
+        native: false,
+        portable: false,
+        crowded: false,
+        roomy: false,
+        unrolls: false,
+        strides: false,
+    };
 }
