@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::Strides;
 use super::{Cores, StreamOptions};
 use crate::function::{Body, Cancellation, Code, Descriptor, Kernel};
-use crate::kernel::Slot;
+use crate::kernel::{Program, Slot};
 use crate::{Error, ErrorKind, Result};
 
 /// What a command does.
@@ -135,10 +135,22 @@ pub(crate) struct Follower {
     pub reuses: u32,
 }
 
+/// Whether a kernel is to share a launch with its neighbours in a queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fusing {
+    Never,
+    WithoutLoops,
+    Gladly,
+    /// Even if it must wait for that. The rest of its scope is still to come unless `is_whole`.
+    Forced {
+        is_whole: bool,
+    },
+}
+
 pub(crate) type Slots = SmallVec<[Slot; 8]>;
 
 /// The scheduler's side of a command.
-pub(crate) trait Operation: Cancellation + Send {
+pub(crate) trait Operation: Any + Cancellation + Send {
     fn descriptor(&self) -> &'static Descriptor;
     fn label(&self) -> Option<&str>;
     #[cfg(feature = "test-util")]
@@ -159,6 +171,29 @@ pub(crate) trait Operation: Cancellation + Send {
     /// Takes the kernels that can run with this one, which has started. They may be ended in any
     /// order, but none of the chain before all have been taken.
     fn claim_followers(self: Arc<Self>) -> Vec<Follower>;
+
+    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
+    fn fusing(&self) -> Fusing {
+        Fusing::Never
+    }
+
+    /// A kernel's. It can be asked before the start.
+    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
+    fn program(&self) -> Option<&'static Program> {
+        None
+    }
+
+    /// Whether each item may run straight after the same item of an earlier kernel.
+    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
+    fn may_fuse_behind(&self, _earlier: &dyn Operation) -> bool {
+        false
+    }
+
+    /// Whether it is the last of a graph's round, so that what follows may repeat what led to it.
+    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
+    fn ends_round(&self) -> bool {
+        false
+    }
 
     /// In bytes, or an upper bound. It can be asked before the start.
     fn largest_region(&self) -> usize {

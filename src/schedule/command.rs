@@ -1,15 +1,16 @@
 //! An operation as its backend sees it.
 
+use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::ready::Ready;
 use super::{Fusion, Node, State, Step, finish, fusion};
 use crate::backend::{
-    Cache, Follower, Operation, Place, Region, Slots, StreamOptions, Strides, WorkKind,
+    Cache, Follower, Fusing, Operation, Place, Region, Slots, StreamOptions, Strides, WorkKind,
 };
 use crate::function::{Body, Cancellation, Descriptor};
-use crate::kernel::Slot;
+use crate::kernel::{Program, Slot};
 use crate::support::cache::prefetch_shared;
 use crate::support::sync::{Acquire, Relaxed};
 use crate::{Error, Result};
@@ -83,6 +84,24 @@ impl Operation for Node {
 
     fn claim_followers(self: Arc<Self>) -> Vec<Follower> {
         fusion::claim_followers(self)
+    }
+
+    fn fusing(&self) -> Fusing {
+        fusion::fusing(self)
+    }
+
+    fn program(&self) -> Option<&'static Program> {
+        self.plan.program()
+    }
+
+    fn may_fuse_behind(&self, earlier: &dyn Operation) -> bool {
+        (earlier as &dyn Any).downcast_ref::<Self>().is_some_and(|earlier| {
+            fusion::is_beside(earlier, self) && fusion::go_item_by_item(&earlier.plan, &self.plan)
+        })
+    }
+
+    fn ends_round(&self) -> bool {
+        self.state().has(State::ENDS_ROUND)
     }
 
     fn has_followers(&self) -> bool {

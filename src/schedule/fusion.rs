@@ -13,7 +13,7 @@ use super::link::link;
 use super::op::{Edge, Wait};
 use super::ready::Ready;
 use super::{Node, Op, Plan, Scheduler, State, Storage, Use};
-use crate::backend::{Command, Follower};
+use crate::backend::{Command, Follower, Fusing};
 use crate::support::spin::spin;
 use crate::support::sync::{AcqRel, Acquire, Relaxed};
 
@@ -86,8 +86,12 @@ impl Fusion {
 pub(super) fn release_held() {
     if SCOPE.get() != Fusion::Auto {
         let mut ready = Ready::default();
-        HELD.take().into_iter().for_each(|op| ready.unblock(op));
+        let held = HELD.take();
+        held.iter().for_each(|op| ready.release(op));
         ready.run();
+        for op in held {
+            op.set(State::RELEASED);
+        }
     }
 }
 
@@ -96,6 +100,7 @@ impl Plan {
     #[inline]
     pub fn choose_fusion(&mut self, is_recorded: bool) {
         let Some(program) = self.program().filter(|it| it.group().is_none()) else { return };
+        self.may_share_launch = SCOPE.get() != Fusion::Never;
         self.fusion = match SCOPE.get() {
             Fusion::Auto if is_recorded => Fusion::Always,
             // One that may take any time must not hold up the end of those before it.
@@ -142,12 +147,27 @@ fn overlaps<'a>(earlier: &'a Plan, later: &'a Plan) -> impl Iterator<Item = (Use
 }
 
 /// Whether no item of one depends on any item of the other but its own.
+pub(super) fn go_item_by_item(earlier: &Plan, later: &Plan) -> bool {
+    earlier.items() == later.items()
+        && overlaps(earlier, later)
+            .all(|(first, second, is_aligned)| is_aligned || !(first.writes() || second.writes()))
+}
+
 fn may_fuse(earlier: &Plan, later: &Plan) -> bool {
     earlier.fusion != Fusion::Never
         && later.fusion != Fusion::Never
-        && earlier.items() == later.items()
-        && overlaps(earlier, later)
-            .all(|(first, second, is_aligned)| is_aligned || !(first.writes() || second.writes()))
+        && go_item_by_item(earlier, later)
+}
+
+/// How a device with queues, which sees the successors for itself, should treat a kernel.
+pub(super) fn fusing(op: &Node) -> Fusing {
+    let state = op.state();
+    match op.plan.fusion {
+        _ if !op.plan.may_share_launch => Fusing::Never,
+        _ if state.has(State::HELD) => Fusing::Forced { is_whole: state.has(State::RELEASED) },
+        Fusion::Always => Fusing::Gladly,
+        Fusion::Auto | Fusion::Never => Fusing::WithoutLoops,
+    }
 }
 
 /// Whether `later` should wait for `earlier` even if it need not, to share its tiles.
@@ -164,10 +184,21 @@ impl Scheduler {
     /// For a kernel that may be fused, while its submitter still blocks it.
     #[cold]
     pub(super) fn offer_for_fusion(&self, op: &Op, ready: &mut Ready) {
+        let is_held = SCOPE.get() == Fusion::Always;
+        if self.host_lanes.is_some() {
+            self.extend_streak(op, is_held, ready);
+        }
+        if is_held && (self.host_lanes.is_some() || self.has_queues) {
+            op.set(State::HELD);
+            op.blockers.fetch_add(1, Relaxed);
+            HELD.with_borrow_mut(|held| held.push(op.clone()));
+        }
+    }
+
+    fn extend_streak(&self, op: &Op, is_held: bool, ready: &mut Ready) {
         let mut streak = self.streak.lock();
         let members = streak.iter().filter_map(Weak::upgrade).filter(|it| !it.is_done());
         let members: Vec<Op> = members.collect();
-        let is_held = SCOPE.get() == Fusion::Always;
         let is_unhindered = op.blockers.load(Acquire) == 1 + count_edges(&members, op);
         if let Some(last) = members.last()
             && is_beside(last, op)
@@ -179,16 +210,11 @@ impl Scheduler {
         let kept = &members[members.len().saturating_sub(LONGEST_CHAIN)..];
         streak.clear();
         streak.extend(kept.iter().chain(is_unhindered.then_some(op)).map(Arc::downgrade));
-        drop(streak);
-        if is_held {
-            op.blockers.fetch_add(1, Relaxed);
-            HELD.with_borrow_mut(|held| held.push(op.clone()));
-        }
     }
 }
 
 /// Whether the two would run on the same cores.
-fn is_beside(one: &Node, other: &Node) -> bool {
+pub(super) fn is_beside(one: &Node, other: &Node) -> bool {
     one.home.get().zip(other.home.get()).is_some_and(|(one, other)| {
         Arc::ptr_eq(&one.scheduler, &other.scheduler) && one.stream == other.stream
     })

@@ -177,6 +177,8 @@ pub(crate) struct Plan {
     pub label: Option<Arc<str>>,
     pub kernel: Option<&'static Program>,
     pub(super) fusion: Fusion,
+    /// Whether it may be fused where that saves a launch, however small it is.
+    pub(super) may_share_launch: bool,
     pub cache: Cache,
 }
 
@@ -195,6 +197,7 @@ impl Plan {
             label: None,
             kernel: None,
             fusion: Fusion::Never,
+            may_share_launch: false,
             cache: Cache::Auto,
         }
     }

@@ -35,6 +35,12 @@ impl State {
     pub(super) const FUSED: u32 = 1 << 14;
     /// It is a replay whose parts have each healed or poisoned their own outputs.
     pub(super) const SETTLED: u32 = 1 << 15;
+    /// A scope that forces fusion holds it back, or did.
+    pub(super) const HELD: u32 = 1 << 20;
+    /// That scope has let go of all its kernels.
+    pub(super) const RELEASED: u32 = 1 << 21;
+    /// It is the last part of a replay's round.
+    pub(super) const ENDS_ROUND: u32 = 1 << 22;
     /// It has failed and may never be done, behind a lost device or a closed one's neighbour.
     pub(super) const STRANDED: u32 = 1 << 11;
 

@@ -110,7 +110,7 @@ impl Scheduler {
                 if !after.is_empty() {
                     self.follow_events(op, after, &mut ready);
                 }
-                if op.plan.fusion != Fusion::Never && self.host_lanes.is_some() {
+                if op.plan.fusion != Fusion::Never {
                     self.offer_for_fusion(op, &mut ready);
                 } else if op.plan.is_replay() {
                     replay::enlist(op, &mut ready);

@@ -191,7 +191,8 @@ impl Replay {
             op.progress.fetch_max((done as f32 / self.times as f32).to_bits(), Relaxed);
             cursor.rounds += rounds;
         }
-        let part = &cursor.layout.as_ref()?.parts[cursor.round.len()];
+        let parts = &cursor.layout.as_ref()?.parts;
+        let (part, is_last) = (&parts[cursor.round.len()], cursor.round.len() + 1 == parts.len());
         let node = &self.script.nodes()[part.node];
         let (new, refusal) = match part.work {
             Work::Node => node.again(),
@@ -202,7 +203,7 @@ impl Replay {
         };
         let scheduler = node.scheduler();
         let new = scheduler.clone().adopt(new, node.stream());
-        new.set(State::ABANDONED);
+        new.set(State::ABANDONED | if is_last { State::ENDS_ROUND } else { 0 });
         let edge = Edge { successor: op.clone(), wait: Wait::Part, shares_failure: false };
         new.links.lock().successors.push(edge);
         let before = if part.follows.is_empty() { &cursor.last_ends[..] } else { &[] };
