@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Barrier};
 
 use bytes::Bytes;
 use outboard::{
@@ -59,6 +59,24 @@ async fn tasks_take_values_text_patterns_and_shared_state() -> Result<()> {
     assert_eq!(mixed(Local(1), String::from("two"), table.clone(), "").await?, "3");
     assert_eq!(mixed::local(Local(0), "two", &table, ""), "2");
     assert_eq!(Arc::strong_count(&table), 1, "arguments are dropped before the result is seen");
+    Ok(())
+}
+
+#[tokio::test]
+async fn readers_of_a_resident_run_together() -> Result<()> {
+    #[offload]
+    fn place() -> Barrier {
+        Barrier::new(2)
+    }
+
+    #[offload]
+    fn meet(place: &Barrier) -> bool {
+        place.wait().is_leader()
+    }
+
+    let place = place().on(Device::open("emu?cores=2").await?).keep().await?;
+    let (first, second) = futures::try_join!(meet(&place), meet(&place))?;
+    assert_ne!(first, second);
     Ok(())
 }
 

@@ -4,6 +4,7 @@
 //! `(&&probe).shape()`. Each yields a type without data, which `travel` gives a meaning.
 
 use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
 
@@ -53,6 +54,11 @@ macro_rules! codecs {
 codecs! {
     /// Any bytes are a value.
     Bits: ProbeBits for [impl<T: Pod> ProbeBits for &&&&Probe<T>];
+    /// A path, which serde would refuse unless it is UTF-8.
+    OsPath: ProbePath for [
+        impl ProbePath for &&&&Probe<Lent<Path>> {}
+        impl ProbePath for &&&&Probe<PathBuf>
+    ];
     /// `Deserialize<'static>`, because the compiler would take a `&'static str` for
     /// `DeserializeOwned` here, and then refuse it.
     Serde: ProbeSerde for [
@@ -126,6 +132,6 @@ shapes! {
 /// The traits alone, for a glob import that cannot clash with the user's names.
 pub mod traits {
     pub use super::{ProbeAny as _, ProbeBits as _, ProbeLent as _, ProbeLentBits as _};
-    pub use super::{ProbeLentSerde as _, ProbeSerde as _};
+    pub use super::{ProbeLentSerde as _, ProbePath as _, ProbeSerde as _};
     pub use super::{ProbeResult as _, ProbeVec as _, ProbeWhole as _};
 }

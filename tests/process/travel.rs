@@ -1,7 +1,9 @@
 //! What can go to a worker and back, and how the rest is refused.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
 use std::fmt::Debug;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
@@ -85,6 +87,11 @@ async fn literals_plain_data_and_standard_errors_need_no_serde() -> Result<()> {
     let device = open("").await?;
     assert_eq!(label(Some("two"), vec![Point(0.0, 1.0); 2]).on(&device).await?, ("two", 2));
     assert_eq!(label(None, Vec::new()).on(&device).await?, ("", 0));
+    let folder = tempfile::tempdir().unwrap();
+    let latin = folder.path().join(OsStr::from_bytes(b"caf\xe9"));
+    std::fs::write(&latin, "read").unwrap();
+    assert_eq!(read(latin).on(&device).await?.unwrap(), b"read");
+    assert_eq!(echo(bytes::Bytes::from("frame")).on(&device).await?, "frame");
     let missing = read(Path::new("/no/such/file")).on(&device).await?.unwrap_err();
     assert_eq!((missing.kind(), missing.raw_os_error()), (std::io::ErrorKind::NotFound, Some(2)));
     assert!(parse("x").on(&device).await?.unwrap_err().to_string().contains("invalid digit"));

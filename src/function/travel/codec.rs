@@ -1,6 +1,8 @@
 //! What each outcome of probing a type does with its values.
 
 use std::any::{Any, type_name};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -11,7 +13,7 @@ use super::known::Known;
 use super::{Decoder, Encoder, read, receipt, write};
 use crate::function::kept::Lender;
 use crate::function::probe::{Bits, Either, KeptMut, LentBits, LentKept, LentSerde};
-use crate::function::probe::{Many, Opaque, Serde};
+use crate::function::probe::{Many, Opaque, OsPath, Serde};
 use crate::function::{Kept, Lent, LentMut};
 use crate::{Error, ErrorKind, Result};
 
@@ -74,6 +76,17 @@ unsafe impl<T: Serialize + Deserialize<'static>> Codec<T> for Serde {
 
     fn decode(from: &mut Decoder<'_>) -> Result<T> {
         read::value(from)
+    }
+}
+
+// SAFETY: it is not plain.
+unsafe impl Codec<PathBuf> for OsPath {
+    fn encode(path: &PathBuf, to: &mut Encoder<'_>) -> Result<()> {
+        write::value(path.as_os_str(), to)
+    }
+
+    fn decode(from: &mut Decoder<'_>) -> Result<PathBuf> {
+        read::value::<OsString>(from).map(PathBuf::from)
     }
 }
 
@@ -195,19 +208,19 @@ unsafe impl<First, Rest, F: Codec<First>, R: Codec<Rest>> Codec<(First, Rest)> f
 
 /// Each is given how to write and read what is in an `Arc`.
 macro_rules! lent {
-    ($($codec:ty: [$($bounds:tt)*], $encode:expr, $decode:expr;)*) => {$(
+    ($([$($generics:tt)*] $codec:ty: $of:ty, [$($bounds:tt)*], $encode:expr, $decode:expr;)*) => {$(
         // SAFETY: it is not plain.
-        unsafe impl<T> Codec<Lent<T>> for $codec where T: 'static + $($bounds)* {
-            fn encode(lent: &Lent<T>, to: &mut Encoder<'_>) -> Result<()> {
-                let encode: fn(&T, &mut Encoder<'_>) -> Result<()> = $encode;
+        unsafe impl<$($generics)*> Codec<Lent<$of>> for $codec where $($bounds)* {
+            fn encode(lent: &Lent<$of>, to: &mut Encoder<'_>) -> Result<()> {
+                let encode: fn(&$of, &mut Encoder<'_>) -> Result<()> = $encode;
                 match &lent.lender {
                     Lender::Shared(value) => to.flag(false).and_then(|()| encode(value, to)),
                     Lender::Resident(kept) => to.flag(true).and_then(|()| receipt::encode(kept, to)),
                 }
             }
 
-            fn decode(from: &mut Decoder<'_>) -> Result<Lent<T>> {
-                let decode: fn(&mut Decoder<'_>) -> Result<Arc<T>> = $decode;
+            fn decode(from: &mut Decoder<'_>) -> Result<Lent<$of>> {
+                let decode: fn(&mut Decoder<'_>) -> Result<Arc<$of>> = $decode;
                 if !from.flag()? {
                     return decode(from).map(Lent::shared);
                 }
@@ -219,10 +232,13 @@ macro_rules! lent {
 }
 
 lent! {
-    LentSerde: [Serialize + ?Sized, Box<T>: Deserialize<'static>],
+    [T: Serialize + ?Sized + 'static] LentSerde: T, [Box<T>: Deserialize<'static>],
         write::value, |from| read::value::<Box<T>>(from).map(Arc::from);
-    LentBits: [Pod], Bits::encode, |from| from.get().map(Arc::new);
-    LentKept: [?Sized],
+    [] OsPath: Path, [],
+        |path, to| write::value(path.as_os_str(), to),
+        |from| read::value::<OsString>(from).map(|path| Path::new(&path).into());
+    [T: Pod] LentBits: T, [], Bits::encode, |from| from.get().map(Arc::new);
+    [T: ?Sized + 'static] LentKept: T, [],
         |_, _| Err(cannot_travel(type_name::<T>())), |_| Err(cannot_travel(type_name::<T>()));
 }
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::codec::{Codec, cannot_travel};
 use super::{Decoder, Encoder};
 use crate::Result;
-use crate::function::probe::{Bits, Many, Serde};
+use crate::function::probe::{Bits, Many, OsPath, Serde};
 
 pub(super) struct Known {
     pub is_plain: bool,
@@ -32,7 +32,8 @@ impl Known {
         }
         table! {
             Bits: u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64, ();
-            Serde: bool, char, String, &'static str, PathBuf;
+            Serde: bool, char, String, &'static str;
+            OsPath: PathBuf;
             Many<Bits>: Vec<u8>;
             Message: io::Error, AnyError;
         }

@@ -1,7 +1,10 @@
 //! How a call's code, arguments and result get to another process of the same executable, and
 //! back. Nothing here knows what carries the bytes.
 
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "no device here needs it yet"))]
+#![cfg_attr(
+    not(target_os = "linux"),
+    allow(dead_code, unused_imports, reason = "no device here needs it yet")
+)]
 
 mod bytes;
 mod calls;

@@ -28,6 +28,7 @@ mod mirror_failures;
 mod mirrors;
 mod model;
 mod races;
+mod residents;
 mod rule1_safety;
 mod rule2_order;
 pub mod rule3_executors;
