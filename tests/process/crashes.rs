@@ -71,6 +71,17 @@ async fn a_panic_keeps_its_worker() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_body_in_a_worker_cannot_offload() -> Result<()> {
+    #[offload]
+    fn nested() -> String {
+        format!("{:?}", futures::executor::block_on(pid()).unwrap_err().kind())
+    }
+
+    assert_eq!(nested().on(open("").await?).await?, "Unsupported");
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_stack_has_the_size_that_was_asked_for() -> Result<()> {
     fails(recurse(1000).on(open("stack=256KiB").await?).await, Crashed, &["SIGSEGV"]);
     assert_eq!(recurse(20_000).on(open("stack=256MiB").await?).await?, 1);

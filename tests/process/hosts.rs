@@ -164,7 +164,7 @@ async fn a_workers_environment_and_name_do_not_make_a_worker() -> Result<()> {
 
     let (_ours, socket) = UnixStream::pair().unwrap();
     for (stdin, why) in
-        [(Stdio::null(), "not invited"), (OwnedFd::from(socket).into(), "cannot be")]
+        [(Stdio::null(), "not invited"), (OwnedFd::from(socket).into(), "cannot serve")]
     {
         let output = program().arg0(&name).stdin(stdin).output().unwrap();
         assert_eq!((output.status.code(), text(output.stdout)), (Some(126), String::new()));

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use outboard::ErrorKind::{InvalidArgument, Unavailable};
-use outboard::{Device, Result, offload};
+use outboard::{Device, Priority, Result, StreamOptions, offload};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
 
-use crate::support::{alone, assert_mentions, fails, open};
+use crate::support::{Gate, alone, assert_mentions, fails, open, wait_at};
 
 #[offload]
 fn speak(word: &str) {
@@ -99,6 +100,25 @@ async fn workers_keep_to_their_cpus() -> Result<()> {
     let cpu = sched_getcpu();
     let device = Device::open(format!("process?cpus={cpu}")).await?;
     assert_eq!((device.info().cores, cpus().grid(1).on(&device).await?), (1, vec![vec![cpu]]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn waiting_calls_get_a_worker_by_priority() -> Result<()> {
+    #[offload]
+    fn turn() -> usize {
+        static TURNS: AtomicUsize = AtomicUsize::new(0);
+        TURNS.fetch_add(1, Ordering::Relaxed)
+    }
+
+    let (device, gate) = (open("").await?, Gate::new());
+    wait_at(gate.path(), &mut device.zeros(1).await?).signal();
+    gate.arrival();
+    let calls = [Priority::Low, Priority::Normal, Priority::High].map(|priority| {
+        turn().on(device.stream_with(StreamOptions::new().priority(priority)).unwrap()).signal()
+    });
+    drop(gate);
+    assert_eq!(futures::future::try_join_all(calls).await?, [2, 1, 0]);
     Ok(())
 }
 

@@ -161,11 +161,11 @@ impl Attendant {
 
     fn await_next_reply(&self) {
         let station = self.station();
-        if self.yard.options.host_cores > 1
-            && lock(&station.desk).flight.is_some()
-            && self.spins.allows_spin()
-        {
-            self.spins.note(spin(SPIN, || !station.channel.replies.is_empty()));
+        if station.is_expecting.load(Relaxed) && self.spins.allows_spin() {
+            self.spins.note(spin(SPIN, || {
+                station.make_way_for_worker();
+                !station.channel.replies.is_empty()
+            }));
         }
     }
 
@@ -266,6 +266,7 @@ impl Attendant {
         };
         let was_unseen = flight.as_ref().is_some_and(is_unseen);
         desk.reset();
+        station.is_expecting.store(false, Relaxed);
         station.channel.reset();
         drop(desk);
 

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use crossbeam_utils::CachePadded;
 use rustix::event::{EventfdFlags, eventfd};
-use rustix::thread::futex;
+use rustix::thread::{futex, sched_getcpu};
 
 use super::mapping::{Mapping, sealed};
 use super::ring::Ring;
@@ -36,6 +36,14 @@ struct Signals {
     cancelled: AtomicU64,
     is_asleep: AtomicU32,
     epoch: AtomicU32,
+    /// Where each [`Side`] last sent from.
+    cpus: [AtomicU32; 2],
+}
+
+#[derive(Clone, Copy)]
+pub enum Side {
+    Host,
+    Worker,
 }
 
 pub struct Channel {
@@ -90,6 +98,20 @@ impl Shared {
         self.progress.store(0, Relaxed);
         self.requests.reset();
         self.replies.reset();
+    }
+
+    /// Written only when it changes, since the other side keeps reading the line.
+    #[inline]
+    pub fn note_cpu(&self, side: Side) {
+        let (noted, cpu) = (&self.signals.cpus[side as usize], sched_getcpu() as u32);
+        if noted.load(Relaxed) != cpu {
+            noted.store(cpu, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn shares_core_with(&self, side: Side) -> bool {
+        self.signals.cpus[side as usize].load(Relaxed) == sched_getcpu() as u32
     }
 
     pub fn cancel(&self, call: u64) {

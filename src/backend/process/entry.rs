@@ -97,7 +97,7 @@ unsafe extern "C" fn enter(
         }
         worker::serve(&setup, files)
     });
-    eprintln!("this process cannot be an Outboard worker: {error}");
+    eprintln!("this process cannot serve as an Outboard worker: {error}");
     process::exit(REFUSED);
 }
 

@@ -35,7 +35,9 @@ use futures::channel::oneshot;
 use futures::future::{join_all, try_join_all};
 
 use super::emu::Emu;
-use super::{Backend, Command, DeviceInfo, OwnMemory, Replies, Spec, WorkKind};
+use super::{
+    Backend, Command, DeviceInfo, OwnMemory, Priority, Replies, Spec, StreamOptions, WorkKind,
+};
 use crate::support::background::thread_refused;
 use crate::{Error, ErrorKind, Result};
 use arena::Arena;
@@ -119,6 +121,13 @@ impl Backend for Process {
         true
     }
 
+    fn arrange_stream(&self, _: u32, options: StreamOptions) -> Result<Box<dyn Send + Sync>> {
+        match options.priority(Priority::Normal) {
+            rest if rest == StreamOptions::new() => Ok(Box::new(())),
+            rest => Err(rest.unsupported("process")),
+        }
+    }
+
     fn hurry(&self) {
         self.transfers.hurry();
     }
@@ -145,9 +154,6 @@ impl Backend for Process {
 
 impl Replies for Process {
     fn collect(&self) {
-        if self.yard.options.host_cores == 1 {
-            turns::give_way();
-        }
         self.yard.collect();
     }
 }

@@ -192,6 +192,13 @@ impl Receiver {
         ring.has_news(self.position)
     }
 
+    /// For a time when nothing can have been sent.
+    #[inline]
+    pub fn check_is_idle(&self, ring: &Ring) -> Result<(), Garbled> {
+        let is_idle = ring.consumed() == self.position && !self.has_news(ring);
+        if is_idle { Ok(()) } else { Err(Garbled("its positions have been overwritten")) }
+    }
+
     /// Whether the next message claims to be brief, to have at most so many bytes, and to be all there.
     #[inline]
     pub fn is_at_brief(&self, ring: &Ring, most: usize) -> bool {

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use crate::backend::remote::{Departure, involves_residents};
-use crate::backend::{Command, WorkKind};
+use crate::backend::{Command, Priority, WorkKind};
 
 pub const KEEPER: usize = 0;
 
@@ -47,6 +47,17 @@ impl Job {
             _ if involves_residents(command) => Class::Resident,
             WorkKind::Task => Class::Task,
             _ => Class::Launch,
+        }
+    }
+
+    /// How many later jobs of a high priority may go first. It is bounded, so none starves.
+    fn delay(&self) -> u64 {
+        const STEP: u64 = 1 << 14;
+        let Self::Fresh(command) = self else { return 0 };
+        match command.stream().map_or(Priority::Normal, |(_, options)| options.priority) {
+            Priority::High => 0,
+            Priority::Normal => STEP,
+            Priority::Low => 2 * STEP,
         }
     }
 
@@ -142,7 +153,10 @@ impl Roster {
         self.arrivals += 1;
         match job {
             Job::Started(..) => queue.push_front((0, job)),
-            _ => queue.push_back((self.arrivals, job)),
+            _ => {
+                let place = self.arrivals + job.delay();
+                queue.insert(queue.partition_point(|(other, _)| *other <= place), (place, job));
+            }
         }
         let entries = &self.entries;
         let with = |life| stations.clone().filter(move |at| entries[*at].life == life);

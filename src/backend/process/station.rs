@@ -6,17 +6,17 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::Wake;
 
 use super::arena::Arena;
-use super::channel::{BRIEF_BYTES, Channel};
-use super::lock;
+use super::channel::{BRIEF_BYTES, Channel, Side};
 use super::ring::{Garbled, Receiver, Sender};
 use super::roster::Job;
 use super::staging::Staging;
+use super::{lock, turns};
 use crate::backend::remote::{Departure, request};
 use crate::function::travel::{Encoder, Keeper, Receipt};
 use crate::{Error, Result};
@@ -33,6 +33,8 @@ pub struct Station {
     pub left: Mutex<Option<Job>>,
     /// Names the life of the worker that is ready, or is zero. It changes under the desk's lock.
     pub process: AtomicU64,
+    /// Whether a reply may be on its way. A hint for those who poll.
+    pub is_expecting: AtomicBool,
 }
 
 pub struct Desk {
@@ -101,7 +103,14 @@ impl Station {
             has_said_goodbye: false,
         };
         let (channel, desk) = (Arc::new(channel), Mutex::new(desk));
-        Ok(Self { channel, file, desk, left: Mutex::default(), process: 0.into() })
+        Ok(Self {
+            channel,
+            file,
+            desk,
+            left: Mutex::default(),
+            process: 0.into(),
+            is_expecting: false.into(),
+        })
     }
 
     pub fn wake_attendant(&self) {
@@ -171,6 +180,8 @@ impl Station {
         let position = desk.sender.position();
         desk.requests = number;
         desk.sender.post(false);
+        self.channel.note_cpu(Side::Host);
+        self.is_expecting.store(true, Relaxed);
         self.flush(desk);
         if let Some(departure) = &departure {
             let canceller = Canceller(Arc::downgrade(&self.channel), number);
@@ -195,10 +206,22 @@ impl Station {
         self.wake_attendant();
     }
 
+    /// For a thread that is spinning for a reply.
+    #[inline]
+    pub fn make_way_for_worker(&self) {
+        if self.channel.shares_core_with(Side::Worker) {
+            turns::give_way();
+        }
+    }
+
     /// The desk, if the next reply is one that any thread may take.
     #[inline]
     pub fn desk_with_brief_reply(&self) -> Option<MutexGuard<'_, Desk>> {
+        if !self.is_expecting.load(Relaxed) {
+            return None;
+        }
         if self.channel.replies.is_empty() {
+            self.make_way_for_worker();
             return None;
         }
         self.desk.try_lock().ok().filter(|desk| {
@@ -217,6 +240,7 @@ impl Station {
     ) -> Result<Landing, Garbled> {
         let flight = flight.take_if(|_| number == requests);
         let flight = flight.ok_or(Garbled("a reply answers no request"))?;
+        self.is_expecting.store(false, Relaxed);
         let process = self.process.load(Relaxed);
         let landing = flight.departure.map(|mut departure| {
             let receipt = || Receipt { keeper: keeper(), process, number };

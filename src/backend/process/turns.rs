@@ -1,5 +1,5 @@
-//! On one core, the host and a worker hand it straight to each other, which takes two switches
-//! where sleeping takes three.
+//! When the host and a worker are on one core, spinning is useless. They hand it straight to each
+//! other instead, which takes two switches where sleeping takes three.
 
 use std::cell::Cell;
 use std::thread::yield_now;

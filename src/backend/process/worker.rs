@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::channel::{BRIEF_BYTES, Channel};
+use super::channel::{BRIEF_BYTES, Channel, Side};
 use super::entry::Setup;
 use super::ring::{Garbled, Receiver, Sender};
 use super::windows::Windows;
@@ -168,7 +168,7 @@ impl Server {
         let (channel, mut receiver) = (&self.host.channel, Receiver::default());
         loop {
             let has_news = || receiver.has_news(&channel.requests);
-            if !(self.has_other_cores
+            if !(self.may_spin()
                 && self.spins.allows_spin()
                 && self.spins.note(spin(SPIN, has_news)))
             {
@@ -192,6 +192,10 @@ impl Server {
             }
             self.send_reply(time, &receiver)?;
         }
+    }
+
+    fn may_spin(&self) -> bool {
+        self.has_other_cores && !self.host.channel.shares_core_with(Side::Host)
     }
 
     fn receive_call(&mut self, request: Request<'_>) -> Result<Arc<Visit>> {
@@ -235,18 +239,21 @@ impl Server {
     }
 
     fn send_reply(&mut self, time: Duration, receiver: &Receiver) -> io::Result<()> {
+        // Now, so that the call that did it takes the blame, and not the next.
+        receiver.check_is_idle(&self.host.channel.requests)?;
         // What a call has printed reaches the host's streams before its result does.
         let is_quiet = time < SYSTEM_CALL || !flush_output();
         let (host, mut sender) = (self.host, lock(&self.host.sender));
         std::mem::swap(&mut sender.message, &mut self.reply);
         host.send(&mut sender, is_quiet)?;
+        host.channel.note_cpu(Side::Worker);
         let end = sender.position();
         drop(sender);
         if is_quiet && time < POLLED_FOR {
             // The next request also says that it was taken, and watching for that holds no line
             // that the host must write first.
             let has_news = || receiver.has_news(&host.channel.requests);
-            if !self.has_other_cores {
+            if !self.may_spin() {
                 turns::give_way();
             } else if spin(GRACE, has_news) {
                 return Ok(());
