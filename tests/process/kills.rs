@@ -1,6 +1,7 @@
 //! Workers are killed at random under load: each call ends in the right answer or a typed error,
 //! and nothing leaks.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::fs;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -13,8 +14,29 @@ use crate::support::{alone, children, eventually, fails, numbers_in, signal, sta
 
 const CLIENTS: u64 = 6;
 
-/// What the allocator may keep of the calls' messages.
-const SLACK_KIB: usize = 16 << 10;
+/// What is made once and kept, such as the library's timers.
+const SLACK: usize = 64 << 10;
+
+/// Counts the bytes in use, which unlike the resident size leaves out what the allocator keeps.
+struct Counting(AtomicUsize);
+
+#[global_allocator]
+static HEAP: Counting = Counting(AtomicUsize::new(0));
+
+// SAFETY: it is the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        self.0.fetch_add(layout.size(), Relaxed);
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        self.0.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.dealloc(start, layout) }
+    }
+}
 
 #[offload]
 fn reverse(bytes: Vec<u8>) -> Vec<u8> {
@@ -135,15 +157,12 @@ async fn kill_under_load(kills: usize) -> Result<()> {
     device.close().await
 }
 
-/// Descriptors, threads, child processes and shared mappings; and the memory in use.
+/// Descriptors, threads, child processes and shared mappings; and the bytes of heap in use.
 fn holdings() -> ([usize; 4], usize) {
-    let read = |name| fs::read_to_string(format!("/proc/self/{name}")).unwrap();
     let [descriptors, threads] =
         ["fd", "task"].map(|it| numbers_in(format!("/proc/self/{it}")).len());
-    let status = read("status");
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-    let memory = line.trim_end_matches("kB").trim().parse().unwrap();
-    ([descriptors, threads, children().len(), read("maps").matches("memfd:").count()], memory)
+    let maps = fs::read_to_string("/proc/self/maps").unwrap().matches("memfd:").count();
+    ([descriptors, threads, children().len(), maps], HEAP.0.load(Relaxed))
 }
 
 fn prove(kills: usize) {
@@ -158,12 +177,12 @@ fn prove(kills: usize) {
                 .into_iter()
                 .any(|it| name_of(it).contains("outboard-emu"))
         });
+        eventually(|| holdings().1 < 1 << 20);
         let before = holdings();
         kill_under_load(kills).await?;
-        eventually(|| holdings().0 == before.0);
+        eventually(|| holdings().0 == before.0 && holdings().1 < before.1 + SLACK);
         let after = holdings();
-        println!("descriptors, threads, children, mappings and KiB: {before:?}, then {after:?}");
-        assert!(after.1 < before.1 + SLACK_KIB);
+        println!("descriptors, threads, children, mappings and heap: {before:?}, then {after:?}");
         Ok(())
     };
     alone(|it| it, case).into_iter().for_each(|[out, _]| print!("{out}"));

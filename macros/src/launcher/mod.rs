@@ -83,7 +83,7 @@ pub fn expand(function: &Function) -> syn::Result<TokenStream> {
         #(#attrs)*
         #[inline]
         #[track_caller]
-        #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations)]
+        #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations, clippy::unused_unit)]
         #vis fn #name #generics (#(#params),*) -> #krate::Offload<#lifetime, #output> #where_clause {
             #[allow(unused_mut)]
             let mut #call = #krate::__private::Call::new({
