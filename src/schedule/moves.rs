@@ -84,8 +84,9 @@ impl Node {
         if self.is_withdrawn() || self.plan.step.does_nothing() {
             return;
         }
-        // SAFETY: the caller's promise is the same. A refused move is in its target's order alone.
         let part = |index: usize| -> (&Storage, Range<usize>) {
+            // SAFETY: the caller's promise is the same. The source is not asked for after a
+            // failure, when the move may have left its order.
             unsafe { self.plan.operands[index].buffer() }.expect("a move is between buffers")
         };
         let (target, to) = part(1);
