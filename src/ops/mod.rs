@@ -40,17 +40,16 @@ struct Runs {
 impl Runs {
     /// Shorter runs spend more on their bookkeeping than on their elements.
     const SHORTEST: usize = 2048;
-    /// Cores that write for shorter runs share too many cache lines at their ends.
-    const ON_A_CPU: usize = 32 << 10;
+    /// The cores of a CPU share the cache lines at the ends of runs, and cannot stop within one.
+    const ON_A_CPU: (usize, usize) = (32 << 10, 64 << 10);
     const PER_LANE: usize = 4;
 
     fn of<T: Pod + Send + Sync>(buffer: &Buffer<T>) -> Self {
         let info = buffer.device().info();
         let most = info.cores * info.lanes * Self::PER_LANE;
-        let len = match info.runs_rust {
-            true => Self::ON_A_CPU,
-            false => buffer.len().div_ceil(most).max(Self::SHORTEST),
-        };
+        let (shortest, longest) =
+            if info.runs_rust { Self::ON_A_CPU } else { (Self::SHORTEST, usize::MAX) };
+        let len = buffer.len().div_ceil(most).clamp(shortest, longest);
         Self { count: buffer.len().div_ceil(len), len }
     }
 }
