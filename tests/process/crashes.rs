@@ -13,7 +13,7 @@ use crate::support::{Gate, abort, eventually, fails, open, pid, signal, status_o
 fn segfault() {
     eprintln!("about to follow a bad pointer");
     // SAFETY: none; the worker is to die of this.
-    unsafe { black_box(8 as *mut u64).write_volatile(1) }
+    unsafe { black_box(std::ptr::dangling_mut::<u64>()).write_volatile(1) }
 }
 
 #[offload]

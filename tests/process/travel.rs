@@ -151,7 +151,7 @@ async fn a_kernels_values_travel_as_their_scalars() -> Result<()> {
     }
 
     let scale = Padded { is_on: true, by: 10 };
-    assert_eq!(scaled(&[1, 4, 2], scale, (1, 2)).on(open("").await?).await?, 42);
+    assert_eq!(scaled([1, 4, 2], scale, (1, 2)).on(open("").await?).await?, 42);
     Ok(())
 }
 
