@@ -137,10 +137,11 @@ impl<R: Value> Divisible for ModuleCall<R> {
                     cache: abi::index_in(&CACHES, cache),
                 };
                 let (mut call, mut units) = (ptr::null_mut(), 0);
-                // SAFETY: `new` was promised that these are the function's arguments.
-                let start =
-                    |reply: &_| call = unsafe { ((*export).start)(&launch, &mut units, reply) };
-                Reply::collect(start).status?;
+                let answer = Reply::collect(|reply| {
+                    // SAFETY: `new` was promised that these are the function's arguments.
+                    call = unsafe { ((*export).start)(&launch, &mut units, reply) };
+                });
+                answer.status?;
                 (units, Work::Export(export, call))
             }
             Action::Plain => {
