@@ -160,7 +160,10 @@ pub enum Keep {
 /// A call whose result is to become a resident. Its output is itself.
 pub(crate) struct Keeping {
     pub call: BoxedBody,
-    #[cfg_attr(not(feature = "process"), allow(dead_code, reason = "only a worker must be told"))]
+    #[cfg_attr(
+        not(all(feature = "process", target_os = "linux")),
+        allow(dead_code, reason = "only a worker must be told")
+    )]
     pub part: Keep,
     /// Set in place of the call's result, by a device that has kept it in another process.
     pub receipt: Option<Arc<Kept>>,
