@@ -10,11 +10,9 @@ macro_rules! pages {
 #[doc = include_str!("../README.md")]
 mod readme {}
 
-pages!(graphs residents process);
+pages!(introduction functions kernels groups math ops devices process gpus);
+pages!(buffers windows memory io interop mirrors residents ordering streams graphs errors backends);
 #[cfg(all(feature = "modules", target_os = "linux"))]
 pages!(modules);
-pages!(introduction functions kernels groups math ops devices gpus buffers ordering errors backends);
-pages!(mirrors streams);
 #[cfg(feature = "test-util")]
 pages!(testing);
-pages!(windows memory io interop);

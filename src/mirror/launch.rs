@@ -3,18 +3,15 @@
 //! A mirror is bound as a buffer whose storage is its home. Here, at the last moment, each such
 //! operand is pointed at the copy that the device is to use.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-
 use smallvec::SmallVec;
 
 use super::books::{Books, with_books};
 use super::host::host;
 use super::placement::{MirrorUse, Placed, check_usable};
 use super::validity::Site;
-use super::{Core, prefetching, submit_internally};
+use super::{prefetching, submit_internally};
 use crate::offload::Draft;
-use crate::schedule::{Mode, NewOp, Operand, Owner, Plan, Step, Undo};
+use crate::schedule::{Mode, NewOp, Operand, Owner, Step, Undo};
 use crate::{Error, Result};
 
 /// # Safety
@@ -138,14 +135,4 @@ unsafe fn submit_before_opening(mut draft: Draft, mode: Mode, indexes: &[usize])
         submit_internally(&during, &[]);
         (owner, undo)
     }
-}
-
-/// Whether the plan has a mirror that others may write while it is borrowed.
-///
-/// # Safety
-/// The plan is yet to be submitted.
-pub(crate) unsafe fn may_be_overtaken(plan: &Plan) -> bool {
-    // SAFETY: the caller's promise is the same.
-    let cores = unsafe { plan.buffers() }.filter_map(|(it, ..)| it.mirror.get()?.upgrade());
-    cores.filter_map(|core| Arc::downcast::<Core>(core).ok()).any(|it| it.is_shared.load(Relaxed))
 }

@@ -18,7 +18,6 @@ use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Range, RangeBounds};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use bytemuck::Pod;
@@ -28,7 +27,7 @@ use host::host;
 pub(crate) use host::is_host;
 #[cfg(feature = "test-util")]
 pub(crate) use host::{host_for_test, set_host_of_this_thread};
-pub(crate) use launch::{may_be_overtaken, submit};
+pub(crate) use launch::submit;
 pub(crate) use placement::MirrorUse;
 pub(crate) use replay::{Pins, Replayed};
 pub(crate) use residence::{before_closing, claim_memory, vacate};
@@ -71,8 +70,6 @@ struct Core {
     /// In the books.
     key: usize,
     home: Arc<Held>,
-    /// Whether it has ever been written through a shared borrow.
-    is_shared: AtomicBool,
 }
 
 impl Drop for Core {
@@ -112,7 +109,7 @@ impl<T: Pod + Send + Sync> Mirror<T> {
             Arc::new(Held::new(&host(), Memory::Host(HostBlock::from_vec(vec)), bytes, None));
         home.share();
         let key = with_books(|books| books.add_mirror(home.clone(), align_of::<T>()));
-        let core = Arc::new(Core { key, home, is_shared: AtomicBool::new(false) });
+        let core = Arc::new(Core { key, home });
         core.home.mirror.get_or_init(|| Arc::downgrade(&core) as Weak<dyn Any + Send + Sync>);
         Self { core, len, elements: PhantomData }
     }
@@ -122,7 +119,7 @@ impl<T: Pod + Send + Sync> Mirror<T> {
     /// Any number may exist. Their work runs in the order of submission like any other, and an
     /// offload that writes one of two overlapping arguments is `InvalidArgument`.
     pub fn shared_mut(&self) -> ViewMut<'_, T> {
-        self.core.is_shared.store(true, Relaxed);
+        self.core.home.contest();
         self.view_mut()
     }
 

@@ -282,7 +282,7 @@ impl Draft {
         }
         let Self { rare: Some(rare), plan, error, .. } = self else { return true };
         // SAFETY: the plan is yet to be submitted.
-        if !rare.loans.is_empty() && unsafe { mirror::may_be_overtaken(plan) } {
+        if !rare.loans.is_empty() && unsafe { plan.buffers() }.any(|(it, ..)| it.is_contested()) {
             budget = usize::MAX;
         }
         let has_failed = error.is_some();

@@ -55,7 +55,7 @@ impl Draft {
         self.error.take().map_or(Ok(()), Err)?;
         self.begin_recording();
         // SAFETY: the plan is not submitted, and what it uses is borrowed as the replays use it.
-        unsafe { self.plan.buffers() }.for_each(|(storage, ..)| storage.share());
+        unsafe { self.plan.buffers() }.for_each(|(storage, ..)| storage.contest());
         // SAFETY: as above.
         let mirrors = self.plan.operands.iter().filter_map(|it| unsafe { MirrorUse::of(it) });
         let _mirrors = mirrors.collect::<Result<_>>()?;

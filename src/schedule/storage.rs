@@ -34,6 +34,7 @@ pub(crate) struct Storage {
     pub scheduler: Arc<Scheduler>,
     lease_count: AtomicUsize,
     is_shared: AtomicBool,
+    is_contested: AtomicBool,
     pub(super) protection: Protection,
     /// How many [`Held`]s there are.
     holders: AtomicUsize,
@@ -78,6 +79,17 @@ impl Storage {
     /// time. And a poll no longer reads or writes the memory in place.
     pub fn share(&self) {
         self.is_shared.store(true, Release);
+    }
+
+    /// Shares it with work that a user may submit while another offload borrows the buffer. Such
+    /// an offload cannot count on its borrow to keep its place in the order.
+    pub fn contest(&self) {
+        self.is_contested.store(true, Relaxed);
+        self.share();
+    }
+
+    pub fn is_contested(&self) -> bool {
+        self.is_contested.load(Relaxed)
     }
 
     #[inline]
@@ -235,6 +247,7 @@ impl Held {
             scheduler: scheduler.clone(),
             lease_count: AtomicUsize::new(0),
             is_shared: AtomicBool::new(false),
+            is_contested: AtomicBool::new(false),
             protection: Protection::new(),
             holders: AtomicUsize::new(1),
             hazards: CachePadded::default(),
@@ -254,7 +267,7 @@ impl Held {
         self.replaced.get_or_init(|| Arc::downgrade(&earlier.0));
         self.inherit_rights(earlier);
         if earlier.is_shared() {
-            self.share();
+            self.contest();
             earlier.successor.get_or_init(|| self.clone());
         }
     }

@@ -23,8 +23,10 @@ pub struct Subject {
     /// The devices, separated by commas.
     pub specs: &'static str,
     /// Opens a spec, perhaps with options added.
-    pub open: fn(&str) -> LocalBoxFuture<'_, Result<Box<dyn Backend>>>,
+    pub open: fn(&str) -> Opening<'_>,
 }
+
+type Opening<'a> = LocalBoxFuture<'a, Result<Box<dyn Backend>>>;
 
 /// Checks a [`Backend`](crate::Backend) against the rules, with one `#[test]` for each case, in a
 /// module named `conformance`.

@@ -15,6 +15,7 @@ cases! {
     inputs_change_between_replays,
     a_shared_upload_that_is_then_written_is_followed,
     a_replay_takes_its_place_among_other_work,
+    a_replay_does_not_overtake_a_long_write,
     a_graph_spans_devices,
     a_failing_node_poisons_only_what_depends_on_it,
     a_later_round_heals_as_separate_launches_would,
@@ -108,6 +109,15 @@ async fn a_replay_takes_its_place_among_other_work(device: Device) -> Result<()>
     later.await?;
     reading.await?;
     assert_eq!((seen, y.read().await?), ([12232], vec![122322]));
+    Ok(())
+}
+
+async fn a_replay_does_not_overtake_a_long_write(device: Device) -> Result<()> {
+    let (ones, mut graph) = (vec![1u32; 300_000], Graph::new());
+    let (mut x, mut y) = (device.zeros(ones.len()).await?, device.zeros(ones.len()).await?);
+    graph.add(add_into(&x, &mut y))?;
+    futures::try_join!(x.write(&ones), graph.replay(1))?;
+    assert_eq!(y.read().await?, ones);
     Ok(())
 }
 
