@@ -58,12 +58,13 @@ async fn progress_rises_to_one(device: Device) -> Result<()> {
     let mut latest = signal.progress();
     assert_eq!(latest, 0.0);
     trigger.fire();
-    while latest < 1.0 {
+    while !signal.is_done() {
         let earlier = std::mem::replace(&mut latest, signal.progress());
+        assert!(latest < 1.0 || signal.is_done());
         assert!((earlier..=1.0).contains(&latest), "from {earlier} to {latest}");
         let_others_run().await;
     }
-    assert!(signal.is_done());
+    assert_eq!(signal.progress(), 1.0);
     signal.await
 }
 

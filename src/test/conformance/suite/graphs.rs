@@ -7,7 +7,9 @@ use outboard::ErrorKind::{Failed, Panicked, Poisoned, Unavailable, Unsupported};
 use outboard::{Device, Event, Graph, Mirror, Result, offload};
 
 use super::crates::*;
-use super::harness::{Fails, Opener, assert_clean, assert_mentions, gate, poison, poll_once};
+use super::harness::{
+    Fails, Leashed, Opener, assert_clean, assert_mentions, gate, poison, poll_once,
+};
 use super::kernels::{add, add_after_gate, add_into, append, count, fail_from, numbers, sum};
 
 cases! {
@@ -233,10 +235,10 @@ async fn a_stopped_replay_poisons_all_that_it_writes(device: Device) -> Result<(
     let (x, mut y) = (device.upload(vec![1u32]).await?, device.zeros::<u32>(1).await?);
     let mut graph = Graph::new();
     graph.add(add_into(&x, &mut y))?;
-    let endless = graph.replay(usize::MAX).signal();
+    let mut endless = Leashed(graph.replay(usize::MAX).signal());
     count().grid(1).on(&device).await?;
-    endless.cancel();
-    endless.await.fails(Cancelled);
+    endless.0.cancel();
+    (&mut endless.0).await.fails(Cancelled);
     y.read().await.fails(Poisoned);
     assert_eq!(x.read().await?, [1]);
     y.fill(0).await?;

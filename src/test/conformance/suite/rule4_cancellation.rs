@@ -8,7 +8,7 @@ use outboard::{Device, Event, Result, offload};
 use tokio::time::timeout;
 
 use super::crates::*;
-use super::harness::{Fails, Gate, Opener, Pass, gate, poll_once, round_trip};
+use super::harness::{Fails, Gate, Leashed, Opener, Pass, gate, poll_once, round_trip};
 use super::kernels::{add, add_after_gate, append, churn, count, wait_at};
 
 cases! {
@@ -182,11 +182,11 @@ async fn a_running_task_is_told_that_it_is_cancelled(device: Device) -> Result<(
 async fn a_running_launch_stops_at_the_next_chunk(device: Device) -> Result<()> {
     let (keeper, gate) = gate();
     let mut y = device.zeros::<u32>(1 << 20).await?;
-    let signal = add_after_gate(gate, &mut y).signal();
+    let mut launch = Leashed(add_after_gate(gate, &mut y).signal());
     keeper.reached(1).await;
-    signal.cancel();
+    launch.0.cancel();
     assert!(keeper.open_and_count(&device).await? < y.len());
-    signal.await.fails(Cancelled);
+    (&mut launch.0).await.fails(Cancelled);
     y.slice(y.len() - 1..).read().await.fails(Poisoned);
     Ok(())
 }

@@ -200,7 +200,7 @@ async fn an_argument_that_panics_when_dropped_is_an_error(device: Device) -> Res
     fn make() -> Touchy {
         Touchy
     }
-    look_at(vec![Touchy]).on(&device).await.fails(Panicked);
+    look_at(vec![Touchy]).on(&device).signal().await.fails(Panicked);
     make().on(&device).signal();
     device.synchronize().await?;
     round_trip(&device).await

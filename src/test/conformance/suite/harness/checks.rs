@@ -5,7 +5,7 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use futures::FutureExt;
-use outboard::{Device, Error, ErrorKind, Result, ViewMut};
+use outboard::{Device, Error, ErrorKind, Result, Signal, ViewMut};
 
 use super::super::crates::*;
 use super::super::kernels::{add, fail_from};
@@ -47,6 +47,15 @@ pub async fn assert_clean(device: &Device) {
 pub(super) async fn eventually<T>(future: impl Future<Output = T>) -> T {
     let limit = Duration::from_secs(3600);
     tokio::time::timeout(limit, future).await.expect("what the case waits for has happened")
+}
+
+/// A signal of very long work, which must not outlive a case that ends early.
+pub struct Leashed<T>(pub Signal<T>);
+
+impl<T> Drop for Leashed<T> {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
 }
 
 /// For a loop that waits for what wakes nobody. A simulated device may be a task of this runtime.

@@ -1,12 +1,12 @@
 //! The steps of a program that record, change and replay graphs.
 
-use outboard::ErrorKind::InvalidArgument;
 use outboard::{Graph, NodeId};
 
 use super::draw::{ANY_STEP, KERNELS, Theme};
 use super::driver::Manner;
 use super::operation::{Made, Operation};
 use super::program::Program;
+use super::shadow::Verdict;
 use super::store::slot_of;
 
 #[derive(Default)]
@@ -44,6 +44,7 @@ impl Program {
             let store = slot_of(&self.stores, span.store).unwrap();
             self.stores[store].was_recorded = true;
         }
+        let effect = operation.effect(&self.driver.shadow);
         let Recorded { graph, nodes, .. } = &mut self.graphs[slot];
         let record = async |made: Made<'_>| match (made, replaced.map(|index| nodes[index].0)) {
             (Made::Nothing(offload), None) => graph.add(offload),
@@ -56,9 +57,11 @@ impl Program {
                 Some(index) => nodes[index].1 = operation,
                 None => nodes.push((node, operation)),
             },
-            Err(error) => {
-                assert!(operation.is_invalid && error.kind() == InvalidArgument, "{error:?}")
-            }
+            // What would be refused if it were submitted now may be refused here.
+            Err(error) => match self.driver.shadow.verdict(&effect) {
+                refusal @ Verdict::Refused(_) => refusal.check(&[], Err(error)),
+                _ => panic!("{operation:?} was not recorded: {error:?}"),
+            },
         }
         assert_eq!(graph.len(), nodes.len());
     }
