@@ -8,7 +8,6 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use futures::executor::block_on;
 use futures::task::AtomicWaker;
 use tokio::runtime::{Builder, Runtime};
 
@@ -223,30 +222,6 @@ impl Attempt {
             std::thread::sleep(Duration::from_micros(10));
             tokio::spawn(async {});
         }
-    }
-
-    /// Lets pending work finish, and describes the memory that is still in use.
-    fn find_leaks(&self) -> Vec<String> {
-        // The copies of a mirror in a `static` are no leak.
-        self.witness.devices().iter().for_each(mirror::vacate);
-        self.world.drain();
-        let mut leaks = Vec::new();
-        for device in self.witness.devices() {
-            let is_known = block_on(device.run_dry());
-            if is_known && device.memory_used() > 0 {
-                leaks.push(format!(
-                    "{} bytes are still in use on `{}`",
-                    device.memory_used(),
-                    device.info.spec
-                ));
-            }
-        }
-        if !leaks.is_empty() {
-            let blocks = self.world.trial().machines.into_iter().flat_map(|it| it.blocks());
-            leaks
-                .extend(blocks.map(|(bytes, maker)| format!("{bytes} bytes were made by {maker}")));
-        }
-        leaks
     }
 }
 

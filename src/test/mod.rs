@@ -8,6 +8,7 @@ pub mod close;
 #[doc(hidden)]
 pub mod conformance;
 mod harness;
+mod leaks;
 mod report;
 mod signature;
 mod sim;

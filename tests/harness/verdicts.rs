@@ -38,6 +38,19 @@ async fn pending_work_and_running_tasks_are_no_leak(device: Device) -> Result<()
     Ok(())
 }
 
+#[outboard::test(devices = "sim,emu", seeds = 5)]
+#[cfg_attr(not(target_os = "linux"), ignore = "it takes a look at threads")]
+async fn the_buffer_of_a_thread_that_is_winding_down_is_no_leak(device: Device) -> Result<()> {
+    let (y, (_open, closed)) = (device.zeros::<u32>(4).await?, mpsc::channel::<()>());
+    std::thread::spawn(move || {
+        closed.recv().unwrap_err();
+        // It stands for the thread's clearing up.
+        std::thread::sleep(Duration::from_millis(30));
+        drop(y);
+    });
+    Ok(())
+}
+
 #[test]
 fn an_unobserved_failure_is_shown() {
     for spec in ["sim", "emu"] {
