@@ -39,8 +39,7 @@ pub(crate) fn run_body<R>(
     operation: &(dyn Cancellation + 'static),
     body: impl FnOnce() -> R,
 ) -> Result<R> {
-    static HOOK: Once = Once::new();
-    HOOK.call_once(note_panic_lines);
+    hook_panics();
     let outer = RUNNING.replace(Some(NonNull::from(operation)));
     let outcome = run_within_body(body);
     RUNNING.set(outer);
@@ -52,6 +51,13 @@ pub(crate) fn run_body<R>(
 pub(crate) fn run_within_body<R>(body: impl FnOnce() -> R) -> Result<R> {
     HAS_NOTED.set(false);
     panic::catch_unwind(AssertUnwindSafe(body)).map_err(describe_panic)
+}
+
+/// Whoever sets another hook calls this first, since two that are set at once lose one.
+#[inline]
+pub(crate) fn hook_panics() {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(note_panic_lines);
 }
 
 /// Only the panic hook is told the line. The hook that was there before still runs.

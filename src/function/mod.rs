@@ -30,6 +30,8 @@ use smallbox::SmallBox;
 use smallbox::space::S4;
 
 pub use context::cancelled;
+#[cfg(feature = "test-util")]
+pub(crate) use context::hook_panics;
 pub(crate) use context::{Cancellation, inside_body, run_body, run_within_body};
 #[cfg(all(feature = "modules", target_os = "linux"))]
 pub use divisible::{Divisible, Division};

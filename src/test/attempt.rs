@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,7 @@ use tokio::runtime::{Builder, Runtime};
 use super::census::Moment;
 use super::close::MetFault;
 use super::harness::Test;
+use super::panics::note_task_panics;
 use super::report::Failure;
 use super::sim::is_simulated;
 use super::{Sim, open_or_skip};
@@ -50,6 +51,7 @@ pub(super) enum Twist {
 pub(super) struct Ending {
     pub requests: Vec<Request>,
     pub awaits: usize,
+    pub has_task_panicked: bool,
 }
 
 pub(super) struct Attempt {
@@ -67,6 +69,9 @@ pub(super) struct Attempt {
     pub parks: AtomicU64,
     pub is_parked: AtomicBool,
     pub has_returned: AtomicBool,
+    task_panic: Arc<OnceLock<String>>,
+    /// As in the plain run, or where one panicked in that too.
+    may_tasks_panic: bool,
     device: Mutex<Option<Device>>,
     /// Runs the transfers of its mirrors.
     host: Mutex<Option<Device>>,
@@ -90,6 +95,8 @@ impl Attempt {
             parks: 0.into(),
             is_parked: false.into(),
             has_returned: false.into(),
+            task_panic: Arc::default(),
+            may_tasks_panic: true,
             device: Mutex::default(),
             host: Mutex::default(),
             clock_stop: Mutex::default(),
@@ -98,8 +105,12 @@ impl Attempt {
         }
     }
 
-    pub fn in_the_wake_of(self, plain_time: Duration) -> Self {
-        Self { time_limit: Some((plain_time * SLOWDOWN).max(LEAST_LIMIT)), ..self }
+    pub fn in_the_wake_of(self, plain: &Ending, plain_time: Duration) -> Self {
+        Self {
+            time_limit: Some((plain_time * SLOWDOWN).max(LEAST_LIMIT)),
+            may_tasks_panic: plain.has_task_panicked,
+            ..self
+        }
     }
 
     /// Drops the test's future at its next await point.
@@ -119,6 +130,8 @@ impl Attempt {
         self.enter();
         let ran = panic::catch_unwind(AssertUnwindSafe(|| runtime.block_on(self.poll_test(test))));
         self.has_returned.store(true, Relaxed);
+        // Later ones come of the end of the runtime.
+        let task_panic = self.task_panic.get().cloned();
         let mut unseen = self.witness.take_unseen_failures();
         self.world.trial().machines.iter().for_each(|machine| machine.open_all());
         // Tasks that the test left running go with it, and give their buffers back.
@@ -129,6 +142,10 @@ impl Attempt {
         let Some(awaits) = ran? else {
             return Ok(None);
         };
+        let has_task_panicked = task_panic.is_some();
+        if let Some(message) = task_panic.filter(|_| fault.is_some() && !self.may_tasks_panic) {
+            return Err(Failure::Panic(message));
+        }
         let requests = self.world.trial().requests;
         let leaks = self.find_leaks();
         // What the end of the runtime cancelled is no failure of the test's.
@@ -139,7 +156,7 @@ impl Attempt {
             return Err(Failure::Unobserved(unseen));
         }
         if leaks.is_empty() {
-            Ok(Some(Ending { requests, awaits }))
+            Ok(Some(Ending { requests, awaits, has_task_panicked }))
         } else {
             Err(Failure::Leak(leaks))
         }
@@ -173,6 +190,7 @@ impl Attempt {
     /// Makes this thread one of the test's.
     fn enter(&self) {
         Witness::set_of_this_thread(Some(self.witness.clone()));
+        note_task_panics(self.task_panic.clone());
         set_default_of_this_thread(lock(&self.device).clone());
         let host = lock(&self.host).get_or_insert_with(mirror::host_for_test).clone();
         mirror::set_host_of_this_thread(Some(host));

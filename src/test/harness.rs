@@ -167,11 +167,11 @@ impl Series {
     /// Runs one seed, and says whether the device was there.
     fn sweep(&self, seed: u64, attempt: impl Fn(Twist) -> Attempt) -> Result<bool, String> {
         let began = Instant::now();
-        let Some(Ending { requests, awaits }) = self.attempt(attempt(Twist::None))? else {
+        let Some(plain) = self.attempt(attempt(Twist::None))? else {
             return Ok(false);
         };
-        let plain_time = began.elapsed();
-        let rerun = |twist| self.attempt(attempt(twist).in_the_wake_of(plain_time));
+        let (plain_time, Ending { requests, awaits, .. }) = (began.elapsed(), &plain);
+        let rerun = |twist| self.attempt(attempt(twist).in_the_wake_of(&plain, plain_time));
         if self.harness.sweeps_faults {
             let faults_of =
                 |number: usize| requests[number].faults().iter().map(move |it| (number, *it));
@@ -182,7 +182,7 @@ impl Series {
         }
         if self.harness.sweeps_awaits {
             for number in self.thinned(seed, 1..awaits + 1) {
-                rerun(Twist::Drop { number, of: awaits })?;
+                rerun(Twist::Drop { number, of: *awaits })?;
             }
         }
         Ok(true)

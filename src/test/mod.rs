@@ -9,6 +9,7 @@ pub mod close;
 pub mod conformance;
 mod harness;
 mod leaks;
+mod panics;
 mod report;
 mod signature;
 mod sim;

@@ -208,6 +208,19 @@ fn under_faults_a_panic_or_a_hang_fails_and_so_does_an_error_without_one() {
 }
 
 #[test]
+fn under_faults_a_panic_in_a_task_is_no_mere_error() {
+    let task = || async { assert!(echo(1).await.is_ok(), "it trusted the device") };
+    let text = report(Harness::new().faults(), move |_| tokio::spawn(task()));
+    assert_mentions(&text, &["panicked: it trusted the device, in a task at", "`faults` had"]);
+}
+
+#[outboard::test(faults)]
+async fn unless_a_task_panics_without_faults_too() -> Result<u32> {
+    assert!(tokio::spawn(async { panic!("on purpose") }).await.is_err());
+    echo(1).await
+}
+
+#[test]
 fn cancel_drops_the_test_at_each_await_point() {
     static REACHED: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
     Harness::new().cancel().run(async |_| {
