@@ -65,8 +65,9 @@ pub(super) struct Attempt {
     pub thread: Thread,
     pub world: Arc<World>,
     pub witness: Arc<Witness>,
-    /// How often the runtime has run out of tasks.
+    /// How often the runtime has run out of tasks, and its clock when it last did.
     pub parks: AtomicU64,
+    pub parked_at: Mutex<Option<tokio::time::Instant>>,
     pub is_parked: AtomicBool,
     pub has_returned: AtomicBool,
     task_panic: Arc<OnceLock<String>>,
@@ -94,6 +95,7 @@ impl Attempt {
             witness: Arc::default(),
             parks: 0.into(),
             is_parked: false.into(),
+            parked_at: Mutex::default(),
             has_returned: false.into(),
             task_panic: Arc::default(),
             may_tasks_panic: true,
@@ -234,6 +236,7 @@ impl Attempt {
     /// tokio is about to move its paused clock to the next timer, unless this gives it a task.
     fn before_park(&self) {
         self.parks.fetch_add(1, Relaxed);
+        *lock(&self.parked_at) = Some(tokio::time::Instant::now());
         self.is_parked.store(true, Relaxed);
         self.world.look_at_bodies();
         if self.is_paused && lock(&self.clock_stop).holds_for(self.real_work()) {

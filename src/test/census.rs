@@ -38,6 +38,10 @@ impl Standing {
         Self { run, waiting: None }
     }
 
+    pub fn is_waiting(&self) -> bool {
+        self.waiting.is_some()
+    }
+
     pub fn go_on(&mut self) {
         if self.waiting.take().is_some() {
             lock(&LIVELY).insert(self.run);

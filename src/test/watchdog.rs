@@ -14,6 +14,7 @@ use super::attempt::Attempt;
 use super::census::{Census, Moment, Standing};
 use super::report::Failure;
 use crate::backend::sim::threads::{Activity, Look};
+use crate::support::lock;
 
 const SHORTEST_NAP: Duration = Duration::from_millis(2);
 const LONGEST_NAP: Duration = Duration::from_millis(50);
@@ -25,6 +26,9 @@ const FOR_STRANGERS_LOCKS: Duration = Duration::from_secs(30);
 
 /// A test that has just been given a shared lock is counted as lively again within this time.
 const FOR_HANDING_OVER: Duration = LONGEST_NAP.saturating_mul(4);
+
+/// A thread that keeps waking for a timer that never comes cannot be caught asleep by two looks.
+const FOR_A_STANDING_CLOCK: Duration = Duration::from_secs(1);
 
 /// How long timers alone may keep a test going while its operations wait, and how long it may be
 /// quiet where threads cannot be looked at.
@@ -78,16 +82,18 @@ struct Vigil {
     times: Times,
     progress: u64,
     parks: u64,
+    parked_at: Option<tokio::time::Instant>,
     look: Look,
 }
 
 /// They are sums of naps, so that a process that is stopped for a while loses none of them.
 #[derive(Default)]
 struct Times {
+    /// Without the waits for what another test may hold.
     age: Duration,
     /// Since a device last started or ended anything.
     quiet: Duration,
-    /// Since the test's thread last ran.
+    /// Since the test's thread last ran for more than a timer or I/O.
     asleep: Duration,
     /// Since it could last count on being woken.
     alone: Duration,
@@ -101,6 +107,7 @@ impl Vigil {
             times: Times::default(),
             progress: 0,
             parks: 0,
+            parked_at: None,
             look: Look::default(),
         }
     }
@@ -117,21 +124,26 @@ impl Vigil {
         let grown =
             |time: Duration, goes_on: bool| if goes_on { time + nap } else { Duration::ZERO };
         let Times { age, quiet, asleep, alone } = self.times;
-        let is_stuck = has_slept && !has_work && look.is_stuck();
+        let is_clock_stuck = self.is_clock_stuck(look) && !has_progress;
+        let is_stuck = has_slept && !has_work && look.is_stuck() || is_clock_stuck;
         self.times = Times {
-            age: age + nap,
+            age: if self.standing.is_waiting() { age } else { age + nap },
             quiet: grown(quiet, !has_work),
-            asleep: grown(asleep, has_slept && look.activity != Activity::Running),
+            asleep: grown(
+                asleep,
+                has_slept && look.activity != Activity::Running || has_parked && !has_work,
+            ),
             alone: grown(alone, is_stuck),
         };
-        if is_stuck {
-            return self.find_deadlock();
+        if !is_stuck {
+            self.standing.go_on();
+        } else if let Some(how) = self.find_deadlock(is_clock_stuck) {
+            return Some(how);
         }
-        self.standing.go_on();
         if let Some(limit) = attempt.time_limit.filter(|limit| age > *limit) {
             return Some(format!("the test hangs: it has not ended after {limit:.0?}"));
         }
-        if !attempt.is_paused || self.times.quiet < WITHOUT_PROGRESS {
+        if is_stuck || !attempt.is_paused || self.times.quiet < WITHOUT_PROGRESS {
             return None;
         }
         if has_parked {
@@ -143,8 +155,24 @@ impl Vigil {
         }
     }
 
+    /// Whether it sleeps until a timer, on a paused clock that has not moved since the last look.
+    fn is_clock_stuck(&mut self, look: Look) -> bool {
+        let (attempt, parked_at) = (&self.attempt, *lock(&self.attempt.parked_at));
+        let has_stood = mem::replace(&mut self.parked_at, parked_at) == parked_at;
+        let awaits_timer = match look.activity {
+            Activity::Running => !self.times.alone.is_zero(),
+            activity => activity == Activity::Waiting { has_timeout: true },
+        };
+        attempt.is_paused
+            && has_stood
+            && awaits_timer
+            && attempt.is_parked.load(Relaxed)
+            && !attempt.world.has_errands()
+            && !attempt.real_work().is_under_way
+    }
+
     /// For a test whose thread only another could wake.
-    fn find_deadlock(&mut self) -> Option<String> {
+    fn find_deadlock(&mut self, is_clock_stuck: bool) -> Option<String> {
         let census = self.census();
         // Anything but an await of Outboard's may be a wait for a lock that another test holds.
         let keeps_to_itself = self.attempt.is_parked.load(Relaxed)
@@ -165,6 +193,17 @@ impl Vigil {
             (Some(_), true) => FOR_STRANGERS,
             (Some(_), false) => FOR_STRANGERS_LOCKS,
         };
+        if is_clock_stuck {
+            let is_certain = census.has_family
+                && self.look.activity != Activity::Running
+                && self.times.alone >= patience.max(FOR_A_STANDING_CLOCK);
+            return is_certain.then(|| {
+                self.deadlock(
+                    "a `spawn_blocking` call is waiting, and tokio's paused clock stands until it \
+                     returns; use `start_paused = false`, or `std::thread::spawn`",
+                )
+            });
+        }
         // A wake-up that passes from thread to thread could slip through one census, but not two.
         let is_certain = self.times.alone >= patience
             && (census.stranger.is_some() || census == self.census())

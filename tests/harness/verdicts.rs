@@ -116,6 +116,16 @@ fn a_deadlock_inside_a_poll_is_found() {
     assert_mentions(&text, &["deadlock", "waits for its trigger"]);
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn a_blocking_call_that_waits_for_the_paused_clock_is_a_deadlock() {
+    let text = report(Harness::new(), async |device| {
+        Sim::of(&device).latency("echo", Duration::from_millis(5));
+        tokio::task::spawn_blocking(|| futures::executor::block_on(echo(1))).await
+    });
+    assert_mentions(&text, &["deadlock", "`spawn_blocking`", "`start_paused = false`", "`echo`"]);
+}
+
 #[outboard::test]
 async fn a_wait_for_a_thread_or_a_device_is_no_deadlock() -> Result<()> {
     #[offload]
