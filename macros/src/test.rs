@@ -6,7 +6,8 @@ use syn::meta::ParseNestedMeta;
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Attribute, Error, Expr, FnArg, Ident, ItemFn, LitBool, LitStr, Path, Token, Type};
+use syn::{Attribute, Error, Expr, FnArg, Ident, ItemFn, LitBool, LitStr};
+use syn::{MetaNameValue, Path, Token, Type};
 
 use crate::options::set_once;
 
@@ -130,6 +131,10 @@ fn tests(options: &Options, mut function: ItemFn) -> syn::Result<TokenStream> {
     };
     // Paths in the options and the signature keep their meaning, since they stay outside the module.
     let runner = format_ident!("__outboard_run_{}", name);
+    let guard = for_libtest
+        .iter()
+        .find_map(expected_panic)
+        .map(|expected| quote!(if !#krate::test::can_panic_on(spec, #expected) { return; }));
     let tests = specs
         .iter()
         .zip(test_names(specs))
@@ -138,10 +143,17 @@ fn tests(options: &Options, mut function: ItemFn) -> syn::Result<TokenStream> {
         #[cfg(test)]
         #function
         #[cfg(test)]
-        fn #runner(spec: &str) { #harness.device(spec) #run; }
+        fn #runner(spec: &str) { #guard #harness.device(spec) #run; }
         #[cfg(test)]
         mod #name { #(#tests)* }
     })
+}
+
+/// What a `#[should_panic]` expects the message to contain.
+fn expected_panic(attribute: &Attribute) -> Option<TokenStream> {
+    let pair = attribute.meta.require_name_value().cloned().or_else(|_| attribute.parse_args());
+    let text = pair.map_or(quote!(""), |MetaNameValue { value, .. }| quote!(#value));
+    attribute.path().is_ident("should_panic").then_some(text)
 }
 
 impl Options {

@@ -17,7 +17,7 @@ use super::harness::Test;
 use super::panics::note_task_panics;
 use super::report::Failure;
 use super::sim::is_simulated;
-use super::{Sim, open_or_skip};
+use super::skip::open_for_test;
 use crate::backend::sim::threads::{Thread, name_of_test};
 use crate::backend::sim::{Fault, LONGEST_CLOCK_STOP, Request, World};
 use crate::device::set_default_of_this_thread;
@@ -200,11 +200,7 @@ impl Attempt {
 
     /// Yields how often the test had to wait.
     async fn poll_test(&self, test: &Test) -> Result<Option<usize>, Failure> {
-        // `OUTBOARD_DEVICES` hides hardware, and must not skip the tests that need none.
-        let opened = match Sim::open(&self.spec) {
-            Ok(sim) => Ok(Some(sim.device())),
-            Err(_) => open_or_skip(&self.spec).await,
-        };
+        let opened = open_for_test(&self.spec).await;
         let Some(device) = opened.map_err(|error| Failure::Setup(error.to_string()))? else {
             return Ok(None);
         };

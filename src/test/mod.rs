@@ -19,7 +19,7 @@ mod watchdog;
 pub use harness::Harness;
 pub use signature::{Fixture, Outcome};
 pub use sim::{Gate, Sim};
-pub use skip::{open_or_skip, skip, skip_if_absent};
+pub use skip::{can_panic_on, open_or_skip, skip, skip_if_absent};
 
 #[doc(inline)]
 pub use crate::__conformance as conformance;

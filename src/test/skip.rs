@@ -1,9 +1,11 @@
 //! Tests that cannot run here, and say so.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 
-use crate::backend::Spec;
-use crate::{Device, ErrorKind, Result};
+use super::Sim;
+use crate::backend::{KINDS, Spec};
+use crate::{Device, Error, ErrorKind, Result};
 
 const REQUIRE: &str = "OUTBOARD_REQUIRE";
 
@@ -31,9 +33,11 @@ pub async fn open_or_skip(spec: &str) -> Result<Option<Device>> {
 pub fn skip_if_absent<T>(spec: &str, opened: Result<T>) -> Result<Option<T>> {
     match opened {
         Err(error) if error.kind() == ErrorKind::Unavailable => {
-            if is_required(&Spec::parse(spec)?) {
+            let list = std::env::var_os(REQUIRE).unwrap_or_default();
+            let is_required = names(&list.to_string_lossy(), &Spec::parse(spec)?);
+            if is_required.map_err(|error| Error::invalid(format!("{REQUIRE}: {error}")))? {
                 let message = format!("{REQUIRE} names `{spec}`, which is absent: {error}");
-                return Err(crate::Error::new(error.kind(), message));
+                return Err(Error::new(error.kind(), message));
             }
             skip(format_args!("`{spec}` is absent: {error}"));
             Ok(None)
@@ -42,14 +46,51 @@ pub fn skip_if_absent<T>(spec: &str, opened: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// A kind without a number stands for all its devices.
-fn is_required(spec: &Spec) -> bool {
-    let list = std::env::var(REQUIRE).unwrap_or_default();
-    list.split([',', ';', ' ']).any(|name| {
-        Spec::parse(name).is_ok_and(|named| {
-            let is_same = named.kind() == spec.kind()
-                && (!name.contains(':') || named.index() == spec.index());
-            is_same || named.kind() == "all"
-        })
-    })
+/// `OUTBOARD_DEVICES` hides hardware, and must not skip the tests that need none.
+pub(super) async fn open_for_test(spec: &str) -> Result<Option<Device>> {
+    match Sim::open(spec) {
+        Ok(sim) => Ok(Some(sim.device())),
+        Err(_) => open_or_skip(spec).await,
+    }
+}
+
+/// Says whether a `#[should_panic]` test can run. For such a test, a skip is a panic with the
+/// `expected` text, and a failure is a return.
+#[doc(hidden)]
+pub fn can_panic_on(spec: &str, expected: &str) -> bool {
+    match futures::executor::block_on(open_for_test(spec)) {
+        Ok(Some(_)) => true,
+        Ok(None) => std::panic::resume_unwind(Box::new(expected.to_owned())),
+        Err(error) => {
+            eprintln!("{error}");
+            false
+        }
+    }
+}
+
+/// A kind without a number stands for all its devices. A slip is an error, since it would let the
+/// skips pass that it was to forbid.
+fn names(list: &str, device: &Spec) -> Result<bool> {
+    let entries = list.split(|c: char| c == ',' || c == ';' || c.is_whitespace());
+    for entry in entries.filter(|entry| !entry.is_empty()) {
+        let named = Spec::parse(entry)?;
+        let has_number = !named.has_index() || named.index() == device.index();
+        match named.kind() {
+            "all" | "1" | "true" => return Ok(true),
+            kind if kind == device.kind() && has_number => return Ok(true),
+            // Other unknown kinds may be those of other crates' backends.
+            kind if KINDS.contains(&device.kind()) && is_slip_for(kind, device.kind()) => {
+                return Err(named.refuse(format_args!("is `{}` meant?", device.kind())));
+            }
+            _ => {}
+        }
+    }
+    Ok(false)
+}
+
+/// Whether the two have the same letters, but for two.
+fn is_slip_for(typed: &str, kind: &str) -> bool {
+    let difference = |letter| typed.matches(letter).count().abs_diff(kind.matches(letter).count());
+    let letters = BTreeSet::from_iter(typed.chars().chain(kind.chars()));
+    !KINDS.contains(&typed) && letters.into_iter().map(difference).sum::<usize>() <= 2
 }

@@ -42,7 +42,7 @@ async fn should_panic_sees_the_message() -> Result<()> {
 }
 
 #[should_panic(expected = "no luck")]
-#[outboard::test(devices = ["sim", "emu"])]
+#[outboard::test(devices = ["sim", "emu", "sim:9"])]
 async fn an_error_fails_it() -> Result<(), &'static str> {
     Err("no luck")
 }
@@ -114,14 +114,35 @@ async fn absent() {
 #[test]
 fn an_absent_device_is_skipped_unless_required() {
     let test = "attribute::absent::sim_9";
-    for required in ["", "emu, sim:1"] {
+    for required in ["", "emu, sim:1", "my-card"] {
         let (has_passed, text) = run_apart(test, &[("OUTBOARD_REQUIRE", required)]);
         assert!(has_passed, "{text}");
         assert_mentions(&text, &["skipped attribute::absent::sim_9: `sim:9` is absent"]);
     }
-    for required in ["sim", "emu, SIM:9", "all"] {
+    for required in ["sim", "emu, SIM:9", "emu\nsim\n", "all", "1"] {
         let (has_passed, text) = run_apart(test, &[("OUTBOARD_REQUIRE", required)]);
         assert!(!has_passed, "{text}");
         assert_mentions(&text, &["OUTBOARD_REQUIRE names `sim:9`"]);
     }
+}
+
+#[test]
+fn a_slip_in_what_is_required_lets_no_skip_pass() {
+    for (required, why) in [("smi", "`sim` meant"), ("sim9", "`sim` meant"), ("sim:x", "number")] {
+        let (_, text) = run_apart("attribute::absent::sim_9", &[("OUTBOARD_REQUIRE", required)]);
+        assert_mentions(&text, &["FAILED", "OUTBOARD_REQUIRE: ", why]);
+    }
+}
+
+#[outboard::test(devices = "sim:9")]
+#[should_panic]
+#[ignore = "run by `an_absent_device_is_not_the_panic_that_was_expected`"]
+async fn absent_and_to_panic() {}
+
+#[test]
+fn an_absent_device_is_not_the_panic_that_was_expected() {
+    let test = "attribute::absent_and_to_panic::sim_9";
+    assert_mentions(&run_apart(test, &[]).1, &["skipped", "1 passed"]);
+    let (_, text) = run_apart(test, &[("OUTBOARD_REQUIRE", "sim")]);
+    assert_mentions(&text, &["FAILED", "OUTBOARD_REQUIRE names `sim:9`"]);
 }
