@@ -83,6 +83,7 @@ pub fn derive_element(item: TokenStream) -> TokenStream {
 /// | Option | Meaning |
 /// |---|---|
 /// | `seeds = 200` | runs under so many schedules; `OUTBOARD_SEED` replays one |
+/// | `seed = 17` | starts from that seed |
 /// | `faults` | reruns with each operation failing in turn, where an `Err` is acceptable |
 /// | `cancel` | reruns, dropping the test's future at each await point in turn |
 /// | `checks` | kernels fail on integer overflow and on clashing scatters |

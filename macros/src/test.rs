@@ -60,7 +60,7 @@ impl Options {
                 set_once(&mut self.krate, path?, meta)
             }
             _ => Err(meta.error(
-                "unknown option; expected `seeds = N`, `faults`, `cancel`, `checks`, \
+                "unknown option; expected `seeds = N`, `seed = N`, `faults`, `cancel`, `checks`, \
                  `devices = \"..\"`, `start_paused = false` or `crate = ..`",
             )),
         }
