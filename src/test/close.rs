@@ -3,13 +3,13 @@
 use std::fmt::{self, Debug, Write};
 
 use crate::backend::sim::{World, block_on};
-use crate::{Buffer, Mapped, MappedMut, Offload, Result, View, ViewMut};
+use crate::{Buffer, Mapped, MappedMut, Mirror, Offload, Result, View, ViewMut};
 
 /// Asserts that floats are close to the expected ones, element by element. A failure shows how
 /// many differ, the first of them and the worst.
 ///
-/// Each side is a slice, an array, a `Vec`, a mapping or a single float; or a buffer or a view,
-/// which is read first. The tolerances come next, and an element passes if it is within any:
+/// Each side is a slice, an array, a `Vec`, a mapping or a single float; or a buffer, a mirror or
+/// a view, which is read first. The tolerances come next, and an element passes if it is within any:
 ///
 /// | Tolerance | Bound |
 /// |---|---|
@@ -96,7 +96,7 @@ macro_rules! sequences {
     )*};
 }
 sequences!(it => Ok(it.to_vec()); [] [T], [const N: usize] [T; N], [] Vec<T>, [] Mapped<T>, [] MappedMut<T>);
-sequences!(it => fetch(it.read()); [] Buffer<T>, [] View<'_, T>, [] ViewMut<'_, T>);
+sequences!(it => fetch(it.read()); [] Buffer<T>, [] Mirror<T>, [] View<'_, T>, [] ViewMut<'_, T>);
 
 /// Unwinds a test whose assertion has met an injected fault, since it cannot return that `Err`.
 pub(super) struct MetFault;
@@ -124,6 +124,11 @@ struct Gap {
 }
 
 impl Gap {
+    /// It is not between a NaN or an infinity and anything else.
+    fn is_finite(&self) -> bool {
+        self.ulps < u64::MAX
+    }
+
     fn between<T: Real>(actual: T, expected: T) -> Self {
         let (a, b): (f64, f64) = (actual.into(), expected.into());
         if a == b || a.is_nan() && b.is_nan() {
@@ -201,7 +206,7 @@ impl Tolerance {
             let (Gap { ulps, relative, absolute }, a, b) =
                 (gap(index), actual[index], expected[index]);
             let _ = write!(text, "\n  {name} at [{index}]: {a:?}, expected {b:?}");
-            if ulps < u64::MAX {
+            if gap(index).is_finite() {
                 let _ = write!(
                     text,
                     " ({ulps} ulps, relative {relative:.2e}, absolute {absolute:.2e})"
@@ -212,9 +217,10 @@ impl Tolerance {
     }
 
     fn allows(&self, gap: &Gap) -> bool {
-        self.ulps.is_some_and(|most| gap.ulps <= most)
+        let is_within = self.ulps.is_some_and(|most| gap.ulps <= most)
             || self.relative.is_some_and(|most| gap.relative <= most)
-            || self.absolute.is_some_and(|most| gap.absolute <= most)
+            || self.absolute.is_some_and(|most| gap.absolute <= most);
+        is_within && gap.is_finite()
     }
 
     /// In the first of the units that were asked for.

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use outboard::test::Sim;
-use outboard::{Device, ErrorKind, Result, assert_close};
+use outboard::{Device, ErrorKind, Mirror, Result, assert_close};
 
 use crate::common::assert_mentions;
 
@@ -17,6 +17,7 @@ async fn it_takes_buffers_slices_and_floats(device: Device) -> Result<()> {
     let expected = vec![1.0f32.next_up(), 2.0];
     let mut buffer = device.upload(vec![1.0f32, 2.0]).await?;
     assert_close!(buffer, expected);
+    assert_close!(Mirror::new(expected.clone()), buffer);
     assert_close!(&buffer, &expected, ulps = 1);
     assert_close!(buffer.slice(1..), expected[1..], ulps = 0,);
     assert_close!(buffer.slice_mut(..1), 1.0, rel = 0);
@@ -50,6 +51,8 @@ fn it_shows_the_first_and_the_worst() {
 #[test]
 fn nothing_is_close_to_nan_or_infinity_or_another_length() {
     assert_mentions(&complaint(|| assert_close!(f32::NAN, 1.0, rel = 1e9)), &["NaN, expected 1.0"]);
+    // A bound that is scaled by the data overflows with it.
+    assert_mentions(&complaint(|| assert_close!(f32::NAN, 1.0, abs = f32::INFINITY)), &["NaN"]);
     assert_mentions(&complaint(|| assert_close!(f32::MAX, f32::INFINITY)), &["expected inf"]);
     assert_mentions(&complaint(|| assert_close!([1.0f32], [1.0, 2.0])), &["length is 1, and 2"]);
     assert_mentions(&complaint(|| assert_close!(1.0, 1.0, rel = -1.0)), &["from 0 up"]);
