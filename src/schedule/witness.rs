@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::panic::Location;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
 use tokio::task::AbortHandle;
 
@@ -15,6 +16,10 @@ use crate::{DeviceInfo, Error};
 
 /// How many of an operation's predecessors are named.
 const MOST_NAMED: usize = 4;
+
+/// A chore that takes longer may be reading a pipe that the test has yet to write to.
+const LONGEST_CHORE: Duration = Duration::from_millis(200);
+const BETWEEN_LOOKS: Duration = Duration::from_micros(50);
 
 thread_local! {
     static CURRENT: RefCell<Option<Arc<Witness>>> = const { RefCell::new(None) };
@@ -30,6 +35,8 @@ pub(crate) struct RealWork {
 
 #[derive(Default)]
 pub(crate) struct Witness {
+    /// Whether the test stands still for each chore, so that their speed decides no order.
+    awaits_chores: bool,
     /// How many jobs it has given the library's blocking threads, and those that may be running.
     chores: Mutex<(u64, Vec<AbortHandle>)>,
     devices: Mutex<Vec<Weak<Scheduler>>>,
@@ -42,6 +49,10 @@ pub(crate) struct Witness {
 }
 
 impl Witness {
+    pub fn new(awaits_chores: bool) -> Self {
+        Self { awaits_chores, ..Self::default() }
+    }
+
     /// Shows it what this thread does from now on.
     pub fn set_of_this_thread(witness: Option<Arc<Self>>) {
         CURRENT.set(witness);
@@ -71,11 +82,14 @@ impl Witness {
     }
 
     pub fn note_chore(chore: AbortHandle) {
-        if let Some(witness) = Self::of_this_thread() {
-            let (count, running) = &mut *lock(&witness.chores);
-            *count += 1;
-            running.push(chore);
+        let Some(witness) = Self::of_this_thread() else { return };
+        let began = Instant::now();
+        while witness.awaits_chores && !chore.is_finished() && began.elapsed() < LONGEST_CHORE {
+            std::thread::sleep(BETWEEN_LOOKS);
         }
+        let (count, running) = &mut *lock(&witness.chores);
+        *count += 1;
+        running.push(chore);
     }
 
     /// That of its chores, and of its devices that `is_real` picks.

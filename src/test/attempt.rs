@@ -92,7 +92,7 @@ impl Attempt {
             time_limit: None,
             thread: Thread::current(),
             world: World::of_this_thread(),
-            witness: Arc::default(),
+            witness: Arc::new(Witness::new(is_paused)),
             parks: 0.into(),
             is_parked: false.into(),
             parked_at: Mutex::default(),

@@ -165,3 +165,14 @@ fn a_seed_decides_select_too() {
     };
     assert_eq!(outcomes(5, program), outcomes(5, program));
 }
+
+#[test]
+fn a_seed_repeats_with_files_loaded_side_by_side() {
+    let program = async |_| {
+        let sim = Sim::open("sim")?;
+        let load = async |_| sim.device().load::<u8>(file!()).await?.read().await;
+        futures::future::try_join_all([(); 3].map(load)).await?;
+        Ok(sim.steps())
+    };
+    assert_eq!(outcomes(10, program), outcomes(10, program));
+}
