@@ -37,6 +37,10 @@ const WITHOUT_PROGRESS: Duration = Duration::from_secs(15);
 /// A test that has slept this long without a verdict says what it is waiting for.
 const UNTIL_NOTICE: Duration = Duration::from_secs(60);
 
+/// A rerun that was cut short may leave work running that the plain run cancelled, so the time of
+/// that run is no measure of it.
+const FOR_WORK_LEFT_BEHIND: Duration = Duration::from_secs(120);
+
 /// How long a test that has been given up on may take to clean up.
 const FOR_CLEANING_UP: Duration = Duration::from_secs(1);
 
@@ -140,7 +144,10 @@ impl Vigil {
         } else if let Some(how) = self.find_deadlock(is_clock_stuck) {
             return Some(how);
         }
-        if let Some(limit) = attempt.time_limit.filter(|limit| age > *limit) {
+        let least =
+            if attempt.has_returned.load(Relaxed) { FOR_WORK_LEFT_BEHIND } else { Duration::ZERO };
+        let limit = attempt.time_limit.map(|limit| limit.max(least));
+        if let Some(limit) = limit.filter(|limit| age > *limit) {
             return Some(format!("the test hangs: it has not ended after {limit:.0?}"));
         }
         if is_stuck || !attempt.is_paused || self.times.quiet < WITHOUT_PROGRESS {

@@ -273,3 +273,17 @@ fn a_ticker_does_not_hide_a_deadlock() {
     });
     assert_mentions(&text, &["its timers fire", "waits for its trigger"]);
 }
+
+#[outboard::test(cancel)]
+#[ignore = "it outlasts a limit of 10 s"]
+async fn long_work_that_a_rerun_never_gets_to_cancel_is_no_hang() {
+    #[offload]
+    fn toil() {
+        for _ in (0..1200).take_while(|_| !outboard::cancelled()) {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+    let signal = toil().signal();
+    tokio::task::yield_now().await;
+    signal.cancel();
+}
