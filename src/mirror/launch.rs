@@ -33,7 +33,8 @@ pub(crate) unsafe fn submit(mut draft: Draft, mode: Mode) -> (Owner, Undo) {
         }
     }
     let arguments = if draft.plan.is_replay() { &[] } else { &uses[..] };
-    let verdict = draft.error.take().map_or_else(|| check_apart(arguments), Err);
+    let verdict =
+        draft.error.take().map_or_else(|| check_apart(arguments.iter().map(|it| &it.of)), Err);
     with_books(|books| {
         books.call_site = Some(draft.plan.call_site);
         let verdict = verdict
@@ -61,10 +62,10 @@ pub(crate) unsafe fn submit(mut draft: Draft, mode: Mode) -> (Owner, Undo) {
 }
 
 /// Only [`shared_mut`](super::Mirror::shared_mut) can make two arguments overlap (rule 1).
-fn check_apart(uses: &[Placed]) -> Result<()> {
-    for (at, one) in uses.iter().enumerate() {
-        if let Some(other) = uses[..at].iter().find(|other| other.of.conflicts_with(&one.of)) {
-            let [one, other] = [other, one].map(|it| it.of.range());
+pub(crate) fn check_apart<'a>(uses: impl Iterator<Item = &'a MirrorUse> + Clone) -> Result<()> {
+    for (at, one) in uses.clone().enumerate() {
+        if let Some(other) = uses.clone().take(at).find(|other| other.conflicts_with(one)) {
+            let [one, other] = [other, one].map(MirrorUse::range);
             return Err(Error::invalid(format!(
                 "has two arguments that overlap in a mirror, at bytes {one:?} and {other:?}, \
                  and writes one of them"

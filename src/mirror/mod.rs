@@ -27,7 +27,7 @@ use host::host;
 pub(crate) use host::is_host;
 #[cfg(feature = "test-util")]
 pub(crate) use host::{host_for_test, set_host_of_this_thread};
-pub(crate) use launch::submit;
+pub(crate) use launch::{check_apart, submit};
 pub(crate) use placement::MirrorUse;
 pub(crate) use replay::{Pins, Replayed};
 pub(crate) use residence::{before_closing, claim_memory, vacate};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::draft::check_device;
 use super::{Draft, Offload, Stage, Target, Yield};
-use crate::mirror::MirrorUse;
+use crate::mirror::{MirrorUse, check_apart};
 use crate::schedule::{Op, Recorded, Scheduler, StreamState};
 use crate::{Error, Result, Stream};
 
@@ -38,6 +38,8 @@ impl<T> Offload<'_, T> {
         if draft.writes_back() {
             let why = "cannot be recorded, because it writes borrowed host memory; pass a `Buffer`";
             draft.refuse(Error::invalid(why));
+        } else if matches!(yields, Yield::Kept(_)) {
+            draft.refuse(Error::invalid("cannot be recorded with `.keep`: a graph drops results"));
         } else if matches!(&yields, Yield::Delivered(delivery) if !delivery.is_recordable()) {
             let why = "cannot be recorded: a graph holds launches, and transfers into buffers";
             draft.refuse(Error::invalid(why));
@@ -58,7 +60,8 @@ impl Draft {
         unsafe { self.plan.buffers() }.for_each(|(storage, ..)| storage.contest());
         // SAFETY: as above.
         let mirrors = self.plan.operands.iter().filter_map(|it| unsafe { MirrorUse::of(it) });
-        let _mirrors = mirrors.collect::<Result<_>>()?;
+        let _mirrors: Vec<_> = mirrors.collect::<Result<_>>()?;
+        check_apart(_mirrors.iter())?;
         self.prepare(yields, usize::MAX);
         self.error.take().map_or(Ok(()), Err)?;
         let scheduler = self.checked_device();

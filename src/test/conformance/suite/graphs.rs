@@ -182,6 +182,10 @@ async fn what_cannot_be_recorded_is_refused_and_adds_nothing(device: Device) -> 
     assert_eq!(refusal.into_vec(), Some(vec![1u32]));
     let refusal = graph.add(y.write(vec![1, 2, 3])).fails(InvalidArgument);
     assert_eq!(refusal.into_vec(), Some(vec![1u32, 2, 3]));
+    assert_mentions(
+        graph.add(add_length("a".into(), &mut y).keep()).fails(InvalidArgument),
+        &["keep"],
+    );
     assert!(graph.is_empty());
     assert_eq!(y.read().await?, [0, 0]);
     Ok(())

@@ -20,6 +20,7 @@ mod callbacks;
 mod devices;
 mod events;
 mod fusion;
+mod graph_sharing;
 mod graphs;
 mod launches;
 mod loss;
