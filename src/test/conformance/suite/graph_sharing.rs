@@ -3,11 +3,13 @@
 use outboard::ErrorKind::InvalidArgument;
 use outboard::{Device, Graph, Mirror, Result};
 
+use super::crates::*;
 use super::harness::{Fails, assert_mentions};
 use super::kernels::add_into;
 
 cases! {
     overlapping_arguments_are_not_recorded,
+    a_replay_does_not_overtake_a_long_write,
 }
 
 async fn overlapping_arguments_are_not_recorded(device: Device) -> Result<()> {
@@ -21,5 +23,19 @@ async fn overlapping_arguments_are_not_recorded(device: Device) -> Result<()> {
     graph.add(add_into(y.slice(..2), &mut view.slice_mut(2..)).on(&device))?;
     graph.replay(1).await?;
     assert_eq!(y.read().await?, [1, 1, 2, 2]);
+    Ok(())
+}
+
+async fn a_replay_does_not_overtake_a_long_write(device: Device) -> Result<()> {
+    let more_than_a_poll_copies = vec![7u32; 1 << 18];
+    let len = more_than_a_poll_copies.len();
+    let (mut buffer, mut mirror) = (device.zeros::<u32>(len).await?, Mirror::new(vec![0u32; len]));
+    let mut y = device.zeros::<u32>(1).await?;
+    for mut x in [buffer.slice_mut(..), mirror.slice_mut(..)] {
+        let mut graph = Graph::new();
+        graph.add(add_into(x.slice(..1), &mut y))?;
+        futures::try_join!(x.write(&more_than_a_poll_copies), graph.replay(1))?;
+    }
+    assert_eq!(y.read().await?, [14]);
     Ok(())
 }
