@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::create::layout_of;
-use super::{Data, Origin, Span, named, strided};
+use super::{Data, Input, Origin, Span, named, strided};
 use crate::backend::host::{Foreign, HostBlock};
 use crate::function::Descriptor;
 use crate::offload::{Delivery, Draft, Yield};
@@ -38,6 +38,19 @@ pub(super) fn copy<'a, T: Pod + Send + Sync>(
 ) -> Offload<'a, ()> {
     let (draft, copying) = draft_copy(name, source, target);
     // SAFETY: the source is borrowed for `'a`, and the target exclusively.
+    unsafe { Offload::new(draft, Yield::Delivered(Box::new(Replacing(copying)))) }
+}
+
+/// A `write` whose target has been found writable, and whose only lease is the caller's own.
+#[track_caller]
+pub(super) fn write_leased<T: Pod + Send + Sync>(
+    elements: Vec<T>,
+    target: Span<'_, T>,
+) -> Offload<'_, ()> {
+    let (mut draft, copying) =
+        draft_copy(named!("write"), elements.into_data(), target.into_data());
+    draft.ignores_leases = true;
+    // SAFETY: the target is borrowed exclusively, and nobody can have mapped it.
     unsafe { Offload::new(draft, Yield::Delivered(Box::new(Replacing(copying)))) }
 }
 

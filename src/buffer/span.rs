@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
 
 use super::{Data, Origin};
-use crate::schedule::{Held, Operand, Use};
+use crate::schedule::{Held, Lease, Operand, Use};
 use crate::{Error, Result, Rights};
 
 pub(super) struct Span<'a, T> {
@@ -65,6 +65,13 @@ impl<'a, T> Span<'a, T> {
         self.error.clone().or_else(|| self.held.scheduler.refusal()).map_or(Ok(()), Err)?;
         // SAFETY: the span borrows the buffer.
         unsafe { Operand::in_buffer(self.held, self.bytes(), 0, usage).check_access() }
+    }
+
+    /// For a transfer in several steps, between which a graph or a mirror's sharer could come.
+    /// Work that conflicts with it is `Busy` meanwhile (rule 2).
+    pub fn lease_if_shared(&self, usage: Use) -> Result<Option<Lease>> {
+        let is_shared = self.held.is_shared();
+        is_shared.then(|| self.held.lease(self.bytes(), usage.excludes_readers())).transpose()
     }
 
     pub fn protect(&self, rights: Rights) -> Result<()> {

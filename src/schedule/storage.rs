@@ -203,7 +203,8 @@ impl Storage {
         }
         self.leases.lock().conflict(range.clone(), exclusive).map_or(Ok(()), |held| {
             let message = format!(
-                "uses bytes {range:?} of a buffer whose bytes {held:?} are mapped; drop the mapping first"
+                "uses bytes {range:?} of a buffer whose bytes {held:?} are mapped, or being saved, \
+                 sent or received; drop the mapping, or let that finish, first"
             );
             Err(Error::new(ErrorKind::Busy, message))
         })

@@ -6,9 +6,9 @@ use std::{fs, io};
 
 use futures::FutureExt;
 use futures::executor::block_on;
-use outboard::ErrorKind::{Forbidden, InvalidArgument, Io, OutOfMemory, Poisoned};
+use outboard::ErrorKind::{Busy, Forbidden, InvalidArgument, Io, OutOfMemory, Poisoned};
 use outboard::bytemuck::{self, Pod};
-use outboard::{Device, Error, Mirror, Partial, Result, Rights};
+use outboard::{Device, Error, Graph, Mirror, Partial, Result, Rights};
 use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 
 use crate::harness::{Fails, Opener, assert_clean, assert_invalid, assert_mentions, poison};
@@ -25,6 +25,7 @@ cases! {
     a_failing_writer_says_how_far_it_got,
     bad_files_are_named_with_the_reason,
     a_failed_save_keeps_the_old_file,
+    no_replay_comes_between_the_chunks,
 }
 cases! { once: the_futures_can_be_spawned, files_need_no_runtime }
 
@@ -288,4 +289,21 @@ async fn files_need_no_runtime() -> Result<()> {
     };
     assert_eq!(std::thread::spawn(|| block_on(round_trip)).join().unwrap()?, [1.5]);
     Ok(())
+}
+
+async fn no_replay_comes_between_the_chunks(device: Device) -> Result<()> {
+    let (bytes, folder) = (pattern(2 * MIB + 1), tempfile::tempdir().unwrap());
+    let (mut buffer, mut graph) = (device.zeros::<u8>(bytes.len()).await?, Graph::new());
+    graph.add(buffer.slice_mut(2 * MIB..).fill(0))?;
+    let (path, mut sent) = (folder.path().join("checkpoint"), Vec::new());
+    let (received, first) = futures::join!(buffer.receive(&bytes[..]), graph.replay(1));
+    let (was_sent, second) = futures::join!(buffer.send(&mut sent), graph.replay(1));
+    // This replay is accepted if the first poll has fetched every chunk.
+    let (saved, _) = futures::join!(buffer.save(&path), graph.replay(1));
+    received.and(was_sent).and(saved)?;
+    for replayed in [first, second] {
+        assert_mentions(replayed.fails(Busy), &["saved"]);
+    }
+    assert!(sent == bytes && fs::read(&path).unwrap() == bytes);
+    graph.replay(1).await
 }

@@ -67,7 +67,7 @@ impl<T: Pod + Send + Sync> Outlet<'_, T> {
                     let rest = range.0.clone().slice(end..);
                     copy::mark(named!("receive"), rest.held, rest.bytes(), Some(cause));
                 }
-                range.slice_mut(self.len..end).write(elements).await?;
+                copy::write_leased(elements, range.0.clone().slice(self.len..end)).await?;
             }
             (_, device) => {
                 let device = device.expect("no more is read than there is room for");
@@ -182,6 +182,7 @@ pub(in crate::buffer) async fn receive_into<T: Pod + Send + Sync>(
     if target.bytes().is_empty() {
         return Ok(());
     }
+    let _lease = target.lease_if_shared(Use::Overwrite)?;
     let (range, mut inlet) = (Some(ViewMut(target)), ReaderInlet(reader));
     let mut outlet = Outlet { range, overflow: None, buffers: Vec::new(), len: 0 };
     let room = outlet.room(0);

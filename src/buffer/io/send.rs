@@ -9,7 +9,7 @@ use tokio::io::AsyncWrite;
 
 use super::chunk_len;
 use crate::buffer::{Span, map, read};
-use crate::schedule::yield_now;
+use crate::schedule::{Lease, Use, yield_now};
 use crate::{Error, Offload, Result, Signal};
 
 /// A range's chunks in order. Each is fetched while the one before is used.
@@ -17,6 +17,7 @@ pub(super) struct Chunks<'a, T, C> {
     rest: Span<'a, T>,
     fetch: fn(Span<'a, T>) -> Offload<'a, C>,
     ahead: Option<Signal<C>>,
+    _lease: Option<Lease>,
 }
 
 impl<'a, T: Pod + Send + Sync, C> Chunks<'a, T, C> {
@@ -25,7 +26,8 @@ impl<'a, T: Pod + Send + Sync, C> Chunks<'a, T, C> {
         all: Span<'a, T>,
         fetch: fn(Span<'a, T>) -> Offload<'a, C>,
     ) -> Result<(C, Self)> {
-        let mut chunks = Self { rest: all.clone(), fetch, ahead: None };
+        let _lease = all.lease_if_shared(Use::Read)?;
+        let mut chunks = Self { rest: all.clone(), fetch, ahead: None, _lease };
         if all.len > chunk_len::<T>() {
             read::wait_until_readable(all).await?;
         }
