@@ -47,7 +47,7 @@ impl Contents {
             return Ok(self.ready.insert(ready));
         }
         let still_opening = |_| {
-            let why = "needs the default device, which is still opening; await the replay, or \
+            let why = "needs the default device, which is not open; await the replay, or \
                        `Device::open_default()` before it";
             Error::new(ErrorKind::Unavailable, why)
         };
@@ -71,9 +71,30 @@ impl Delivery<()> for Replaying {
     fn prepare(&mut self, draft: &mut Draft) -> Result<()> {
         let graph = self.graph.take().expect("it is prepared once");
         let mut contents = graph.contents();
+        let outcome = self.prepare_from(&mut contents, &graph, draft);
+        if outcome.is_err() && !draft.plan.is_replay() {
+            // So that a signal poisons what it was to write (rule 5).
+            draft.plan.replay(Arc::new(contents.script()), graph.tail.clone(), self.times);
+        }
+        outcome
+    }
+
+    fn deliver(self: Box<Self>, outcome: Result<()>) -> Result<()> {
+        outcome
+    }
+}
+
+impl Replaying {
+    fn prepare_from(
+        &self,
+        contents: &mut Contents,
+        graph: &Shared,
+        draft: &mut Draft,
+    ) -> Result<()> {
         let Ready { script, after, mirrors } = contents.ready()?;
-        let placed = mirrors.as_mut().filter(|_| self.times > 0).map(|it| it.place(script));
-        let (placed, pins) = placed.transpose()?.flatten().unzip();
+        // Copies have no rights of their own, so one that is to be refused stays on the homes.
+        let mirrors = mirrors.as_mut().filter(|_| self.times > 0 && script.is_allowed());
+        let (placed, pins) = mirrors.map(|it| it.place(script)).transpose()?.flatten().unzip();
         pins.into_iter().for_each(|pins| draft.hold(pins));
         draft.plan.replay(placed.unwrap_or_else(|| script.clone()), graph.tail.clone(), self.times);
         draft.after.extend(after.iter().filter(|_| self.times > 0).cloned());
@@ -84,9 +105,5 @@ impl Delivery<()> for Replaying {
             return Err(Error::invalid(why));
         }
         script.schedulers.iter().find_map(|it| it.refusal()).map_or(Ok(()), Err)
-    }
-
-    fn deliver(self: Box<Self>, outcome: Result<()>) -> Result<()> {
-        outcome
     }
 }

@@ -1,16 +1,17 @@
 //! What depends on the whole process, so that each case runs in one of its own: the default
 //! device, and what the system allows.
 
-use outboard::ErrorKind::InvalidArgument;
-use outboard::{Device, Result};
+use outboard::ErrorKind::{InvalidArgument, Poisoned, Unavailable};
+use outboard::{Device, Graph, Mirror, Result};
 
 use crate::harness::{Fails, assert_mentions};
-use crate::kernels::{count, numbers, sum};
+use crate::kernels::{add, count, numbers, sum};
 
 alone! {
     the_default_device_is_emu_and_opens_once: None,
     the_variable_chooses_the_default_device: Some("emu?cores=3&queue=5"),
     a_bad_variable_is_named_by_each_offload: Some("emu?cores=many"),
+    a_signalled_replay_that_finds_no_device_poisons: Some("emu?cores=many"),
 }
 
 async fn the_default_device_is_emu_and_opens_once() -> Result<()> {
@@ -44,6 +45,16 @@ async fn a_bad_variable_is_named_by_each_offload() -> Result<()> {
         assert_mentions(outcome.fails(InvalidArgument), &["OUTBOARD_DEVICE", "many"]);
     }
     assert_eq!(count().grid(1).on(Device::open("emu").await?).await?, 1);
+    Ok(())
+}
+
+async fn a_signalled_replay_that_finds_no_device_poisons() -> Result<()> {
+    let (mut y, mut graph) = (Mirror::new(vec![7]), Graph::new());
+    graph.add(add(1, &mut y))?;
+    graph.replay(1).await.fails(InvalidArgument);
+    assert_eq!(y.read().await?, [7]);
+    graph.replay(1).signal().await.fails(Unavailable);
+    y.read().await.fails(Poisoned);
     Ok(())
 }
 

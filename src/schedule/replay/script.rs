@@ -103,6 +103,12 @@ impl Script {
         buffers.any(|(storage, _)| storage.successor().is_some())
     }
 
+    /// Whether the mappings and rights of its buffers let it be submitted now.
+    pub fn is_allowed(&self) -> bool {
+        // SAFETY: the nodes hold these.
+        self.footprint.iter().all(|operand| unsafe { operand.check_access() }.is_ok())
+    }
+
     pub(super) fn streams(&self) -> impl Iterator<Item = &StreamState> {
         self.stream_users.iter().filter_map(|node| self.nodes[*node].stream())
     }

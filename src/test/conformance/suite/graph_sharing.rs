@@ -1,15 +1,16 @@
 //! A graph uses buffers and mirrors without borrowing them, so it must keep what borrows ensure.
 
-use outboard::ErrorKind::InvalidArgument;
-use outboard::{Device, Graph, Mirror, Result};
+use outboard::ErrorKind::{Forbidden, InvalidArgument};
+use outboard::{Device, Graph, Mirror, Result, Rights};
 
 use super::crates::*;
 use super::harness::{Fails, assert_mentions};
-use super::kernels::add_into;
+use super::kernels::{add, add_into, number};
 
 cases! {
     overlapping_arguments_are_not_recorded,
     a_replay_does_not_overtake_a_long_write,
+    a_replay_needs_the_rights_of_every_node,
 }
 
 async fn overlapping_arguments_are_not_recorded(device: Device) -> Result<()> {
@@ -37,5 +38,18 @@ async fn a_replay_does_not_overtake_a_long_write(device: Device) -> Result<()> {
         futures::try_join!(x.write(&more_than_a_poll_copies), graph.replay(1))?;
     }
     assert_eq!(y.read().await?, [14]);
+    Ok(())
+}
+
+async fn a_replay_needs_the_rights_of_every_node(device: Device) -> Result<()> {
+    let (mut y, mut graph) = (Mirror::new(vec![7u32; 2]), Graph::new());
+    graph.add(number(&mut y).on(&device))?;
+    graph.add(add(1, &mut y).on(&device))?;
+    y.protect(Rights::Write)?;
+    graph.replay(1).await.fails(Forbidden);
+    y.protect(Rights::ReadWrite)?;
+    assert_eq!(y.read().await?, [7, 7]);
+    graph.replay(1).await?;
+    assert_eq!(y.read().await?, [1, 2]);
     Ok(())
 }
