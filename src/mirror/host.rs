@@ -19,7 +19,7 @@ thread_local! {
 }
 
 pub(super) fn host() -> Arc<Scheduler> {
-    static HOST: LazyLock<Device> = LazyLock::new(|| new_host(BRIEF_BYTES));
+    static HOST: LazyLock<Device> = LazyLock::new(|| new_host(true));
     #[cfg(feature = "test-util")]
     if let Ok(Some(host)) = OF_TEST.try_with(|it| Some(it.borrow().as_ref()?.scheduler().clone())) {
         return host;
@@ -30,7 +30,7 @@ pub(super) fn host() -> Arc<Scheduler> {
 /// A host whose books are one test's alone, and that leaves nothing to the timing of threads.
 #[cfg(feature = "test-util")]
 pub(crate) fn host_for_test() -> Device {
-    new_host(usize::MAX)
+    new_host(false)
 }
 
 #[cfg(feature = "test-util")]
@@ -42,15 +42,15 @@ pub(crate) fn is_host(scheduler: &Scheduler) -> bool {
     scheduler.is_host.get().is_some()
 }
 
-fn new_host(most_at_once: usize) -> Device {
-    let host = Device::from_backend(Box::new(Host { most_at_once, threads: OnceLock::new() }));
+fn new_host(uses_threads: bool) -> Device {
+    let host = Device::from_backend(Box::new(Host { uses_threads, threads: OnceLock::new() }));
     host.scheduler().is_host.get_or_init(|| ());
     host
 }
 
 struct Host {
-    /// The bytes that it copies on the thread that hands them over.
-    most_at_once: usize,
+    /// If not, it copies everything on the thread that hands it over.
+    uses_threads: bool,
     threads: OnceLock<Box<dyn Backend>>,
 }
 
@@ -75,7 +75,10 @@ impl Backend for Host {
     }
 
     fn submit(&self, command: Command) {
-        if command.operation().largest_region() <= self.most_at_once {
+        let operation = command.operation();
+        // Brief transfers alone would run all the rounds of a replay in one poll (rule 3).
+        let is_brief = operation.largest_region() <= BRIEF_BYTES && !operation.ends_round();
+        if is_brief || !self.uses_threads {
             command.start().into_iter().for_each(|it| HostRun::run(it, LaneWidth::best()));
             return;
         }

@@ -1,6 +1,6 @@
 //! A graph uses buffers and mirrors without borrowing them, so it must keep what borrows ensure.
 
-use outboard::ErrorKind::{Forbidden, InvalidArgument};
+use outboard::ErrorKind::{Cancelled, Forbidden, InvalidArgument};
 use outboard::{Device, Graph, Mirror, Result, Rights};
 
 use super::crates::*;
@@ -12,6 +12,7 @@ cases! {
     a_replay_does_not_overtake_a_long_write,
     a_replay_needs_the_rights_of_every_node,
 }
+cases! { once: an_endless_replay_on_the_host_can_be_cancelled }
 
 async fn overlapping_arguments_are_not_recorded(device: Device) -> Result<()> {
     let (y, mut graph) = (Mirror::new(vec![1u32; 4]), Graph::new());
@@ -51,5 +52,14 @@ async fn a_replay_needs_the_rights_of_every_node(device: Device) -> Result<()> {
     assert_eq!(y.read().await?, [7, 7]);
     graph.replay(1).await?;
     assert_eq!(y.read().await?, [1, 2]);
+    Ok(())
+}
+
+async fn an_endless_replay_on_the_host_can_be_cancelled() -> Result<()> {
+    let (mut y, mut graph) = (Mirror::new(vec![0u32]), Graph::new());
+    graph.add(y.fill(1))?;
+    let endless = graph.replay(usize::MAX).signal();
+    endless.cancel();
+    endless.await.fails(Cancelled);
     Ok(())
 }
