@@ -133,6 +133,8 @@ pub(crate) struct Follower {
     pub reads: u32,
     /// Those whose outputs it reads or writes.
     pub reuses: u32,
+    /// Whether an input that none of those writes is poisoned, so that it must not run.
+    pub reads_poison: bool,
 }
 
 /// Whether a kernel is to share a launch with its neighbours in a queue.

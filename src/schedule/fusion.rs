@@ -61,6 +61,8 @@ thread_local! {
     static SCOPE: Cell<Fusion> = const { Cell::new(Fusion::Auto) };
     /// The kernels of a scope that forces fusion, each with a blocker of this list's.
     static HELD: RefCell<Vec<Op>> = const { RefCell::new(Vec::new()) };
+    /// Whether there are any, in a variable that every wait can afford to read.
+    static IS_HOLDING: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Fusion {
@@ -84,7 +86,8 @@ impl Fusion {
 /// Also for a thread that is about to wait inside the scope, perhaps for one of them.
 #[inline]
 pub(super) fn release_held() {
-    if SCOPE.get() != Fusion::Auto {
+    if IS_HOLDING.get() {
+        IS_HOLDING.set(false);
         let mut ready = Ready::default();
         let held = HELD.take();
         held.iter().for_each(|op| ready.release(op));
@@ -192,6 +195,7 @@ impl Scheduler {
             op.set(State::HELD);
             op.blockers.fetch_add(1, Relaxed);
             HELD.with_borrow_mut(|held| held.push(op.clone()));
+            IS_HOLDING.set(true);
         }
     }
 
@@ -248,9 +252,10 @@ pub(super) fn claim_followers(head: Op) -> Vec<Follower> {
             next.is_some() || !may_yet_be_followed(&chain[chain.len() - 1])
         });
         let Some(next) = next else { break };
-        followers.push(follower(&chain, &next));
+        let has_started = next.try_start();
+        followers.push(follower(&chain, &next, has_started));
         // One that was withdrawn poisons nothing, so nothing may count on it to.
-        if !next.try_start() {
+        if !has_started {
             break;
         }
         chain.push(next);
@@ -296,15 +301,19 @@ fn claim(chain: &[Op], next: &Op) -> bool {
     true
 }
 
-fn follower(chain: &[Op], next: &Op) -> Follower {
-    let (mut reads, mut reuses) = (0, 0);
-    for (storage, range, usage, _) in next.plan.spans() {
+fn follower(chain: &[Op], next: &Op, has_started: bool) -> Follower {
+    let (mut reads, mut reuses, mut reads_poison) = (0, 0, false);
+    for operand in &next.plan.operands {
+        let Some((storage, range)) = operand.span() else { continue };
         let writes_it = |member: &Op| {
             member.plan.spans().any(|it| it.0 == storage && it.1 == range && it.2.writes())
         };
         let last_writer = chain.iter().rposition(writes_it).map_or(0, |member| 1 << member);
         reuses |= last_writer;
-        reads |= if usage.reads() { last_writer } else { 0 };
+        reads |= if operand.usage.reads() { last_writer } else { 0 };
+        // SAFETY: it has started. All its predecessors but the chain are done.
+        reads_poison |=
+            has_started && last_writer == 0 && unsafe { operand.check_poison() }.is_err();
     }
-    Follower { command: Command::new(next.clone()), reads, reuses }
+    Follower { command: Command::new(next.clone()), reads, reuses, reads_poison }
 }

@@ -121,7 +121,11 @@ async fn a_graph_fuses_its_large_kernels_and_batches_its_small_ones() -> Result<
 
 async fn a_wait_inside_a_forcing_scope_starts_its_kernels() -> Result<()> {
     let (_bench, [mut x, ..]) = Bench::new(1).await?;
-    Fusion::Always.scope(|| futures::executor::block_on(add(1, &mut x).signal()))
+    Fusion::Always.scope(|| futures::executor::block_on(add(1, &mut x).signal()))?;
+    Fusion::Always.scope(|| {
+        let held = add(1, &mut x).signal();
+        Fusion::Auto.scope(|| futures::executor::block_on(held))
+    })
 }
 
 /// It would never end on a zero.
@@ -133,11 +137,17 @@ fn make_odd(y: &mut u32) {
 }
 
 async fn a_kernel_never_runs_on_a_failed_ones_output() -> Result<()> {
-    let (bench, [mut y, ..]) = Bench::new(LARGE).await?;
+    let (bench, [mut y, mut z, _]) = Bench::new(LARGE).await?;
     let (failed, fed) =
         Fusion::Always.scope(|| (fail_from(9000, &mut y).signal(), make_odd(&mut y).signal()));
     failed.await.fails(Panicked);
     fed.await.fails(Poisoned);
     assert_eq!(bench.runs().await?, [2]);
+
+    let (stream, mut graph) = (bench.device.stream(), Graph::new());
+    graph.add(add(1, &mut z).on(&stream))?;
+    graph.add(make_odd(&mut y).on(&stream))?;
+    graph.replay(1).await.fails(Poisoned);
+    assert_eq!((bench.runs().await?, z.read().await?), (vec![2], vec![1; LARGE]));
     Ok(())
 }

@@ -56,9 +56,9 @@ impl Tiles {
     ) -> Self {
         let reused = followers.iter().fold(0, |all, follower| all | follower.reuses);
         let mut stages = vec![Stage::new(None, 0, usize::MAX)];
-        for Follower { command, reads, .. } in followers {
+        for Follower { command, reads, reads_poison, .. } in followers {
             let run = command.start().and_then(|running| HostRun::new(running, width, workers));
-            let stopped_at = if run.is_some() { usize::MAX } else { 0 };
+            let stopped_at = if run.is_some() && !reads_poison { usize::MAX } else { 0 };
             stages.push(Stage::new(run, reads, stopped_at));
         }
         let items = head.running().grid().iter().fold(1, |all: usize, it| all.wrapping_mul(*it));
