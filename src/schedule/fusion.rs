@@ -20,6 +20,9 @@ use crate::support::sync::{AcqRel, Acquire, Relaxed};
 /// Less than this stays in a core's caches from one launch to the next anyway.
 const WORTH_FUSING: usize = 1 << 20;
 
+/// Two whole arguments that are larger would push each other out of a core's caches at each tile.
+const LARGEST_TABLE: usize = 64 << 10;
+
 /// As many as [`Follower`]'s masks have bits.
 const LONGEST_CHAIN: usize = u32::BITS as usize;
 
@@ -162,6 +165,16 @@ fn may_fuse(earlier: &Plan, later: &Plan) -> bool {
         && go_item_by_item(earlier, later)
 }
 
+/// Whether each has a large whole argument that the other has not.
+fn compete_for_cache(one: &Plan, other: &Plan) -> bool {
+    let has_own_table = |one: &Plan, other: &Plan| {
+        one.spans().any(|(storage, range, _, per_item)| {
+            !per_item && range.len() > LARGEST_TABLE && other.spans().all(|it| it.0 != storage)
+        })
+    };
+    has_own_table(one, other) && has_own_table(other, one)
+}
+
 /// How a device with queues, which sees the successors for itself, should treat a kernel.
 pub(super) fn fusing(op: &Node) -> Fusing {
     let state = op.state();
@@ -288,7 +301,11 @@ fn claim_next(chain: &[Op]) -> Option<Op> {
 /// No member can finish meanwhile, so the edges that are counted are all still blockers. If there
 /// is no other blocker, the submission is over too.
 fn claim(chain: &[Op], next: &Op) -> bool {
-    if !is_beside(&chain[0], next) || !chain.iter().all(|it| may_fuse(&it.plan, &next.plan)) {
+    let is_forced = next.state().has(State::HELD);
+    let goes_with = |it: &Op| {
+        may_fuse(&it.plan, &next.plan) && (is_forced || !compete_for_cache(&it.plan, &next.plan))
+    };
+    if !is_beside(&chain[0], next) || !chain.iter().all(goes_with) {
         return false;
     }
     let edges = count_edges(chain, next);

@@ -17,6 +17,7 @@ cases! {
         a_graph_fuses_its_large_kernels_and_batches_its_small_ones,
         a_wait_inside_a_forcing_scope_starts_its_kernels,
         a_kernel_never_runs_on_a_failed_ones_output,
+        kernels_with_different_large_tables_are_fused_only_by_force,
 }
 
 const LARGE: usize = 1 << 18;
@@ -149,5 +150,19 @@ async fn a_kernel_never_runs_on_a_failed_ones_output() -> Result<()> {
     graph.add(make_odd(&mut y).on(&stream))?;
     graph.replay(1).await.fails(Poisoned);
     assert_eq!((bench.runs().await?, z.read().await?), (vec![2], vec![1; LARGE]));
+    Ok(())
+}
+
+async fn kernels_with_different_large_tables_are_fused_only_by_force() -> Result<()> {
+    let (bench, [index, table, mut y]) = Bench::new(LARGE).await?;
+    let mut graph = Graph::new();
+    for table in [&table, &table, &bench.device.zeros(LARGE).await?] {
+        graph.add(gather(&index, table, &mut y))?;
+    }
+    graph.replay(1).await?;
+    assert_eq!(bench.runs().await?, [2, 1]);
+    let other = bench.device.zeros(LARGE).await?;
+    Fusion::Always.scope(|| [&table, &other].map(|it| gather(&index, it, &mut y).signal()));
+    assert_eq!(bench.runs().await?, [2]);
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, PoisonError};
 
 use super::HostRun;
-use crate::backend::{Cache, Follower, Place, Region};
+use crate::backend::{Access, Cache, Follower, Place, Region};
 use crate::kernel::LaneWidth;
 use crate::support::cache::prefetch_bytes;
 use crate::{Error, Result};
@@ -16,6 +16,9 @@ const TILE_BYTES: usize = 16 << 10;
 
 /// Less than this is in the last-level cache, from which the processor fetches well by itself.
 const WORTH_PREFETCHING: usize = 16 << 20;
+
+/// Asking for a larger tile, as of rows or of a reduction, stalls the core more than it saves.
+const LARGEST_PREFETCHED: usize = 2 * TILE_BYTES;
 
 /// With fewer items, entering a kernel costs more than running it.
 const FEWEST_ITEMS: usize = 512;
@@ -74,10 +77,13 @@ impl Tiles {
             let is_preloaded = run.running().command().cache() == Cache::Preload;
             preloads |= is_preloaded;
             let per_item = run.kernel().program().regions_are_per_item();
-            for (Region { place, bytes, .. }, per_item) in run.running().regions().zip(per_item) {
+            for (Region { place, bytes, access, .. }, per_item) in
+                run.running().regions().zip(per_item)
+            {
                 let Place::Host(start) = place else { continue };
                 let range = (start.addr(), bytes / items.max(1));
-                if per_item && !tiled.contains(&range) {
+                let is_streamed = access == Access::Overwrite && run.kernel().streams(range.1);
+                if per_item && !is_streamed && !tiled.contains(&range) {
                     tiled.push(range);
                 } else if !per_item && is_preloaded {
                     whole.push((start.addr(), bytes.min(MOST_PRELOADED)));
@@ -86,7 +92,9 @@ impl Tiles {
         }
         let item_bytes = tiled.iter().map(|(_, bytes)| bytes).sum::<usize>().max(1);
         let tile_shift = (TILE_BYTES / item_bytes).max(FEWEST_ITEMS).ilog2().max(unit_shift);
-        if item_bytes.saturating_mul(items) < WORTH_PREFETCHING && !preloads {
+        let prefetches = item_bytes.saturating_mul(items) >= WORTH_PREFETCHING
+            && item_bytes <= LARGEST_PREFETCHED >> tile_shift;
+        if !prefetches && !preloads {
             tiled.clear();
         }
         let has_preloaded = (0..workers).map(|_| AtomicBool::new(whole.is_empty())).collect();

@@ -129,6 +129,11 @@ impl Run {
         self.fresh = if bypasses { usize::MAX } else { 0 };
     }
 
+    /// Whether `#[out]` numbers of this size are written past the caches.
+    pub(crate) fn streams(&self, size: usize) -> bool {
+        matches!(size, 4 | 8) && self.fresh >= lanes::STREAMED_BYTES / size
+    }
+
     /// Runs some of the units, and reports the lowest failing item among them. Never unwinds.
     ///
     /// A kernel whose groups span rows leaves its fault to `finish`.

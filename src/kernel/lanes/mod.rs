@@ -64,7 +64,7 @@ pub trait Vector {
 }
 
 /// An output of at least this size would only flush the caches, so it is written past them.
-const STREAMED_BYTES: usize = 32 << 20;
+pub const STREAMED_BYTES: usize = 32 << 20;
 
 /// Orders the stores that went past the caches, if a launch of this size can have had any.
 #[inline]
