@@ -75,7 +75,7 @@ pub trait Backend: Send + Sync + 'static {
     }
 
     /// The lanes of a device that does no more with a command than give it to a [`HostRun`], and
-    /// [fuses](HostRun::fuse) it. A graph's brief nodes then reach it together, as one task.
+    /// [fuses](HostRun::fuse) it. A graph's brief nodes then reach it together, as one call.
     fn host_lanes(&self) -> Option<LaneWidth> {
         None
     }

@@ -1,4 +1,4 @@
-//! Brief nodes, run one after another inside one task.
+//! Brief nodes, run one after another inside one call.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,11 +29,14 @@ pub(super) fn plan(
     width: LaneWidth,
 ) -> NewOp {
     let mut plan = NewOp::new(&BATCH);
+    // Kernels and transfers must not wait for a thread that runs tasks (rule 8).
+    let has_tasks = replay.script.nodes()[nodes.clone()].iter().any(|node| node.is_task());
+    let kind = if has_tasks { WorkKind::Task } else { WorkKind::Parallel };
     let body = TaskCall::new((replay, nodes, rounds, width), |_, arguments| {
         let (replay, nodes, rounds, width) = arguments;
         (run(&replay, nodes, rounds, width), None)
     });
-    plan.call(WorkKind::Task, body);
+    plan.call(kind, body);
     plan
 }
 

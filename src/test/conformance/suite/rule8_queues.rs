@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream};
 use outboard::ErrorKind::{Overloaded, Poisoned};
-use outboard::{Device, Event, Result};
+use outboard::{Device, Event, Graph, Result};
 
 use super::crates::*;
 use super::harness::{Fails, Opener, assert_clean, assert_mentions, gate, poll_once, round_trip};
@@ -111,6 +111,10 @@ async fn long_tasks_starve_neither_kernels_nor_transfers(device: Device) -> Resu
     let all_done = Event::all(tasks);
     keeper.reached(cores).await;
     round_trip(&device).await?;
+    let (mut y, mut graph) = (device.zeros::<u32>(1).await?, Graph::new());
+    graph.add(y.fill(1))?;
+    graph.add(add(1, &mut y))?;
+    graph.replay(1).await?;
     keeper.open();
     all_done.await
 }
