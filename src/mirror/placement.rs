@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Core;
-use super::books::{Books, with_books};
+use super::books::Books;
 use super::host::is_host;
 use super::validity::Site;
 use super::withdrawal::{Ticket, Warden};
@@ -64,14 +64,6 @@ impl MirrorUse {
     pub(super) fn check_access(&self) -> Result<()> {
         // SAFETY: the core holds the home.
         unsafe { self.operand.check_access() }
-    }
-
-    /// How many of the bytes that it reads need not be moved to run on `device`.
-    #[expect(dead_code, reason = "for choosing among devices")]
-    pub fn bytes_valid_on(&self, device: &Scheduler) -> usize {
-        let range = if self.needs_contents(Mode::Awaited) { self.range() } else { 0..0 };
-        let valid = with_books(|books| books.valid_on(self.mirror(), range, device));
-        valid.iter().map(Range::len).sum()
     }
 }
 
