@@ -69,9 +69,9 @@ impl<'a, T> Span<'a, T> {
 
     /// For a transfer in several steps, between which a graph or a mirror's sharer could come.
     /// Work that conflicts with it is `Busy` meanwhile (rule 2).
-    pub fn lease_if_shared(&self, usage: Use) -> Result<Option<Lease>> {
-        let is_shared = self.held.is_shared();
-        is_shared.then(|| self.held.lease(self.bytes(), usage.excludes_readers())).transpose()
+    pub fn lease_if_contested(&self, usage: Use) -> Result<Option<Lease>> {
+        let is_contested = self.held.is_contested();
+        is_contested.then(|| self.held.lease(self.bytes(), usage.excludes_readers())).transpose()
     }
 
     pub fn protect(&self, rights: Rights) -> Result<()> {

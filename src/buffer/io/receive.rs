@@ -182,7 +182,7 @@ pub(in crate::buffer) async fn receive_into<T: Pod + Send + Sync>(
     if target.bytes().is_empty() {
         return Ok(());
     }
-    let _lease = target.lease_if_shared(Use::Overwrite)?;
+    let _lease = target.lease_if_contested(Use::Overwrite)?;
     let (range, mut inlet) = (Some(ViewMut(target)), ReaderInlet(reader));
     let mut outlet = Outlet { range, overflow: None, buffers: Vec::new(), len: 0 };
     let room = outlet.room(0);

@@ -26,7 +26,7 @@ impl<'a, T: Pod + Send + Sync, C> Chunks<'a, T, C> {
         all: Span<'a, T>,
         fetch: fn(Span<'a, T>) -> Offload<'a, C>,
     ) -> Result<(C, Self)> {
-        let _lease = all.lease_if_shared(Use::Read)?;
+        let _lease = all.lease_if_contested(Use::Read)?;
         let mut chunks = Self { rest: all.clone(), fetch, ahead: None, _lease };
         if all.len > chunk_len::<T>() {
             read::wait_until_readable(all).await?;

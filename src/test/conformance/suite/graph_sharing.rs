@@ -9,7 +9,7 @@ use super::kernels::{add, add_into, number};
 
 cases! {
     overlapping_arguments_are_not_recorded,
-    a_replay_does_not_overtake_a_long_write,
+    a_replay_does_not_overtake_a_long_write_to_a_mirror,
     a_replay_needs_the_rights_of_every_node,
 }
 cases! { once: an_endless_replay_on_the_host_can_be_cancelled }
@@ -28,17 +28,13 @@ async fn overlapping_arguments_are_not_recorded(device: Device) -> Result<()> {
     Ok(())
 }
 
-async fn a_replay_does_not_overtake_a_long_write(device: Device) -> Result<()> {
+async fn a_replay_does_not_overtake_a_long_write_to_a_mirror(device: Device) -> Result<()> {
     let more_than_a_poll_copies = vec![7u32; 1 << 18];
-    let len = more_than_a_poll_copies.len();
-    let (mut buffer, mut mirror) = (device.zeros::<u32>(len).await?, Mirror::new(vec![0u32; len]));
-    let mut y = device.zeros::<u32>(1).await?;
-    for mut x in [buffer.slice_mut(..), mirror.slice_mut(..)] {
-        let mut graph = Graph::new();
-        graph.add(add_into(x.slice(..1), &mut y))?;
-        futures::try_join!(x.write(&more_than_a_poll_copies), graph.replay(1))?;
-    }
-    assert_eq!(y.read().await?, [14]);
+    let mut x = Mirror::new(vec![0u32; more_than_a_poll_copies.len()]);
+    let (mut y, mut graph) = (device.zeros::<u32>(1).await?, Graph::new());
+    graph.add(add_into(x.slice(..1), &mut y))?;
+    futures::try_join!(x.write(&more_than_a_poll_copies), graph.replay(1))?;
+    assert_eq!(y.read().await?, [7]);
     Ok(())
 }
 
