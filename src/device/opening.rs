@@ -61,8 +61,22 @@ pub(super) async fn list() -> Vec<DeviceInfo> {
     devices
 }
 
+/// Among options, a comma ends the entry only if a device follows: `cpus=0,2` is one value.
 fn entries(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',').map(str::trim).filter(|entry| !entry.is_empty())
+    let mut rest = Some(list.trim_end_matches(|it: char| it == ',' || it.is_whitespace()));
+    let next = move || {
+        let text = rest.take()?;
+        let is_end = |&at: &usize| {
+            let after = text[at + 1..].split(',').next().unwrap_or_default();
+            !text[..at].contains('?') || after.contains('?') || known(after).is_ok()
+        };
+        let Some(end) = text.match_indices(',').map(|(at, _)| at).find(is_end) else {
+            return Some(text);
+        };
+        rest = Some(&text[end + 1..]);
+        Some(&text[..end])
+    };
+    std::iter::from_fn(next).map(str::trim).filter(|entry| !entry.is_empty())
 }
 
 fn known(text: &str) -> Result<Spec> {

@@ -82,6 +82,7 @@ fn the_environment_is_inherited_filtered_or_overridden() {
         assert_mentions(seen("").await?, &["Colour=Red;", "Card_Colour=Blue;"]);
         assert_mentions(seen("env.Colour=Deep Green").await?, &[";Colour=Deep Green;", "Card_"]);
         assert_eq!(seen("env=none&env.Path=/A=b").await?, "Path=/A=b;");
+        assert_eq!(seen("env=none&env.Log=a=info,b&start=lazy").await?, "Log=a=info,b;");
         assert_eq!(seen("env_prefix=Card").await?, "Colour=Blue;");
         assert_mentions(seen("env_prefix=Card_&env=inherit").await?, &[";Colour=Blue;", "Card_"]);
         Ok(())
@@ -98,7 +99,7 @@ async fn workers_keep_to_their_cpus() -> Result<()> {
     }
 
     let cpu = sched_getcpu();
-    let device = Device::open(format!("process?cpus={cpu}")).await?;
+    let device = Device::open(format!("process:1,process?cpus={cpu},{cpu},emu")).await?;
     assert_eq!((device.info().cores, cpus().grid(1).on(&device).await?), (1, vec![vec![cpu]]));
     Ok(())
 }
