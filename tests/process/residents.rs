@@ -89,10 +89,23 @@ async fn other_calls_keep_away_from_the_residents_worker() -> Result<()> {
         cell.take()
     }
 
+    #[offload]
+    fn die_after(gate: PathBuf) {
+        pass(&gate);
+        abort::local();
+    }
+
     let device = Device::open("process?workers=2").await?;
     let mut kept = cell().on(&device).keep().await?;
-    fails(abort().on(&device).await, Crashed, &[]);
-    assert_eq!(take(&mut kept).await?, 7);
+    let gates = [Gate::new(), Gate::new()];
+    let calls = gates.each_ref().map(|gate| die_after(gate.path()).on(&device).signal());
+    gates.iter().for_each(|gate| _ = gate.arrival());
+    assert_eq!(take(&mut kept).await?, 7, "while every other worker is busy");
+    drop(gates);
+    for call in calls {
+        fails(call.await, Crashed, &[]);
+    }
+    assert_eq!(take(&mut kept).await?, 0);
     Ok(())
 }
 

@@ -2,7 +2,8 @@
 //!
 //! A job goes only to a worker that is ready and has nothing else, so none waits behind a long
 //! call while another worker is free, and none is in a worker that somebody else brings down.
-//! Tasks and launches have stations of their own (rule 8). The first station keeps the residents.
+//! Tasks, launches and residents have stations of their own (rule 8), so that no other call's
+//! crash costs the residents. Only a device of one worker keeps them where it runs tasks.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -10,10 +11,8 @@ use std::ops::Range;
 use crate::backend::remote::{Departure, involves_residents};
 use crate::backend::{Command, Priority, WorkKind};
 
-pub const KEEPER: usize = 0;
-
 /// Each launch has all the cores. This many at once, so that a short one need not wait for long ones.
-pub const LAUNCH_STATIONS: usize = 4;
+const LAUNCH_STATIONS: usize = 4;
 
 pub enum Job {
     Fresh(Command),
@@ -34,6 +33,8 @@ enum Class {
     Task,
     Launch,
 }
+
+const CLASSES: [Class; 3] = [Class::Resident, Class::Task, Class::Launch];
 
 impl Job {
     fn class(&self) -> Class {
@@ -98,7 +99,8 @@ pub enum Placed {
 
 pub struct Roster {
     entries: Vec<Entry>,
-    task_stations: usize,
+    /// By class.
+    stations: [Range<usize>; 3],
     /// By class, each job with its place in line.
     queues: [VecDeque<(u64, Job)>; 3],
     /// By station.
@@ -112,30 +114,29 @@ impl Roster {
         let life = |station| {
             if is_eager && station < task_stations { Life::Starting } else { Life::Vacant }
         };
-        let entries = (0..task_stations + LAUNCH_STATIONS)
-            .map(|at| Entry { life: life(at), is_taken: false });
+        let keeper = if task_stations == 1 { 0 } else { task_stations };
+        let len = keeper + 1 + LAUNCH_STATIONS;
+        let stations = [keeper..keeper + 1, 0..task_stations, keeper + 1..len];
+        let entries = (0..len).map(|at| Entry { life: life(at), is_taken: false });
         let (entries, queues) = (entries.collect(), Default::default());
-        let errands = (0..task_stations + LAUNCH_STATIONS).map(|_| Vec::new()).collect();
-        Self { entries, errands, task_stations, queues, arrivals: 0, is_closed: false }
+        let errands = (0..len).map(|_| Vec::new()).collect();
+        Self { entries, errands, stations, queues, arrivals: 0, is_closed: false }
+    }
+
+    pub fn station_count(&self) -> usize {
+        self.entries.len()
     }
 
     fn stations_of(&self, class: Class) -> Range<usize> {
-        match class {
-            Class::Resident => KEEPER..KEEPER + 1,
-            Class::Task => 0..self.task_stations,
-            Class::Launch => self.task_stations..self.entries.len(),
-        }
+        self.stations[class as usize].clone()
     }
 
-    fn classes_of(&self, station: usize) -> &'static [Class] {
-        match station {
-            KEEPER => &[Class::Resident, Class::Task],
-            _ if station < self.task_stations => &[Class::Task],
-            _ => &[Class::Launch],
-        }
+    fn classes_of(&self, station: usize) -> impl Iterator<Item = Class> + use<> {
+        let stations = self.stations.clone();
+        CLASSES.into_iter().filter(move |class| stations[*class as usize].contains(&station))
     }
 
-    /// Always from the same end, so that a warm worker gets it, and the keeper last.
+    /// Always from the same end, so that a warm worker gets it.
     #[inline]
     pub fn place(&mut self, job: Job) -> Placed {
         if self.is_closed {
@@ -184,9 +185,8 @@ impl Roster {
             self.entries[station].is_taken = true;
             return self.errands[station].pop();
         }
-        let place =
-            |class: &Class| Some((self.queues[*class as usize].front()?.0, *class as usize));
-        let earliest = self.classes_of(station).iter().filter_map(place).min();
+        let place = |class: Class| Some((self.queues[class as usize].front()?.0, class as usize));
+        let earliest = self.classes_of(station).filter_map(place).min();
         let job = (earliest.filter(|_| self.entries[station].life == Life::Ready))
             .and_then(|(_, class)| self.queues[class].pop_front());
         self.entries[station].is_taken = job.is_some();
@@ -205,8 +205,8 @@ impl Roster {
 
     /// The worker has died. Another is started if `is_wanted`, or if jobs are waiting.
     pub fn died(&mut self, station: usize, is_wanted: bool) {
-        let has_jobs = |class: &Class| !self.queues[*class as usize].is_empty();
-        let is_wanted = is_wanted || self.classes_of(station).iter().any(has_jobs);
+        let has_jobs = |class: Class| !self.queues[class as usize].is_empty();
+        let is_wanted = is_wanted || self.classes_of(station).any(has_jobs);
         self.entries[station].life = if is_wanted { Life::Starting } else { Life::Vacant };
     }
 
@@ -214,7 +214,7 @@ impl Roster {
     pub fn give_up(&mut self, station: usize) -> Vec<Job> {
         self.entries[station].life = Life::Vacant;
         let mut stranded = Vec::new();
-        for &class in self.classes_of(station) {
+        for class in self.classes_of(station) {
             if self.stations_of(class).all(|at| self.entries[at].life == Life::Vacant) {
                 stranded.extend(self.queues[class as usize].drain(..).map(|(_, job)| job));
             }

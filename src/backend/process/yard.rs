@@ -10,7 +10,7 @@ use super::channel::BRIEF_BYTES;
 use super::lock;
 use super::options::Options;
 use super::ring::Garbled;
-use super::roster::{Job, KEEPER, LAUNCH_STATIONS, Placed, Roster};
+use super::roster::{Job, Placed, Roster};
 use super::station::{Desk, Landing, Sent, Station};
 use crate::backend::remote::Reply;
 use crate::function::travel::Keeper;
@@ -26,10 +26,9 @@ pub struct Yard {
 impl Yard {
     pub fn new(options: Options, worker_name: String) -> io::Result<(Arc<Self>, Arc<Arena>)> {
         let (arena, arena_file) = Arena::new(options.info.memory.max(options.host_memory))?;
-        let workers = options.info.cores;
-        let stations = (0..workers + LAUNCH_STATIONS).map(|_| Station::new(&arena));
-        let stations = stations.collect::<io::Result<_>>()?;
-        let roster = Mutex::new(Roster::new(workers, options.is_eager));
+        let roster = Roster::new(options.info.cores, options.is_eager);
+        let stations = (0..roster.station_count()).map(|_| Station::new(&arena));
+        let (stations, roster) = (stations.collect::<io::Result<_>>()?, Mutex::new(roster));
         Ok((Arc::new(Self { options, worker_name, arena_file, stations, roster }), arena))
     }
 
@@ -145,7 +144,7 @@ impl Yard {
 
 impl Keeper for Yard {
     fn forget(self: Arc<Self>, process: u64, resident: u64) {
-        if self.stations[KEEPER].process.load(Relaxed) == process {
+        if self.stations.iter().any(|station| station.process.load(Relaxed) == process) {
             self.requeue(Job::Forget { process, resident });
         }
     }
