@@ -181,6 +181,19 @@ async fn a_cancelled_call_that_stops_keeps_its_worker() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_kill_never_hits_the_call_that_comes_next() -> Result<()> {
+    let device = open("kill_after=0").await?;
+    for pause in 0..200 {
+        pid().on(&device).await?;
+        let (cancelled, next) = (pid().on(&device).signal(), hoard(1).on(&device).signal());
+        cancelled.cancel();
+        (0..pause * 10).for_each(|_| std::hint::spin_loop());
+        assert_eq!(next.await?, 1);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_runaway_write_spoils_no_other_buffer() -> Result<()> {
     #[offload]
     fn overrun(input: &[u8], output: &mut [u8], from_input: bool, step: isize) {

@@ -3,9 +3,9 @@
 
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, MutexGuard};
 use std::time::{Duration, Instant};
 
 use futures::channel::oneshot;
@@ -82,6 +82,7 @@ impl Attendant {
     }
 
     pub fn run(mut self) {
+        let yard = self.yard.clone();
         loop {
             let left = lock(&self.station().left).take();
             self.send(left);
@@ -98,10 +99,14 @@ impl Attendant {
                 }
             }
             let is_behind = self.take_messages();
-            match self.deadline(is_closed) {
-                Ok(_) if is_behind => self.wait(Some(Instant::now())),
-                Ok(deadline) => self.wait(deadline),
-                Err(cause) => self.bury(Some(&cause)),
+            let mut desk = lock(&yard.stations[self.index].desk);
+            match self.deadline(&mut desk, is_closed) {
+                Ok(deadline) => {
+                    drop(desk);
+                    self.wait(if is_behind { Some(Instant::now()) } else { deadline });
+                }
+                // With the desk still held, or the next call could get in and take the blame.
+                Err(cause) => self.bury(desk, Some(&cause)),
             }
         }
     }
@@ -187,10 +192,10 @@ impl Attendant {
     }
 
     /// When to look again, if ever; or why the worker is to be killed now.
-    fn deadline(&mut self, is_closed: bool) -> Result<Option<Instant>, String> {
+    fn deadline(&mut self, desk: &mut Desk, is_closed: bool) -> Result<Option<Instant>, String> {
         let (station, grace) = (&self.yard.stations[self.index], self.yard.options.kill_after);
         let Some(worker) = &mut self.worker else { return Ok(None) };
-        let (mut desk, now) = (lock(&station.desk), Instant::now());
+        let now = Instant::now();
         let until = |deadline, cause: &str| {
             if now < deadline { Ok(Some(deadline)) } else { Err(cause.to_owned()) }
         };
@@ -206,7 +211,7 @@ impl Attendant {
                 desk.has_said_goodbye = true;
                 let _ = request::encode_leave(&mut Encoder::new(&mut desk.sender.message, 64, 0));
                 desk.sender.post(false);
-                station.flush(&mut desk);
+                station.flush(desk);
             }
             return until(*worker.dismissed.get_or_insert(now + grace), "did not leave");
         }
@@ -243,14 +248,14 @@ impl Attendant {
         if has_died {
             // A call that was done before the death is not lost with it.
             while self.take_messages() {}
-            self.bury(None);
+            let yard = self.yard.clone();
+            self.bury(lock(&yard.stations[self.index].desk), None);
         }
     }
 
-    fn bury(&mut self, cause: Option<&str>) {
+    fn bury(&mut self, mut desk: MutexGuard<'_, Desk>, cause: Option<&str>) {
         let Some(mut worker) = self.worker.take() else { return };
         let station = &self.yard.stations[self.index];
-        let mut desk = lock(&station.desk);
         let was_ready = station.process.swap(0, Relaxed) != 0;
         let (flight, has_served) = (desk.flight.take(), desk.requests > worker.requests_at_birth);
         let is_early = was_ready && !has_served && worker.born.elapsed() < SETTLED;
