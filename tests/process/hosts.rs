@@ -61,6 +61,24 @@ async fn a_worker_that_dies_at_every_start_is_reported_and_left_alone() -> Resul
 }
 
 #[test]
+fn an_argument_larger_than_the_heap_costs_one_worker() {
+    #[offload]
+    fn measure(bytes: Vec<u8>) -> usize {
+        bytes.len()
+    }
+
+    let case = async {
+        let device = Device::open("process?workers=1&heap=2MiB").await?;
+        fails(measure(vec![0; 8 << 20]).on(&device).await, Crashed, &["heap has no room"]);
+        assert_eq!(measure(vec![0; 8]).on(&device).await?, 8);
+        Ok(())
+    };
+    if let Some([_, err]) = alone(|it| it, case) {
+        assert_eq!(err.matches("heap has no room").count(), 1, "{err}");
+    }
+}
+
+#[test]
 fn workers_start_eagerly_or_lazily_and_go_with_their_device() {
     alone(|it| it, async {
         let lazy = Device::open("process?workers=3&start=lazy").await?;

@@ -36,6 +36,10 @@ pub struct Ring {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Garbled(pub &'static str);
 
+impl Garbled {
+    pub const NO_MEMORY: Self = Self("there is no memory for a message");
+}
+
 impl Ring {
     /// For new ends, when the old ones are gone.
     pub fn reset(&self) {
@@ -254,10 +258,15 @@ impl Receiver {
         }
         self.bytes.clear();
         let len = word & LONGEST_MESSAGE;
-        if len > limit as u64 || self.bytes.try_reserve(words_of(len as usize) * WORD).is_err() {
+        if len > limit as u64 {
             return Err(Garbled("a message is too large"));
         }
         self.position += 1;
+        if self.bytes.try_reserve(words_of(len as usize) * WORD).is_err() {
+            // It has been seen, so it is not sent again.
+            ring.consumed.store(self.position, Release);
+            return Err(Garbled::NO_MEMORY);
+        }
         Ok(word)
     }
 }

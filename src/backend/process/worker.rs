@@ -118,8 +118,11 @@ impl Cancellation for Host {
 }
 
 impl From<Garbled> for io::Error {
-    fn from(Garbled(why): Garbled) -> Self {
-        Self::other(format!("its ring is garbled: {why}"))
+    fn from(garbled: Garbled) -> Self {
+        match garbled {
+            Garbled::NO_MEMORY => Self::other("its heap has no room for the call's arguments"),
+            Garbled(why) => Self::other(format!("its ring is garbled: {why}")),
+        }
     }
 }
 
