@@ -103,6 +103,32 @@ fn workers_start_eagerly_or_lazily_and_go_with_their_device() {
 }
 
 #[test]
+fn every_worker_starts_where_its_device_was_opened() {
+    #[offload]
+    fn read(name: &str) -> std::io::Result<String> {
+        fs::read_to_string(name)
+    }
+
+    alone(|it| it, async {
+        let root = tempfile::tempdir().unwrap();
+        let enter_new = |name| {
+            fs::create_dir(root.path().join("current")).unwrap();
+            env::set_current_dir(root.path().join("current")).unwrap();
+            fs::write("name", name).unwrap();
+        };
+        enter_new("first");
+        let device = open("").await?;
+        fs::rename("../current", "../old").unwrap();
+        enter_new("second");
+        for _ in 0..2 {
+            assert_eq!(read("name").on(&device).await?.unwrap(), "first");
+            fails(abort().on(&device).await, Crashed, &[]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn the_default_device_can_be_a_process() {
     alone(|it| it.env("OUTBOARD_DEVICE", "process?workers=1"), async {
         assert_eq!([pid().signal().await?], *children());

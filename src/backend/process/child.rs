@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, ExitStatus, Stdio};
 
@@ -66,6 +66,12 @@ impl Child {
             Output::Discard => Stdio::null(),
         });
         command.env_clear().envs(options.environment.iter().map(|(name, value)| (name, value)));
+        let directory =
+            options.directory.as_ref().map(|it| format!("/proc/self/fd/{}/.", it.as_raw_fd()));
+        // A host that has since dropped privileges may be barred from it.
+        if let Some(directory) = directory.filter(|it| std::fs::metadata(it).is_ok()) {
+            command.current_dir(directory);
+        }
         // In a group of its own, a terminal's Ctrl-C is for the host to handle.
         let mut process = command.arg0(name).process_group(0).spawn()?;
         let handle =

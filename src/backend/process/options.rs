@@ -2,9 +2,11 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
+use rustix::fs::{Mode, OFlags};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use super::ring::LONGEST_MESSAGE;
@@ -49,6 +51,8 @@ pub struct Options {
     pub is_eager: bool,
     pub output: Output,
     pub environment: Vec<(OsString, OsString)>,
+    /// Where the host was, so that a relative path means the same in every worker.
+    pub directory: Option<OwnedFd>,
 }
 
 pub fn default_info() -> DeviceInfo {
@@ -82,6 +86,7 @@ impl Options {
                 .unwrap_or(true),
             output: take_word(&mut spec, "output", &outputs)?.unwrap_or(Output::Inherit),
             environment: take_environment(&mut spec)?,
+            directory: rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok(),
             info,
             host_cores,
             host_memory,
