@@ -68,6 +68,29 @@ fn events_and_logged_output_reach_the_hosts_subscriber() {
 }
 
 #[test]
+fn logged_stdout_comes_before_the_result() {
+    #[offload]
+    fn say() {
+        println!("[worker]");
+    }
+
+    let case = async {
+        let log = tracing_subscriber::fmt().with_ansi(false).without_time();
+        log.with_writer(std::io::stderr).init();
+        let device = Device::open("process?workers=1&output=log").await?;
+        for _ in 0..200 {
+            say().on(&device).await?;
+            eprintln!("[host]");
+        }
+        Ok(())
+    };
+    if let Some([_, err]) = alone(|it| it, case) {
+        let turns = err.lines().map(|line| line.contains("[host]"));
+        assert!(turns.eq([false, true].repeat(200)), "{err}");
+    }
+}
+
+#[test]
 fn the_environment_is_inherited_filtered_or_overridden() {
     #[offload]
     fn variables() -> BTreeMap<String, String> {

@@ -45,6 +45,7 @@ impl Child {
             stack: options.stack,
             message: options.message,
             host_cores: options.host_cores,
+            pipes_stdout: usize::from(options.output == Output::Log),
             cpus: [0; _],
         };
         for cpu in 0..8 * setup.cpus.len() {

@@ -43,6 +43,8 @@ pub struct Setup {
     pub message: usize,
     /// How many threads the host can run at once.
     pub host_cores: usize,
+    /// Not zero if the host reads stdout, as it does stderr.
+    pub pipes_stdout: usize,
     /// A bit for each CPU, or none for all.
     pub cpus: [u8; 128],
 }

@@ -10,6 +10,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use rustix::stdio;
+
 use super::channel::{BRIEF_BYTES, Channel, Side};
 use super::entry::Setup;
 use super::ring::{Garbled, Receiver, Sender};
@@ -135,6 +137,7 @@ struct Server {
     /// Written apart from the sender, since users' code may log meanwhile.
     reply: Vec<u8>,
     has_other_cores: bool,
+    pipes_stdout: bool,
     spins: Record,
 }
 
@@ -162,6 +165,7 @@ impl Server {
             emu: None,
             reply: Vec::new(),
             has_other_cores: setup.host_cores > 1,
+            pipes_stdout: setup.pipes_stdout != 0,
             spins: Record::new(),
         })
     }
@@ -184,16 +188,16 @@ impl Server {
             let Some(request) = Request::decode(message.bytes).map_err(io::Error::other)? else {
                 self.leave();
             };
-            let number = request.number;
+            let (number, began) = (request.number, Instant::now());
             self.host.current.store(number, Relaxed);
             let visit = self.receive_call(request);
             receiver.tidy();
-            let mut time = Duration::MAX;
-            if let Err(error) = visit.and_then(|visit| self.call(visit, &mut time)) {
+            if let Err(error) = visit.and_then(|visit| self.call(visit, began)) {
                 let to = &mut Encoder::new(&mut self.reply, usize::MAX, 0);
                 reply::encode_failure(number, error, to).map_err(io::Error::other)?;
             }
-            self.send_reply(time, &receiver)?;
+            flush_output();
+            self.send_reply(began.elapsed(), &receiver)?;
         }
     }
 
@@ -210,10 +214,10 @@ impl Server {
         run_body(*host, || unsafe { request.into_visit(residents, *host, resolve) })?
     }
 
-    /// Runs the call, notes the time that it took, and writes its reply.
-    fn call(&mut self, visit: Arc<Visit>, time: &mut Duration) -> Result<()> {
+    /// Runs the call, and writes its reply.
+    fn call(&mut self, visit: Arc<Visit>, began: Instant) -> Result<()> {
         let (host, command) = (self.host, Command::new(visit.clone()));
-        let (kind, began) = (command.kind(), Instant::now());
+        let kind = command.kind();
         match if kind == WorkKind::Kernel { Ok(()) } else { self.windows.open() } {
             Err(error) => command.fail(error),
             Ok(()) if kind != WorkKind::Task => self.launch(command, began),
@@ -224,7 +228,6 @@ impl Server {
         while !spin(SPIN, has_ended) {
             thread::park();
         }
-        *time = began.elapsed();
         host.has_ended.store(false, Relaxed);
         let status = lock(&host.status).take().expect("the call has ended");
         let visit = Arc::into_inner(visit).expect("its command has let go of it");
@@ -245,7 +248,7 @@ impl Server {
         // Now, so that the call that did it takes the blame, and not the next.
         receiver.check_is_idle(&self.host.channel.requests)?;
         // What a call has printed reaches the host's streams before its result does.
-        let is_quiet = time < SYSTEM_CALL || !flush_output();
+        let is_quiet = time < SYSTEM_CALL || !self.has_unread_output();
         let (host, mut sender) = (self.host, lock(&self.host.sender));
         std::mem::swap(&mut sender.message, &mut self.reply);
         host.send(&mut sender, is_quiet)?;
@@ -268,6 +271,11 @@ impl Server {
         host.channel.ring_bell()
     }
 
+    fn has_unread_output(&self) -> bool {
+        let is_unread = |pipe| rustix::io::ioctl_fionread(pipe).is_ok_and(|bytes| bytes > 0);
+        is_unread(stdio::stderr()) || self.pipes_stdout && is_unread(stdio::stdout())
+    }
+
     /// The device is closing.
     fn leave(mut self) -> ! {
         let _ = run_body(self.host, || self.residents.clear());
@@ -283,10 +291,9 @@ fn open_emu() -> Result<Emu> {
     Emu::open(Spec::parse("emu")?)
 }
 
-/// Says whether anything is waiting for the host to read it.
-fn flush_output() -> bool {
+/// What stayed in a buffer would be lost if the next call crashed.
+fn flush_output() {
     let _ = io::stdout().flush();
     // SAFETY: null asks for all of C's streams.
     unsafe { libc::fflush(std::ptr::null_mut()) };
-    rustix::io::ioctl_fionread(io::stderr()).is_ok_and(|bytes| bytes > 0)
 }
