@@ -3,6 +3,8 @@
 //! `(&&&&&probe).codec()` resolves to the first of the traits here that applies, and so does
 //! `(&&probe).shape()`. Each yields a type without data, which `travel` gives a meaning.
 
+use std::error::Error;
+use std::fmt;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
@@ -75,8 +77,31 @@ codecs! {
     LentBits: ProbeLentBits for [impl<T: Pod> ProbeLentBits for &&Probe<Lent<T>>];
     /// Only a resident.
     LentKept: ProbeLent for [impl<T: ?Sized> ProbeLent for &Probe<Lent<T>>];
+    /// An error that can hold any other, such as `anyhow`'s.
+    Report: ProbeReport for [
+        impl<E: From<Retold> + AsRef<dyn Error + Send + Sync>> ProbeReport for &Probe<E>
+    ];
     /// Nothing is declared of the type, but it may turn out to be a well-known one.
     Opaque: ProbeAny for [impl<T> ProbeAny for Probe<T>];
+}
+
+/// What an error and its sources said in another process.
+#[derive(Debug)]
+pub struct Retold {
+    pub message: String,
+    pub source: Option<Box<Retold>>,
+}
+
+impl fmt::Display for Retold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for Retold {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
 }
 
 /// The codec of a `&mut T` parameter's argument.
@@ -132,6 +157,6 @@ shapes! {
 /// The traits alone, for a glob import that cannot clash with the user's names.
 pub mod traits {
     pub use super::{ProbeAny as _, ProbeBits as _, ProbeLent as _, ProbeLentBits as _};
-    pub use super::{ProbeLentSerde as _, ProbePath as _, ProbeSerde as _};
+    pub use super::{ProbeLentSerde as _, ProbePath as _, ProbeReport as _, ProbeSerde as _};
     pub use super::{ProbeResult as _, ProbeVec as _, ProbeWhole as _};
 }

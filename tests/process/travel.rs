@@ -99,6 +99,42 @@ async fn literals_plain_data_and_standard_errors_need_no_serde() -> Result<()> {
 }
 
 #[tokio::test]
+async fn an_error_that_holds_any_other_comes_back_with_its_sources() -> Result<()> {
+    #[offload]
+    fn parse(text: &str) -> anyhow::Result<u8> {
+        anyhow::Context::context(text.parse(), "no size")
+    }
+
+    let device = open("").await?;
+    assert_eq!(parse("7").on(&device).await?.unwrap(), 7);
+    let error = parse("x").on(&device).await?.unwrap_err();
+    assert_eq!(format!("{error:#}"), format!("{:#}", parse::local("x").unwrap_err()));
+    assert_eq!(error.chain().count(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_argument_that_panics_when_dropped_is_an_error() -> Result<()> {
+    #[derive(Serialize, Deserialize)]
+    struct Fragile;
+
+    impl Drop for Fragile {
+        fn drop(&mut self) {
+            panic!("dropped");
+        }
+    }
+
+    #[offload]
+    fn take(_argument: Fragile) {}
+
+    let device = open("").await?;
+    let worker = pid().on(&device).await?;
+    fails(take(Fragile).on(&device).await, Panicked, &["dropped"]);
+    assert_eq!(pid().on(&device).await?, worker);
+    Ok(())
+}
+
+#[tokio::test]
 async fn host_data_of_any_element_goes_and_comes_back() -> Result<()> {
     #[offload]
     fn sort<T: Ord>(values: &mut [T]) {
@@ -192,7 +228,11 @@ async fn what_cannot_travel_is_refused_before_it_runs() -> Result<()> {
         all.len()
     }
 
+    #[offload]
+    fn share(_text: Arc<Opaque>) {}
+
     let device = open("").await?;
+    fails(share(Arc::new(Opaque)).on(&device).await, Unsupported, &["`&T`"]);
     fails(tell(channel().0).on(&device).await, Unsupported, &["Sender<()>", "Serialize"]);
     fails(make().on(&device).await.map(drop), Unsupported, &["Opaque", "keep"]);
     fails(count(vec![Opaque]).on(&device).await, Unsupported, &["Opaque"]);

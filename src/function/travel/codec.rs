@@ -46,9 +46,10 @@ pub unsafe trait Codec<T>: Copy + Send + Sync + 'static {
 
 #[cold]
 pub(super) fn cannot_travel(name: &str) -> Error {
+    let hint = if name.contains("sync::Arc<") { "; a `&T` or `&[T]` takes an `Arc`" } else { "" };
     let message = format!(
         "a `{name}` cannot go to or from another process; that takes `Serialize + Deserialize` \
-         or `Pod` (in a generic function, as a declared bound), or `.keep()` for a result"
+         or `Pod` (in a generic function, as a declared bound), or `.keep()` for a result{hint}"
     );
     Error::new(ErrorKind::Unsupported, message)
 }

@@ -6,9 +6,10 @@ use std::io;
 use std::path::PathBuf;
 
 use super::codec::{Codec, cannot_travel};
+use super::errors::Io;
 use super::{Decoder, Encoder};
 use crate::Result;
-use crate::function::probe::{Bits, Many, OsPath, Serde};
+use crate::function::probe::{Bits, Many, OsPath, Report, Serde};
 
 pub(super) struct Known {
     pub is_plain: bool,
@@ -35,7 +36,8 @@ impl Known {
             Serde: bool, char, String, &'static str;
             OsPath: PathBuf;
             Many<Bits>: Vec<u8>;
-            Message: io::Error, AnyError;
+            Io: io::Error;
+            Report: Box<dyn std::error::Error + Send + Sync>;
         }
         None
     }
@@ -50,85 +52,5 @@ impl Known {
                 Ok(())
             },
         }
-    }
-}
-
-type AnyError = Box<dyn std::error::Error + Send + Sync>;
-
-/// An error as its text.
-#[derive(Clone, Copy)]
-struct Message;
-
-// SAFETY: it is not plain.
-unsafe impl Codec<AnyError> for Message {
-    fn encode(error: &AnyError, to: &mut Encoder<'_>) -> Result<()> {
-        to.text(&error.to_string())
-    }
-
-    fn decode(from: &mut Decoder<'_>) -> Result<AnyError> {
-        from.text().map(Into::into)
-    }
-}
-
-const IO_KINDS: &[io::ErrorKind] = {
-    use io::ErrorKind::*;
-    &[
-        Other,
-        NotFound,
-        PermissionDenied,
-        ConnectionRefused,
-        ConnectionReset,
-        HostUnreachable,
-        NetworkUnreachable,
-        ConnectionAborted,
-        NotConnected,
-        AddrInUse,
-        AddrNotAvailable,
-        NetworkDown,
-        BrokenPipe,
-        AlreadyExists,
-        WouldBlock,
-        NotADirectory,
-        IsADirectory,
-        DirectoryNotEmpty,
-        ReadOnlyFilesystem,
-        StaleNetworkFileHandle,
-        InvalidInput,
-        InvalidData,
-        TimedOut,
-        WriteZero,
-        StorageFull,
-        NotSeekable,
-        QuotaExceeded,
-        FileTooLarge,
-        ResourceBusy,
-        ExecutableFileBusy,
-        Deadlock,
-        CrossesDevices,
-        TooManyLinks,
-        InvalidFilename,
-        ArgumentListTooLong,
-        Interrupted,
-        Unsupported,
-        UnexpectedEof,
-        OutOfMemory,
-    ]
-};
-
-// SAFETY: it is not plain.
-unsafe impl Codec<io::Error> for Message {
-    fn encode(error: &io::Error, to: &mut Encoder<'_>) -> Result<()> {
-        to.flag(error.raw_os_error().is_some())?;
-        match error.raw_os_error() {
-            Some(code) => to.put(code),
-            None => to.choice(IO_KINDS, error.kind()).and_then(|()| to.text(&error.to_string())),
-        }
-    }
-
-    fn decode(from: &mut Decoder<'_>) -> Result<io::Error> {
-        if from.flag()? {
-            return from.get().map(io::Error::from_raw_os_error);
-        }
-        Ok(io::Error::new(from.choice(IO_KINDS)?, from.text()?))
     }
 }

@@ -10,6 +10,7 @@ mod bytes;
 mod calls;
 mod codec;
 mod elements;
+mod errors;
 pub(crate) mod image;
 mod kernels;
 mod known;
