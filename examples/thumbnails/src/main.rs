@@ -6,6 +6,7 @@
 //! curl --data-binary @photo.jpg -o small.png 'http://127.0.0.1:3000/thumbnail?size=200'
 //! ```
 
+mod connections;
 mod picture;
 mod service;
 #[cfg(test)]
@@ -31,7 +32,7 @@ struct Options {
     /// Where pictures are decoded.
     #[arg(long, default_value = "process?heap=512MiB&kill_after=100ms")]
     device: String,
-    /// How long a request may take, from its headers to its thumbnail.
+    /// How long a request's headers may take, and then how long its thumbnail may.
     #[arg(long, default_value_t = 5000, value_parser = value_parser!(u64).range(1..))]
     timeout_ms: u64,
     /// How many requests may be under way before more are turned down [default: 4 for each worker]
@@ -59,7 +60,7 @@ async fn serve(
     };
     println!("listening on http://{}/thumbnail", listener.local_addr()?);
     let interrupted = async { drop(tokio::signal::ctrl_c().await) };
-    let server = axum::serve(listener, service::router(device.clone(), limits));
-    server.with_graceful_shutdown(interrupted).await?;
+    let (patience, router) = (limits.time, service::router(device.clone(), limits));
+    connections::serve(listener, router, patience, interrupted).await;
     Ok(device.close().await?)
 }

@@ -1,6 +1,7 @@
 //! The service on a simulated device, where overload, delays and crashes are scripted; and once
 //! with real workers and a real socket.
 
+use std::future::pending;
 use std::io::Cursor;
 use std::time::Duration;
 
@@ -12,9 +13,12 @@ use image::codecs::jpeg::JpegEncoder;
 use image::{GenericImageView, ImageEncoder, ImageFormat, Rgb, RgbImage};
 use outboard::test::Sim;
 use outboard::{Device, ErrorKind};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::Instant;
 use tower::ServiceExt;
 
+use crate::connections::serve;
 use crate::service::{LARGEST_FILE, Limits, router};
 
 const TIME: Duration = Duration::from_secs(60);
@@ -168,16 +172,25 @@ async fn a_failure_costs_one_request(sim: Sim) {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_client_that_stalls_in_its_headers_is_hung_up_on() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+    let began = Instant::now();
+    stream.write_all(b"POST /thumbnail HTTP/1.1\r\ncontent-").await.unwrap();
+    tokio::spawn(serve(listener, Router::new(), TIME, pending()));
+    // Whether the end is a reset depends on what the server had read.
+    assert_eq!(stream.read(&mut [0]).await.unwrap_or(0), 0);
+    assert!(began.elapsed() >= TIME);
+}
+
 #[tokio::test]
 #[cfg_attr(not(target_os = "linux"), ignore = "worker processes need Linux")]
 async fn a_bomb_kills_a_real_worker_and_the_server_goes_on() {
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
-    use tokio::net::{TcpListener, TcpStream};
-
     let device = Device::open("process?workers=1&heap=64MiB&output=discard").await.unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    tokio::spawn(axum::serve(listener, service(device, 1)).into_future());
+    tokio::spawn(serve(listener, service(device, 1), TIME, pending()));
     for (body, words) in [
         (bomb(5000), "too much memory"),
         // It is refused long before it has been sent.
