@@ -7,9 +7,12 @@
 
 mod checks;
 mod devices;
+mod fusion;
+mod log;
 mod native;
 #[cfg(feature = "cuda")]
 mod nvrtc;
+mod rounds;
 mod shapes;
 
 use std::fmt::Debug;

@@ -2,7 +2,7 @@
 //!
 //! Every device is used in its primary context, so vendor libraries share its memory.
 
-mod batch;
+mod graph;
 mod memory;
 mod nvrtc;
 mod reserved;
@@ -13,13 +13,12 @@ mod stream;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
 use super::DeviceInfo;
-use super::gpu::{At, Driver, Geometry, Language, Parameter};
+use super::gpu::{At, Driver, Geometry, Language, Packed, Parameter, Replays};
 use crate::kernel::emit::{Dialect, Hardware, Survey};
 use crate::{Error, ErrorKind, Result};
 use memory::{Heap, Memory, Pinned};
@@ -45,18 +44,12 @@ pub(super) struct Cuda {
 }
 
 /// Never unloaded: kernels last as long as the process.
-pub(super) struct Module {
-    handle: Shared<sys::CUmodule>,
-    is_emitted: bool,
-}
+pub(super) struct Module(Shared<sys::CUmodule>);
 
 pub(super) struct Function {
     handle: Shared<sys::CUfunction>,
     /// The dynamic local memory that it is allowed so far.
     local_bytes: Mutex<usize>,
-    /// Whether the driver has accepted a launch of it.
-    has_launched: AtomicBool,
-    is_emitted: bool,
 }
 
 impl Function {
@@ -134,6 +127,7 @@ impl Driver for Cuda {
     const KIND: &'static str = "cuda";
     const DIALECT: Dialect = Dialect::Cuda;
     const MOST_BLOCKS: [usize; 3] = [i32::MAX as usize, 65535, 65535];
+    const HAS_MAPPED_MAILBOXES: bool = true;
 
     type Memory = Memory;
     type Pinned = Pinned;
@@ -141,6 +135,7 @@ impl Driver for Cuda {
     type Mark = Mark;
     type Module = Module;
     type Function = Function;
+    type Recording = graph::Graph;
 
     fn devices() -> Result<Vec<DeviceInfo>> {
         start_driver()?;
@@ -240,7 +235,7 @@ impl Driver for Cuda {
         Ok((module, (will_be_kept && !is_ptx).then_some(image)))
     }
 
-    unsafe fn load(&self, binary: &[u8], language: Language) -> Result<Module> {
+    unsafe fn load(&self, binary: &[u8], _: Language) -> Result<Module> {
         use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
         let mut log = [0u8; 4096];
         let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
@@ -254,26 +249,19 @@ impl Driver for Cuda {
         let explained = |error: Error| {
             Error::new(error.kind(), format!("{}\n{log}", error.message()).trim().to_owned())
         };
-        let is_emitted = matches!(language, Language::Emitted { .. });
-        loaded.map(|module| Module { handle: Shared(module), is_emitted }).map_err(explained)
+        loaded.map(|module| Module(Shared(module))).map_err(explained)
     }
 
     fn function(&self, module: &Module, name: &str) -> Result<Function> {
         // SAFETY: the module stays loaded.
-        let found =
-            unsafe { fetch!(cuModuleGetFunction(module.handle.0, c_string(name)?.as_ptr())) };
+        let found = unsafe { fetch!(cuModuleGetFunction(module.0.0, c_string(name)?.as_ptr())) };
         let named = |error: Error| {
             Error::new(
                 error.kind(),
                 format!("looking for the kernel `{name}`, {}", error.message()),
             )
         };
-        Ok(Function {
-            handle: Shared(found.map_err(named)?),
-            local_bytes: Mutex::new(0),
-            has_launched: AtomicBool::new(false),
-            is_emitted: module.is_emitted,
-        })
+        Ok(Function { handle: Shared(found.map_err(named)?), local_bytes: Mutex::new(0) })
     }
 
     fn queue(&self) -> Result<Stream> {
@@ -306,7 +294,7 @@ impl Driver for Cuda {
         to: At<Self>,
         bytes: usize,
     ) -> Result<()> {
-        let stream = queue.raw()?;
+        let stream = queue.raw();
         // SAFETY: the caller's promise is the same.
         unsafe {
             queue.staging.transfer(stream, Direction::Up, from.cast_mut(), address(to), bytes)
@@ -320,7 +308,7 @@ impl Driver for Cuda {
         to: *mut u8,
         bytes: usize,
     ) -> Result<()> {
-        let stream = queue.raw()?;
+        let stream = queue.raw();
         // SAFETY: the caller's promise is the same.
         unsafe { queue.staging.transfer(stream, Direction::Down, to, address(from), bytes) }
     }
@@ -333,7 +321,7 @@ impl Driver for Cuda {
         bytes: usize,
     ) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe { call!(cuMemcpyHtoDAsync_v2(address(to), from.cast(), bytes, queue.raw()?)) }
+        unsafe { call!(cuMemcpyHtoDAsync_v2(address(to), from.cast(), bytes, queue.raw())) }
     }
 
     unsafe fn queue_download(
@@ -344,7 +332,7 @@ impl Driver for Cuda {
         bytes: usize,
     ) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), address(from), bytes, queue.raw()?)) }
+        unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), address(from), bytes, queue.raw())) }
     }
 
     unsafe fn copy(
@@ -355,7 +343,7 @@ impl Driver for Cuda {
         bytes: usize,
     ) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe { call!(cuMemcpyDtoDAsync_v2(address(to), address(from), bytes, queue.raw()?)) }
+        unsafe { call!(cuMemcpyDtoDAsync_v2(address(to), address(from), bytes, queue.raw())) }
     }
 
     unsafe fn fill(
@@ -365,7 +353,7 @@ impl Driver for Cuda {
         bytes: usize,
         pattern: &[u8],
     ) -> Result<()> {
-        let (to, count, stream) = (address(to), bytes / pattern.len(), queue.raw()?);
+        let (to, count, stream) = (address(to), bytes / pattern.len(), queue.raw());
         // SAFETY: the caller's promise is the same.
         unsafe {
             match *pattern {
@@ -388,34 +376,26 @@ impl Driver for Cuda {
         if geometry.local_bytes > 0 {
             function.allow_local(geometry.local_bytes)?;
         }
-        // Only a launch that the driver is sure to accept is held back. An emitted kernel's
-        // shape is always within the limits, so that is any after its first.
-        let is_sure = function.is_emitted && function.has_launched.load(Relaxed);
-        let stream = if is_sure { None } else { Some(queue.raw()?) };
-        queue.batch.begin_launch(function.handle, geometry);
-        for parameter in parameters {
-            match *parameter {
-                Parameter::Bytes(bytes) => queue.batch.add_parameter(bytes),
-                Parameter::Buffer(at) | Parameter::Pointer(at, _) => {
-                    queue.batch.add_parameter(&address(at).to_ne_bytes())
-                }
-            }
-        }
-        if let Some(stream) = stream {
+        graph::as_node(function, geometry, &Packed::of(parameters), |it| {
+            let (x, y, z) = (it.gridDimX, it.gridDimY, it.gridDimZ);
+            let (width, height, depth) = (it.blockDimX, it.blockDimY, it.blockDimZ);
+            let (local, stream, given) = (it.sharedMemBytes, queue.raw(), it.kernelParams);
+            let none = ptr::null_mut();
             // SAFETY: the caller's promise is the same.
-            unsafe { queue.batch.send(stream) }?;
-            function.has_launched.store(true, Relaxed);
-        }
-        Ok(())
+            unsafe {
+                call!(cuLaunchKernel(
+                    it.func, x, y, z, width, height, depth, local, stream, given, none
+                ))
+            }
+        })
     }
 
-    /// A mailbox is the host's own memory.
-    unsafe fn post(&self, _: &mut Stream, _: &Memory, _: *mut u8, _: usize) -> Result<()> {
-        Ok(())
+    fn replays(&self) -> Option<&dyn Replays<Self>> {
+        Some(self)
     }
 
-    fn raw_queue(queue: &mut Stream) -> Result<*mut c_void> {
-        queue.raw().map(|stream| stream.cast())
+    fn raw_queue(queue: &mut Stream) -> *mut c_void {
+        queue.raw().cast()
     }
 
     fn raw_address(at: At<Self>) -> (u64, usize) {

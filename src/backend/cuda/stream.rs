@@ -1,43 +1,40 @@
 //! Streams, and the marks in them.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUresult};
 
-use super::batch::Batch;
 use super::staging::Staging;
 use super::status::{Shared, call, check, fetch};
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
+use crate::backend::gpu::lock;
 
 /// Reading a counter is far quicker than asking the driver, but only the driver knows of a fault.
 /// It is asked about a mark that has taken this long.
 const OVERDUE: Duration = Duration::from_micros(40);
 
-/// Streams are reused and never destroyed.
+type Events = Mutex<Vec<Shared<sys::CUevent>>>;
+
+/// Streams are reused and never destroyed, and so are their events.
 pub(crate) struct Stream {
-    counter: Counter,
+    handle: Shared<sys::CUstream>,
+    /// A word of the host's memory, in which the stream writes the number of each mark it reaches.
+    counter: (sys::CUdeviceptr, &'static AtomicU32),
     marks: u32,
-    pub(super) batch: Batch,
+    spare_events: &'static Events,
     pub(super) staging: Staging,
 }
 
-/// A word of the host's memory, in which a stream writes the number of each mark that it reaches.
-#[derive(Clone, Copy)]
-pub(crate) struct Counter {
-    stream: Shared<sys::CUstream>,
-    on_device: sys::CUdeviceptr,
-    on_host: &'static AtomicU32,
-}
-
-pub(crate) enum Mark {
-    Counted {
-        counter: Counter,
-        number: u32,
-        made: Instant,
-    },
-    /// Where the device cannot write counters.
-    Event(Shared<sys::CUevent>),
+/// Other streams wait for the event and not for the counter. The driver cannot see an order that
+/// only memory gives, and may then schedule the two streams so that they deadlock.
+pub(crate) struct Mark {
+    event: Shared<sys::CUevent>,
+    spare_events: &'static Events,
+    /// With the mark's number, unless the device cannot write counters.
+    counter: Option<(&'static AtomicU32, u32)>,
+    made: Instant,
 }
 
 pub(super) fn create() -> Result<Shared<sys::CUstream>> {
@@ -58,65 +55,51 @@ impl Stream {
         // SAFETY: the caller's promise is the same.
         let on_host = unsafe { AtomicU32::from_ptr(on_host.cast()) };
         on_host.store(0, Ordering::Relaxed);
-        let counter = Counter { stream: create()?, on_device, on_host };
-        Ok(Self { counter, marks: 0, batch: Batch::default(), staging: Staging::default() })
+        Ok(Self {
+            handle: create()?,
+            counter: (on_device, on_host),
+            marks: 0,
+            spare_events: Box::leak(Box::default()),
+            staging: Staging::default(),
+        })
     }
 
-    /// The handle, with every launch so far on it. A launch that was held has been reported as
-    /// made, so its failure can only be told as the loss of the device.
-    pub(super) fn raw(&mut self) -> Result<sys::CUstream> {
-        // SAFETY: only `Driver::launch` fills the batch.
-        let sent = unsafe { self.batch.send(self.counter.stream.0) };
-        sent.map_err(|error| Error::new(ErrorKind::DeviceLost, error.message().to_owned()))?;
-        Ok(self.counter.stream.0)
+    pub(super) fn raw(&self) -> sys::CUstream {
+        self.handle.0
     }
 
     pub(super) fn mark(&mut self) -> Result<Mark> {
         self.marks = self.marks.wrapping_add(1);
-        let (stream, counter, number) = (self.raw()?, self.counter, self.marks);
+        let Self { counter: (on_device, on_host), marks: number, spare_events, .. } = *self;
+        // First, so that the event is recorded while the device is at work.
         // SAFETY: the stream and its counter last for good. The write follows a fence for all
         // that came before it.
-        unsafe {
-            if call!(cuStreamWriteValue32_v2(stream, counter.on_device, number, 0)).is_ok() {
-                return Ok(Mark::Counted { counter, number, made: Instant::now() });
-            }
-            let event = create_event()?;
-            let mark = Mark::Event(event);
-            call!(cuEventRecord(event.0, stream)).map(|()| mark)
-        }
+        let written = unsafe { call!(cuStreamWriteValue32_v2(self.raw(), on_device, number, 0)) };
+        let spare = lock(spare_events).pop();
+        let event = spare.map_or_else(create_event, Ok)?;
+        let counter = written.is_ok().then_some((on_host, number));
+        let mark = Mark { event, spare_events, counter, made: Instant::now() };
+        // SAFETY: the event is this mark's own. Those who waited for its last record still do.
+        unsafe { call!(cuEventRecord(event.0, self.raw())) }.map(|()| mark)
     }
 
-    /// The driver cannot see that a counter orders two streams. That is safe because the write
-    /// has always been submitted before the wait, so no hardware queue has them the wrong way round.
     pub(super) fn follow(&mut self, mark: &Mark) -> Result<()> {
-        let at_least = sys::CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ as u32;
-        // SAFETY: counters last for good, and an event may be destroyed while it is waited for.
-        unsafe {
-            match *mark {
-                Mark::Counted { counter, number, .. } => {
-                    call!(cuStreamWaitValue32_v2(self.raw()?, counter.on_device, number, at_least))
-                }
-                Mark::Event(event) => call!(cuStreamWaitEvent(self.raw()?, event.0, 0)),
-            }
-        }
+        // SAFETY: both handles last for good.
+        unsafe { call!(cuStreamWaitEvent(self.raw(), mark.event.0, 0)) }
     }
 }
 
 impl Mark {
     pub(super) fn is_reached(&self) -> Result<bool> {
-        let status = match *self {
-            Self::Counted { counter, number, made } => {
-                let ahead = counter.on_host.load(Ordering::Acquire).wrapping_sub(number);
-                if ahead.cast_signed() >= 0 || made.elapsed() < OVERDUE {
-                    return Ok(ahead.cast_signed() >= 0);
-                }
-                // SAFETY: the stream lasts for good.
-                unsafe { sys::cuStreamQuery(counter.stream.0) }
+        if let Some((counter, number)) = self.counter {
+            let is_reached =
+                counter.load(Ordering::Acquire).wrapping_sub(number).cast_signed() >= 0;
+            if is_reached || self.made.elapsed() < OVERDUE {
+                return Ok(is_reached);
             }
-            // SAFETY: the event is this mark's own.
-            Self::Event(event) => unsafe { sys::cuEventQuery(event.0) },
-        };
-        match status {
+        }
+        // SAFETY: the event is this mark's own.
+        match unsafe { sys::cuEventQuery(self.event.0) } {
             CUresult::CUDA_ERROR_NOT_READY => Ok(false),
             status => check("the device's work", status).map(|()| true),
         }
@@ -125,9 +108,6 @@ impl Mark {
 
 impl Drop for Mark {
     fn drop(&mut self) {
-        if let Self::Event(event) = self {
-            // SAFETY: the event is this mark's own. This fails only on a lost device.
-            let _ = unsafe { call!(cuEventDestroy_v2(event.0)) };
-        }
+        lock(self.spare_events).push(self.event);
     }
 }

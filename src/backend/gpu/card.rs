@@ -3,7 +3,9 @@
 use std::alloc::Layout;
 use std::any::Any;
 use std::sync::{Mutex, OnceLock};
+use std::time::Instant;
 
+use super::chains::Chains;
 use super::desk::Desk;
 use super::kernels::Kernels;
 use super::lanes::MOST_THREADS;
@@ -20,6 +22,7 @@ pub(super) struct Card<D: Driver> {
     pub driver: D,
     pub info: DeviceInfo,
     pub kernels: Kernels<D>,
+    pub chains: Chains<D>,
     pub spare_desks: Mutex<Vec<Desk<D>>>,
     pub pinned: PinnedRanges,
     spare_queues: Mutex<Vec<D::Queue>>,
@@ -62,6 +65,7 @@ impl<D: Driver> Card<D> {
             driver,
             info,
             kernels: Kernels::default(),
+            chains: Chains::default(),
             spare_desks: Mutex::default(),
             pinned: PinnedRanges::default(),
             spare_queues: Mutex::new(queues),
@@ -88,6 +92,18 @@ impl<D: Driver> Card<D> {
 
     pub fn return_queue(&self, queue: D::Queue) {
         lock(&self.spare_queues).push(queue);
+    }
+
+    /// Puts `work` on a queue that has nothing else, and waits for it.
+    pub fn aside(&self, work: impl FnOnce(&mut D::Queue) -> Result<()>) -> Result<()> {
+        let (mut queue, began) = (self.take_queue()?, Instant::now());
+        let outcome = work(&mut queue);
+        let done = self.driver.mark(&mut queue)?;
+        while !self.driver.is_reached(&done)? {
+            self.driver.doze(&done, began.elapsed());
+        }
+        self.return_queue(queue);
+        outcome
     }
 
     /// Rounded up, so that the word around any byte is inside the memory.

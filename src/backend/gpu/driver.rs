@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Held;
 use crate::Result;
 use crate::backend::DeviceInfo;
 use crate::kernel::emit::{Dialect, Hardware, Survey};
@@ -46,7 +47,7 @@ impl<D: Driver> Clone for Parameter<'_, D> {
 
 impl<D: Driver> Copy for Parameter<'_, D> {}
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Geometry {
     pub blocks: [usize; 3],
     pub threads: [usize; 3],
@@ -77,6 +78,7 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     const DIALECT: Dialect;
     /// The most blocks of one launch along each axis.
     const MOST_BLOCKS: [usize; 3];
+    const HAS_MAPPED_MAILBOXES: bool;
 
     /// Freed when dropped, which is only once no queue uses it.
     type Memory: Send + Sync;
@@ -88,6 +90,8 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     type Mark: Send + Sync;
     type Module: Send + Sync;
     type Function: Send + Sync;
+    /// See [`Replays`]. It may be dropped while a queue is still running it.
+    type Recording;
 
     /// The devices, in the order of their numbers. This leaves them untouched.
     fn devices() -> Result<Vec<DeviceInfo>>;
@@ -119,8 +123,8 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     /// Returns to the system what is kept for later allocations.
     fn trim(&self);
 
-    /// Memory for a kernel's short answers, and where the host finds them after
-    /// [`post`](Self::post). The host's part is never freed.
+    /// Memory for a kernel's short answers, and where the host finds them: at once if mailboxes are
+    /// mapped, else after a [`queue_download`](Self::queue_download). That part is never freed.
     fn mailbox(&self, bytes: usize) -> Result<(Self::Memory, *mut u8)>;
 
     /// Says why the device cannot run such a kernel as the rules demand.
@@ -205,8 +209,8 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
         pattern: &[u8],
     ) -> Result<()>;
 
-    /// The parameters are also those that the function takes. It need not start before the
-    /// next mark.
+    /// The parameters are also those that the function takes, where the bytes of its
+    /// [handle](Self::raw_address) do for a buffer. It need not start before the next mark.
     unsafe fn launch(
         &self,
         queue: &mut Self::Queue,
@@ -215,16 +219,23 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
         parameters: &[Parameter<Self>],
     ) -> Result<()>;
 
-    /// Has the start of a mailbox reach its host part by the time of the next mark.
-    unsafe fn post(
-        &self,
-        queue: &mut Self::Queue,
-        mailbox: &Self::Memory,
-        host: *mut u8,
-        bytes: usize,
-    ) -> Result<()>;
+    fn replays(&self) -> Option<&dyn Replays<Self>>;
 
     /// The vendor's own handles: of a queue, and of an address with what must be added to it.
-    fn raw_queue(queue: &mut Self::Queue) -> Result<*mut std::ffi::c_void>;
+    fn raw_queue(queue: &mut Self::Queue) -> *mut std::ffi::c_void;
     fn raw_address(at: At<Self>) -> (u64, usize);
+}
+
+/// The ability of a driver to take a run of launches in one call.
+pub(crate) trait Replays<D: Driver> {
+    fn record(&self, launches: &[Held<D>]) -> Result<D::Recording>;
+
+    /// Gives one launch another geometry and other parameters, in later replays only.
+    fn amend(&self, recording: &mut D::Recording, at: usize, launch: &Held<D>) -> Result<()>;
+
+    /// Unless the device is lost, a replay that fails has launched nothing.
+    ///
+    /// # Safety
+    /// As for [`Driver::launch`], for each launch.
+    unsafe fn replay(&self, queue: &mut D::Queue, recording: &D::Recording) -> Result<()>;
 }

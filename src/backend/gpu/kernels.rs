@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, OnceLock};
 use std::{fs, io};
 
@@ -31,6 +32,10 @@ impl<T> Default for Lazy<T> {
 }
 
 impl<T> Lazy<T> {
+    pub fn get(&self) -> Option<&T> {
+        self.value.get()
+    }
+
     pub fn get_or_make(
         &self,
         before_waiting: impl FnOnce() -> Result<()>,
@@ -66,7 +71,7 @@ impl<K: Hash + Eq, T> Table<K, T> {
 
 pub(super) struct Kernels<D: Driver> {
     /// By the address of the program.
-    pub recorded: Table<usize, Recorded<D>>,
+    recorded: Table<usize, Recorded<D>>,
     pub native: Table<super::native::Source, D::Function>,
 }
 
@@ -76,9 +81,24 @@ impl<D: Driver> Default for Kernels<D> {
     }
 }
 
+impl<D: Driver> Kernels<D> {
+    pub fn recorded(
+        &self,
+        driver: &D,
+        program: &'static Program,
+        before_waiting: impl FnOnce() -> Result<()>,
+    ) -> Result<&'static Recorded<D>> {
+        self.recorded.entry(std::ptr::from_ref(program).addr()).get_or_make(before_waiting, || {
+            let kernel = program.record();
+            let proved = vec![false; kernel.sites.len()];
+            Recorded::with(driver, kernel, proved, 1)
+        })
+    }
+}
+
 pub(super) struct Recorded<D: Driver> {
     pub kernel: ir::Kernel,
-    /// With all its checks.
+    /// With all its checks. A chain has no other, and lacks those that its stages lack.
     pub checked: Variant<D>,
     others: Mutex<Vec<&'static Variant<D>>>,
     /// The last launch that was analysed. The next is most often alike.
@@ -86,22 +106,35 @@ pub(super) struct Recorded<D: Driver> {
 }
 
 pub(super) struct Variant<D: Driver> {
-    proved: Vec<bool>,
+    pub proved: Vec<bool>,
+    /// How many kernels it is a chain of.
+    pub stages: usize,
     pub emitted: Emitted,
     pub functions: Lazy<Functions<D>>,
 }
 
 pub(super) struct Functions<D: Driver> {
-    pub main: D::Function,
-    pub fold: Option<D::Function>,
+    pub main: Entry<D>,
+    pub fold: Option<Entry<D>>,
+}
+
+pub(super) struct Entry<D: Driver> {
+    pub function: D::Function,
+    /// Whether the driver has accepted a launch of it.
+    pub has_launched: AtomicBool,
 }
 
 impl<D: Driver> Recorded<D> {
-    pub fn new(driver: &D, program: &Program) -> Result<Self> {
-        let kernel = program.record();
-        let checked = Variant::new(driver, &kernel, vec![false; kernel.sites.len()]);
+    pub fn with(driver: &D, kernel: ir::Kernel, proved: Vec<bool>, stages: usize) -> Result<Self> {
+        let checked = Variant::new(driver, &kernel, proved, stages);
         driver.admit(&checked.emitted.survey, kernel.fast_math)?;
         Ok(Self { kernel, checked, others: Mutex::default(), latest: Mutex::default() })
+    }
+
+    /// In any variant.
+    pub fn has_been_compiled(&self) -> bool {
+        let is_compiled = |variant: &Variant<D>| variant.functions.get().is_some();
+        is_compiled(&self.checked) || lock(&self.others).iter().copied().any(is_compiled)
     }
 
     /// A variant that is right for this launch.
@@ -118,7 +151,7 @@ impl<D: Driver> Recorded<D> {
         let best = others.iter().copied().filter(is_right).max_by_key(|it| left_out(&it.proved));
         let mut variant = best.unwrap_or(&self.checked);
         if variant.proved != proved && others.len() < MOST_VARIANTS {
-            variant = Box::leak(Box::new(Variant::new(driver, &self.kernel, proved)));
+            variant = Box::leak(Box::new(Variant::new(driver, &self.kernel, proved, 1)));
             others.push(variant);
         }
         *lock(&self.latest) = Some((facts, variant));
@@ -127,10 +160,11 @@ impl<D: Driver> Recorded<D> {
 }
 
 impl<D: Driver> Variant<D> {
-    fn new(driver: &D, kernel: &ir::Kernel, proved: Vec<bool>) -> Self {
+    fn new(driver: &D, kernel: &ir::Kernel, proved: Vec<bool>, stages: usize) -> Self {
         Self {
-            emitted: emit(kernel, D::DIALECT, driver.hardware(), &proved),
+            emitted: emit(kernel, D::DIALECT, driver.hardware(), &proved, stages),
             proved,
+            stages,
             functions: Lazy::default(),
         }
     }
@@ -145,9 +179,12 @@ impl<D: Driver> Variant<D> {
             tracing::warn!(?directory, %error, "a kernel's source was not written");
         }
         let module = build(driver, code, Language::Emitted { fast_math: kernel.fast_math })?;
-        let fold =
-            kernel.reduction.as_ref().map(|_| driver.function(&module, &interface.fold_entry));
-        Ok(Functions { main: driver.function(&module, &interface.entry)?, fold: fold.transpose()? })
+        let entry = |name: &str| {
+            let function = driver.function(&module, name)?;
+            Ok::<_, Error>(Entry { function, has_launched: false.into() })
+        };
+        let fold = kernel.reduction.as_ref().map(|_| entry(&interface.fold_entry)).transpose()?;
+        Ok(Functions { main: entry(&interface.entry)?, fold })
     }
 
     /// As each kind of GPU would be given it, so that a machine with none can check the code for all.
@@ -158,7 +195,7 @@ impl<D: Driver> Variant<D> {
             |(dialect, extension)| {
                 fs::write(
                     directory.join(format!("{name}.{extension}")),
-                    emit(kernel, dialect, Hardware::Gpu, &self.proved).code,
+                    emit(kernel, dialect, Hardware::Gpu, &self.proved, self.stages).code,
                 )
             },
         )

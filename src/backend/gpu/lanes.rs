@@ -27,6 +27,9 @@ use crate::support::background::thread_refused;
 /// A thread also copies host memory, and it takes about twelve to keep the bus and the card busy.
 pub(super) const MOST_THREADS: usize = 16;
 
+/// For a thread that runs a vendor's compiler.
+pub(super) const COMPILER_STACK: usize = 16 << 20;
+
 /// Threads that are kept from commands which would only sit there waiting for another lane.
 const KEPT_FOR_READY_WORK: usize = 4;
 
@@ -37,6 +40,13 @@ pub(super) struct Job<D: Driver> {
     pub command: Command,
     /// The commands of other lanes that it follows.
     pub after: SmallVec<[(Arc<Lane<D>>, u64); 1]>,
+}
+
+impl<D: Driver> Job<D> {
+    /// Whether all that it follows in other lanes is over.
+    pub fn is_free(&self) -> bool {
+        self.after.iter().all(|(lane, number)| lane.ended.load(Acquire) >= *number)
+    }
 }
 
 /// The part of a lane that other threads see. Its commands are numbered from one.
@@ -118,9 +128,8 @@ impl<D: Driver> Lanes<D> {
 
     fn hire(self: &Arc<Self>, board: &mut Board<D>, number: usize) -> Result<()> {
         let (lanes, lane) = (self.clone(), board.entrances[number].lane.clone());
-        // A vendor's compiler runs on this stack.
         let builder =
-            thread::Builder::new().name(format!("outboard-{}", D::KIND)).stack_size(16 << 20);
+            thread::Builder::new().name(format!("outboard-{}", D::KIND)).stack_size(COMPILER_STACK);
         let ended = board.entrances[number].last;
         let handle =
             builder.spawn(move || Worker::serve(&lanes, lane, ended)).map_err(thread_refused)?;

@@ -1,12 +1,13 @@
 //! Launching a recorded kernel.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::desk::{Answer, Desk, MOST_RESULT_BYTES, RESULT_OFFSET, Value, set_result};
-use super::kernels::{Functions, Recorded, Variant};
+use super::desk::{Answer, Desk, MOST_RESULT_BYTES, RESULT_OFFSET, Value};
+use super::fusion::Member;
+use super::kernels::{Entry, Functions, Recorded, Variant};
 use super::worker::{Baggage, Worker};
-use super::{At, Driver, Geometry, Parameter};
-use crate::backend::{Access, Kernel, Place, Region, Running};
+use super::{At, Driver, Geometry, Parameter, lock};
+use crate::backend::{Access, Place, Region, Running, Work};
 use crate::kernel::emit::{
     Argument, Buffer, Emitted, Facts, Interface, Launch, MOST_ITEMS, Mapping,
 };
@@ -24,18 +25,33 @@ const RESIDENT_BLOCKS: usize = 8;
 
 /// A kernel and its by-value arguments.
 pub(super) struct Call<D: Driver> {
-    recorded: &'static Recorded<D>,
+    pub recorded: &'static Recorded<D>,
     /// For each parameter, the address of its value or the number of its region.
-    params: SmallVec<[Passed; 8]>,
+    pub params: SmallVec<[Passed; 8]>,
 }
 
 #[derive(Clone, Copy)]
-enum Passed {
+pub(super) enum Passed {
     Value(*const u8),
     Region(usize),
 }
 
 impl<D: Driver> Call<D> {
+    /// `running` is a launch of that kernel. Its values stay where they are until it ends.
+    pub fn of(recorded: &'static Recorded<D>, running: &mut Running) -> Self {
+        let Work::Kernel(call) = running.work() else { unreachable!("it has a program") };
+        let mut values = (0..).map(|index| Passed::Value(call.value(index)));
+        let mut regions = (0..).map(Passed::Region);
+        let params = recorded.kernel.params.iter();
+        let params = params
+            .filter_map(|it| if it.role == Role::Value { values.next() } else { regions.next() });
+        Self { recorded, params: params.collect() }
+    }
+
+    pub fn is_brief(&self, grid: [usize; 3]) -> bool {
+        Launch::items(grid) <= BRIEF_ITEMS && !self.recorded.checked.emitted.survey.has_loops
+    }
+
     fn region(&self, param: usize) -> Option<usize> {
         if let Passed::Region(region) = self.params[param] { Some(region) } else { None }
     }
@@ -54,16 +70,10 @@ impl<D: Driver> Call<D> {
         self.region(param).map_or(1, |region| regions[region].len)
     }
 
-    fn variant(
-        &self,
-        driver: &D,
-        grid: [usize; 3],
-        regions: &[Region],
-        is_brief: bool,
-    ) -> &'static Variant<D> {
+    pub fn variant(&self, driver: &D, grid: [usize; 3], regions: &[Region]) -> &'static Variant<D> {
         let checked = &self.recorded.checked;
         let survey = &checked.emitted.survey;
-        if !survey.can_fail || is_brief || Launch::items(grid) < MANY_LOOPING_ITEMS {
+        if !survey.can_fail || self.is_brief(grid) || Launch::items(grid) < MANY_LOOPING_ITEMS {
             return checked;
         }
         let arguments = survey.arguments.iter().map(|&it| (it, self.field(it.0, it.1)));
@@ -100,11 +110,21 @@ impl<D: Driver> Call<D> {
     }
 }
 
+/// One launch, of a kernel or of a chain.
+pub(super) struct Task<'a, D: Driver> {
+    pub call: &'a Call<D>,
+    pub variant: &'static Variant<D>,
+    pub grid: [usize; 3],
+    pub regions: SmallVec<[Region<'a>; 8]>,
+    pub stored: Option<Region<'a>>,
+    pub is_brief: bool,
+}
+
 /// One launch, with all its memory on the device.
 struct Plan<'a, D: Driver> {
     call: &'a Call<D>,
     emitted: &'a Emitted,
-    functions: &'a Functions<D>,
+    functions: &'static Functions<D>,
     grid: [usize; 3],
     regions: &'a [Region<'a>],
     addresses: &'a [At<'a, D>],
@@ -114,35 +134,28 @@ struct Plan<'a, D: Driver> {
 }
 
 impl<D: Driver> Worker<D> {
-    pub(super) fn call_of(&mut self, call: &dyn Kernel) -> Result<Call<D>> {
-        let (card, program) = (self.card, call.program());
-        let entry = card.kernels.recorded.entry(std::ptr::from_ref(program).addr());
-        let recorded =
-            entry.get_or_make(|| self.settle(), || Recorded::new(&card.driver, program))?;
-        let mut values = (0..).map(|index| Passed::Value(call.value(index)));
-        let mut regions = (0..).map(Passed::Region);
-        let params = recorded.kernel.params.iter();
-        let params = params
-            .filter_map(|it| if it.role == Role::Value { values.next() } else { regions.next() });
-        Ok(Call { recorded, params: params.collect() })
-    }
-
-    pub(super) fn launch(
-        &mut self,
-        running: &mut Running,
-        call: &Call<D>,
-        baggage: &mut Baggage<D>,
-    ) -> Result<()> {
-        let (card, kernel, grid) = (self.card, &call.recorded.kernel, running.grid());
+    pub(super) fn launch_alone(&mut self, Member { running, call }: Member<D>) {
+        let (card, grid, mut baggage) = (self.card, running.grid(), Baggage::default());
         let items = Launch::items(grid);
-        if items > MOST_ITEMS {
+        let launched = if items > MOST_ITEMS {
             let message =
                 format!("has {items} items, but `{}` allows {MOST_ITEMS}", card.info.spec);
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        }
-        let mut regions: SmallVec<[_; 8]> = running.regions().collect();
-        let is_brief = items <= BRIEF_ITEMS && !call.recorded.checked.emitted.survey.has_loops;
-        let variant = call.variant(&card.driver, grid, &regions, is_brief);
+            Err(Error::new(ErrorKind::Unsupported, message))
+        } else {
+            let regions: SmallVec<_> = running.regions().collect();
+            let variant = call.variant(&card.driver, grid, &regions);
+            let (stored, is_brief) = (running.stored_result(), call.is_brief(grid));
+            self.launch(
+                Task { call: &call, variant, grid, regions, stored, is_brief },
+                &mut baggage,
+            )
+        };
+        self.take_off(smallvec![running], launched, baggage);
+    }
+
+    pub(super) fn launch(&mut self, task: Task<D>, baggage: &mut Baggage<D>) -> Result<()> {
+        let Task { call, variant, grid, mut regions, stored, is_brief } = task;
+        let (card, kernel) = (self.card, &call.recorded.kernel);
         let compile = || variant.compile(&card.driver, kernel);
         let (functions, emitted) =
             (variant.functions.get_or_make(|| self.settle(), compile)?, &variant.emitted);
@@ -150,7 +163,7 @@ impl<D: Driver> Worker<D> {
 
         // A result that is not for the mailbox is written as one more region.
         let own_regions = regions.len();
-        regions.extend(running.stored_result());
+        regions.extend(stored);
         let mut value = match kernel.reduction.as_ref().map(|reduction| reduction.layout.size) {
             Some(_) if regions.len() > own_regions => Value::Unwanted,
             Some(..=MOST_RESULT_BYTES) => Value::InMailbox,
@@ -162,7 +175,7 @@ impl<D: Driver> Worker<D> {
         }
         let Baggage { answer, memory } = baggage;
         if emitted.survey.can_fail || !matches!(value, Value::Unwanted) {
-            *answer = Some(Answer { kernel, desk: Desk::take(card, self.queue()?)?, value });
+            *answer = Some(Answer { kernel, desk: self.take_desk()?, value });
         }
         let desk = answer.as_ref().map(|answer| &answer.desk);
         self.on_device(&regions, |worker, addresses| {
@@ -173,9 +186,13 @@ impl<D: Driver> Worker<D> {
                 &Plan { call, emitted, functions, grid, regions, addresses, desk, result },
                 memory,
             )
-        })?;
-        drop(regions);
-        if answer.is_none() { set_result(kernel, running, &[]) } else { Ok(()) }
+        })
+    }
+
+    /// It is ready for the launches that follow.
+    fn take_desk(&mut self) -> Result<Desk<D>> {
+        let (card, spare) = (self.card, lock(&self.card.spare_desks).pop());
+        spare.map_or_else(|| Desk::new(card, self.queue()?), Ok)
     }
 
     /// What is allocated for the launch is left in `kept`.
@@ -204,12 +221,11 @@ impl<D: Driver> Worker<D> {
         }
         self.scratch = scratch;
         outcome?;
-        let Some(desk) = plan.desk else { return Ok(()) };
+        let Some(desk) = plan.desk.filter(|_| !D::HAS_MAPPED_MAILBOXES) else { return Ok(()) };
         let size = kernel.reduction.as_ref().map_or(0, |it| it.layout.size.min(MOST_RESULT_BYTES));
-        // SAFETY: the mailbox is this launch's, and is as large.
-        unsafe {
-            self.card.driver.post(self.queue()?, &desk.mailbox, desk.host, RESULT_OFFSET + size)
-        }
+        let (card, from) = (self.card, At::start(&desk.mailbox));
+        // SAFETY: the mailbox is this launch's, and both its parts are as large.
+        unsafe { card.driver.queue_download(self.queue()?, from, desk.host, RESULT_OFFSET + size) }
     }
 
     fn reserve_scratch(&mut self, sizes: [usize; 2], kept: &mut Vec<D::Memory>) -> Result<()> {
@@ -328,7 +344,7 @@ impl<D: Driver> Worker<D> {
     /// Launches as often as the device's limits on blocks demand, which for no blocks is never.
     fn launch_in_parts<'a>(
         &mut self,
-        function: &D::Function,
+        entry: &'static Entry<D>,
         launch: Launch,
         whole: Geometry,
         others: impl Iterator<Item = Parameter<'a, D>> + Clone,
@@ -349,14 +365,7 @@ impl<D: Driver> Worker<D> {
             }
             // SAFETY: the parameters follow the kernel's interface, and name memory that is the
             // command's until it ends (rule 2). The kernel checks each index that is not proved.
-            unsafe {
-                self.card.driver.launch(
-                    self.queue()?,
-                    function,
-                    Geometry { blocks, ..whole },
-                    &parameters,
-                )
-            }?;
+            unsafe { self.call(entry, Geometry { blocks, ..whole }, &parameters) }?;
         }
         Ok(())
     }

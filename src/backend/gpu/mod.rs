@@ -7,13 +7,18 @@
 //! | `worker` | the thread of a lane, which launches commands and ends them |
 //! | `transfer`, `launch`, `native` | what each kind of command asks of the driver |
 //! | `kernels`, `cache` | compiling once in a process, and once on a machine |
+//! | `fusion`, `chains` | consecutive kernels as one |
+//! | `batch` | runs of launches as one call of the driver |
 //! | `pinned` | host memory that transfers need not stage |
 //! | `desk` | how a kernel's fault or result gets to the host |
 
+mod batch;
 mod cache;
 mod card;
+mod chains;
 mod desk;
 mod driver;
+mod fusion;
 mod kernels;
 mod lanes;
 mod launch;
@@ -28,7 +33,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-pub(crate) use driver::{At, Driver, Geometry, Language, Parameter};
+pub(crate) use batch::{Held, Packed};
+pub(crate) use driver::{At, Driver, Geometry, Language, Parameter, Replays};
 
 use super::PinnedMemory;
 use super::{Allocation, Backend, Command, DeviceInfo, OwnMemory, Position, Queues, Spec};
@@ -39,7 +45,10 @@ use lanes::Lanes;
 use pinned::Pinned;
 
 /// A mark costs as much as a launch, so up to this many brief commands share one.
-pub(super) const BATCH: usize = 64;
+const BATCH: usize = 64;
+
+/// The most kernels that are fused into one.
+const LONGEST_CHAIN: usize = 32;
 
 /// A small launch comes back in about half this.
 const ROUND_TRIP: Duration = Duration::from_micros(24);
@@ -73,6 +82,11 @@ async fn off_the_executor<T: Send + 'static>(
     receive
         .await
         .map_err(|_| Error::new(ErrorKind::Unavailable, "the driver's bindings panicked"))?
+}
+
+/// For a failure after which nobody knows what the device has done.
+pub(super) fn as_loss(error: Error) -> Error {
+    Error::new(ErrorKind::DeviceLost, error.message().to_owned())
 }
 
 /// No lock here guards anything that a panic could leave half changed.

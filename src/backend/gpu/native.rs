@@ -107,7 +107,7 @@ impl<D: Driver> Worker<D> {
                         let (address, offset) = D::raw_address(at);
                         RawBuffer { address, offset, bytes }
                     });
-                    let (queue, buffers) = (D::raw_queue(worker.queue()?)?, buffers.collect());
+                    let (queue, buffers) = (D::raw_queue(worker.queue()?), buffers.collect());
                     let handles = Handles { dialect: D::DIALECT, queue, buffers };
                     let outcome = panic::catch_unwind(AssertUnwindSafe(|| callback(&handles)));
                     // A library may have left another context current.

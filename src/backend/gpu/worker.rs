@@ -14,10 +14,16 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use smallvec::{SmallVec, smallvec};
+
+use super::batch::Batch;
 use super::card::Card;
-use super::desk::Answer;
+use super::desk::{Answer, Mail};
+use super::fusion::Member;
+use super::kernels::Entry;
 use super::lanes::{Job, Lane, Lanes, Marks};
-use super::{BATCH, Driver, lock};
+use super::launch::Call;
+use super::{BATCH, Driver, Geometry, Held, Packed, Parameter, lock};
 use crate::backend::{Running, Work};
 use crate::support::spin::{Record, spin};
 use crate::{Error, ErrorKind, Result};
@@ -37,9 +43,17 @@ pub(super) struct Baggage<D: Driver> {
     pub memory: Vec<D::Memory>,
 }
 
+impl<D: Driver> Default for Baggage<D> {
+    fn default() -> Self {
+        Self { answer: None, memory: Vec::new() }
+    }
+}
+
+/// One command, or the kernels of a chain.
 struct Flight<D: Driver> {
+    /// That of the last.
     number: u64,
-    running: Running,
+    commands: SmallVec<[Running; 1]>,
     launched: Result<()>,
     baggage: Baggage<D>,
 }
@@ -49,14 +63,22 @@ pub(super) struct Worker<D: Driver> {
     /// Where the partial results of reductions go, in turn, with their sizes.
     pub scratch: [Option<(D::Memory, usize)>; 2],
     lane: Arc<Lane<D>>,
+    /// The lane's next job, once it has been looked at.
+    next: Option<Job<D>>,
     queue: Option<D::Queue>,
+    /// Launches that are to go on the queue before anything else does.
+    batch: Batch<D>,
+    /// How many launches the driver or the batch has taken.
+    pub calls: u64,
     flights: VecDeque<Flight<D>>,
     /// The last command that is wholly on the queue.
-    launched: u64,
+    pub launched: u64,
     /// What `launched` was at the latest mark.
     marked: u64,
     /// Whether the queue has been given anything since its last mark.
     has_unmarked_work: bool,
+    /// Whether a graph's round has ended in the latest launches.
+    has_ended_round: bool,
     lingering: Record,
 }
 
@@ -68,11 +90,15 @@ impl<D: Driver> Worker<D> {
             card,
             scratch: [None, None],
             lane,
+            next: None,
             queue: None,
+            batch: Batch::new(),
+            calls: 0,
             flights: VecDeque::new(),
             launched: ended,
             marked: ended,
             has_unmarked_work: false,
+            has_ended_round: false,
             lingering: Record::new(),
         };
         while worker.turn(lanes) {}
@@ -87,17 +113,19 @@ impl<D: Driver> Worker<D> {
     /// False once the lane is closed and empty.
     fn turn(&mut self, lanes: &Lanes<D>) -> bool {
         while (self.has_room() || self.marked < self.launched)
-            && let Some(job) = self.lane.jobs.pop()
+            && let Some(job) = self.next_job()
         {
             self.begin(job);
-            if self.launched - self.marked >= BATCH as u64 {
+            // A batch that ends with a round is likely to be like the one before it.
+            let full = if std::mem::take(&mut self.has_ended_round) { BATCH / 2 } else { BATCH };
+            if self.launched - self.marked >= full as u64 {
                 self.mark();
                 while self.pass_mark(|_| true) {}
             }
         }
         self.mark();
         if !lock(&self.lane.marks).ahead.is_empty() {
-            self.pass_mark(|it| it.has_room() && !it.lane.jobs.is_empty());
+            self.pass_mark(|it| it.has_room() && it.has_jobs());
             return true;
         }
         if (lanes.has_line.load(Relaxed) && self.move_on(lanes))
@@ -108,13 +136,26 @@ impl<D: Driver> Worker<D> {
         }
         // Read now, because a wait in this turn may have used up the wake-up that came with it.
         let is_closed = lanes.is_closed.load(Acquire);
-        if self.lane.jobs.is_empty() {
+        if !self.has_jobs() {
             if is_closed {
                 return false;
             }
             thread::park();
         }
         true
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        self.next.is_some() || !self.lane.jobs.is_empty()
+    }
+
+    pub fn next_job(&mut self) -> Option<Job<D>> {
+        self.next.take().or_else(|| self.lane.jobs.pop())
+    }
+
+    pub fn peek(&mut self) -> Option<&Job<D>> {
+        self.next = self.next_job();
+        self.next.as_ref()
     }
 
     fn move_on(&mut self, lanes: &Lanes<D>) -> bool {
@@ -131,8 +172,7 @@ impl<D: Driver> Worker<D> {
 
     /// Whether a command came soon.
     fn linger(&self) -> bool {
-        self.lingering.allows_spin()
-            && self.lingering.note(spin(LINGER, || !self.lane.jobs.is_empty()))
+        self.lingering.allows_spin() && self.lingering.note(spin(LINGER, || self.has_jobs()))
     }
 
     /// The queue, for work that is about to be put on it.
@@ -143,53 +183,102 @@ impl<D: Driver> Worker<D> {
 
     /// The queue, for work that is over when the driver returns.
     pub fn idle_queue(&mut self) -> Result<&mut D::Queue> {
-        match &mut self.queue {
-            Some(queue) => Ok(queue),
-            none => {
-                self.card.driver.enter()?;
-                Ok(none.insert(self.card.take_queue()?))
+        self.open_queue()?;
+        let queue = self.queue.as_mut().expect("it has just been opened");
+        self.batch.send(&self.card.driver, queue).map(|()| queue)
+    }
+
+    fn open_queue(&mut self) -> Result<()> {
+        if self.queue.is_none() {
+            self.card.driver.enter()?;
+            self.queue = Some(self.card.take_queue()?);
+        }
+        Ok(())
+    }
+
+    /// Launches an emitted kernel, or holds it back if the driver is sure to accept it. Its shape
+    /// is always within the limits, so that is any time after the first.
+    ///
+    /// # Safety
+    /// As for [`Driver::launch`].
+    pub unsafe fn call(
+        &mut self,
+        Entry { function, has_launched }: &'static Entry<D>,
+        geometry: Geometry,
+        parameters: &[Parameter<D>],
+    ) -> Result<()> {
+        let driver = &self.card.driver;
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            if driver.replays().is_some() && has_launched.load(Acquire) {
+                self.batch.hold(Held { function, geometry, parameters: Packed::of(parameters) });
+                self.has_unmarked_work = true;
+            } else {
+                driver.launch(self.queue()?, function, geometry, parameters)?;
+                has_launched.store(true, Release);
             }
         }
+        self.calls += 1;
+        Ok(())
     }
 
     fn begin(&mut self, Job { command, after }: Job<D>) {
         // Even a cancelled command waits, because those behind it count on that.
         let followed = after.iter().try_for_each(|(lane, number)| self.follow(lane, *number));
-        match followed.and(self.card.loss()).and_then(|()| self.idle_queue().map(drop)) {
+        match followed.and(self.card.loss()).and_then(|()| self.open_queue()) {
             Err(error) if after.is_empty() && error.kind() != ErrorKind::DeviceLost => {
                 command.fail(error)
             }
             Err(error) => command.lose_device(error.message()),
             Ok(()) => {
-                if let Some(mut running) = command.start() {
-                    let mut baggage = Baggage { answer: None, memory: Vec::new() };
-                    let launched = self.run(&mut running, &mut baggage);
-                    let number = self.launched + 1;
-                    self.flights.push_back(Flight { number, running, launched, baggage });
+                if let Some(running) = command.start() {
+                    return self.run(running);
                 }
             }
         }
         self.launched += 1;
     }
 
-    fn run(&mut self, running: &mut Running, baggage: &mut Baggage<D>) -> Result<()> {
-        match running.work() {
+    fn run(&mut self, mut running: Running) {
+        let card = self.card;
+        let launched = match running.work() {
             Work::Kernel(kernel) => {
-                let call = self.call_of(kernel)?;
-                self.launch(running, &call, baggage)
+                match card.kernels.recorded(&card.driver, kernel.program(), || self.settle()) {
+                    Ok(recorded) => {
+                        let call = Call::of(recorded, &mut running);
+                        return self.launch_run(Member { running, call });
+                    }
+                    Err(error) => Err(error),
+                }
             }
-            Work::Copy => self.copy(running),
+            Work::Copy => self.copy(&running),
             Work::Strided(strides) => {
                 let strides = strides.clone();
-                self.copy_strided(running, &strides)
+                self.copy_strided(&running, &strides)
             }
             Work::Fill(pattern) => {
                 let pattern = pattern.to_vec();
-                self.fill(running, &pattern)
+                self.fill(&running, &pattern)
             }
-            Work::Native(_) => self.run_native(running),
+            Work::Native(_) => self.run_native(&mut running),
             Work::Rust => Err(Error::new(ErrorKind::Unsupported, "a GPU cannot run plain Rust")),
+        };
+        self.take_off(smallvec![running], launched, Baggage::default());
+    }
+
+    /// The next `commands` are wholly on the queue, or have failed to get there.
+    pub fn take_off(
+        &mut self,
+        commands: SmallVec<[Running; 1]>,
+        launched: Result<()>,
+        baggage: Baggage<D>,
+    ) {
+        if commands.iter().any(|running| running.command().operation().ends_round()) {
+            self.batch.end_round();
+            self.has_ended_round = true;
         }
+        self.launched += commands.len() as u64;
+        self.flights.push_back(Flight { number: self.launched, commands, launched, baggage });
     }
 
     /// Holds the queue back until another lane has got past its command `number`.
@@ -215,10 +304,9 @@ impl<D: Driver> Worker<D> {
 
     /// Lets the commands so far end, and other lanes follow them, without waiting for later ones.
     pub fn mark(&mut self) {
-        let fresh = match &mut self.queue {
-            Some(queue) if self.has_unmarked_work => Some(self.card.driver.mark(queue)),
-            _ => None,
-        };
+        let driver = &self.card.driver;
+        let fresh =
+            self.has_unmarked_work.then(|| self.idle_queue().and_then(|queue| driver.mark(queue)));
         (self.has_unmarked_work, self.marked) = (false, self.launched);
         let mut marks = lock(&self.lane.marks);
         match (fresh.transpose(), marks.ahead.back_mut()) {
@@ -278,22 +366,25 @@ impl<D: Driver> Worker<D> {
         wake_waiters(&mut marks);
         drop(marks);
         while let Some(flight) = self.flights.pop_front_if(|flight| flight.number <= number) {
-            let Flight { mut running, launched, baggage, .. } = flight;
-            if let Some(error) = &failure {
-                running.lose_device(error.message());
-                continue;
-            }
-            let answered = |answer: Answer<D>| answer.deliver(self.card, &mut running);
-            let outcome = launched.and_then(|()| baggage.answer.map_or(Ok(()), answered));
-            drop(baggage.memory);
-            match outcome {
-                // SAFETY: all of the work was put on the queue, which has got past it.
-                Ok(()) => unsafe { running.succeed() },
-                Err(error) if error.kind() == ErrorKind::DeviceLost => {
-                    self.card.lose(&error);
-                    running.lose_device(error.message());
+            let Flight { commands, launched, baggage: Baggage { answer, memory }, .. } = flight;
+            let stages = commands.len();
+            let open = |answer: Answer<D>| answer.open(self.card, stages);
+            let mail = match &failure {
+                Some(error) => Err(super::as_loss(error.clone())),
+                None => launched.and_then(|()| answer.map_or_else(|| Ok(Mail::default()), open)),
+            };
+            drop(memory);
+            for (mut running, stages_left) in commands.into_iter().zip((0..stages).rev()) {
+                let mail = mail.as_ref().map_err(Error::clone);
+                match mail.and_then(|mail| mail.deliver(stages_left, &mut running)) {
+                    // SAFETY: all of the work was put on the queue, which has got past it.
+                    Ok(()) => unsafe { running.succeed() },
+                    Err(error) if error.kind() == ErrorKind::DeviceLost => {
+                        self.card.lose(&error);
+                        running.lose_device(error.message());
+                    }
+                    Err(error) => running.fail(error),
                 }
-                Err(error) => running.fail(error),
             }
         }
     }

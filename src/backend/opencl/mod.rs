@@ -2,6 +2,7 @@
 
 mod device;
 mod pinned;
+mod tape;
 
 use std::ffi::c_void;
 use std::ptr::null;
@@ -19,7 +20,7 @@ use opencl3::program::Program;
 use opencl3::types::{CL_NON_BLOCKING, cl_event, cl_int, cl_mem_flags};
 
 use super::DeviceInfo;
-use super::gpu::{At, Driver, Geometry, Language, Parameter, lock};
+use super::gpu::{At, Driver, Geometry, Held, Language, Parameter, Replays, lock};
 use crate::kernel::emit::{Dialect, Hardware, Survey};
 use crate::support::describe_bytes;
 use crate::{Error, ErrorKind, Result};
@@ -42,6 +43,7 @@ pub(super) struct OpenCl {
     /// Of every buffer, in bytes.
     alignment: usize,
     is_cpu: bool,
+    has_tapes: bool,
     /// The device, its driver and their versions.
     identity: String,
 }
@@ -72,6 +74,7 @@ fn failure(doing: &'static str) -> impl Fn(ClError) -> Error {
             }
             codes::CL_OUT_OF_RESOURCES => ErrorKind::Unsupported,
             codes::CL_DEVICE_NOT_AVAILABLE
+            | codes::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
             | codes::CL_INVALID_COMMAND_QUEUE
             | codes::CL_INVALID_CONTEXT => ErrorKind::DeviceLost,
             _ => ErrorKind::InvalidArgument,
@@ -110,6 +113,7 @@ impl Driver for OpenCl {
     const DIALECT: Dialect = Dialect::OpenCl;
     /// The threads along each axis fit in 31 bits.
     const MOST_BLOCKS: [usize; 3] = [(1 << 21) - 1, 65535, 65535];
+    const HAS_MAPPED_MAILBOXES: bool = false;
 
     type Memory = Buffer<u8>;
     type Pinned = Mapping;
@@ -118,6 +122,7 @@ impl Driver for OpenCl {
     type Module = Program;
     /// Arguments are set on the kernel itself, so one thread at a time launches it.
     type Function = Mutex<Kernel>;
+    type Recording = Vec<Held<Self>>;
 
     fn devices() -> Result<Vec<DeviceInfo>> {
         device::all()?.iter().enumerate().map(|(index, it)| device::describe(index, it)).collect()
@@ -133,6 +138,7 @@ impl Driver for OpenCl {
                 largest_allocation: device.max_mem_alloc_size()?,
                 alignment: device.mem_base_addr_align()? as usize / 8,
                 is_cpu: device::is_cpu(&device),
+                has_tapes: tape::is_wanted(),
                 identity: [device.name()?, device.version()?, device.driver_version()?].join(", "),
                 device,
             })
@@ -424,21 +430,14 @@ impl Driver for OpenCl {
         }
     }
 
-    unsafe fn post(
-        &self,
-        queue: &mut Queue,
-        mailbox: &Buffer<u8>,
-        host: *mut u8,
-        bytes: usize,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { self.queue_download(queue, At::start(mailbox), host, bytes) }
+    fn replays(&self) -> Option<&dyn Replays<Self>> {
+        self.has_tapes.then_some(self)
     }
 
     /// Others are about to put work on the queue, so its latest event will not be its last.
-    fn raw_queue(queue: &mut Queue) -> Result<*mut c_void> {
+    fn raw_queue(queue: &mut Queue) -> *mut c_void {
         queue.last = None;
-        Ok(queue.queue.get())
+        queue.queue.get()
     }
 
     fn raw_address(at: At<Self>) -> (u64, usize) {

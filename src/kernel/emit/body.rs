@@ -57,6 +57,9 @@ impl Writer<'_> {
                 }
             }
             Stmt::Block(label, body) => {
+                if self.stages > 1 && label.0 < self.stages {
+                    self.begin_stage(*label, body);
+                }
                 self.block("{", body);
                 self.land(*label);
             }
@@ -74,6 +77,13 @@ impl Writer<'_> {
             Stmt::Phase(body) => self.phase(body),
             Stmt::Barrier => self.line("BARRIER();"),
         }
+    }
+
+    fn begin_stage(&mut self, label: Label, body: &[Stmt]) {
+        say!(self, "/* Kernel {} of {} */", label.0 + 1, self.stages);
+        self.stages_left = self.stages - 1 - label.0;
+        self.on_fault = format!("goto end{};", label.0);
+        self.jumped_to.extend(can_fail(body, self.proved).then_some(label));
     }
 
     fn are_empty(&self, body: &[Stmt]) -> bool {

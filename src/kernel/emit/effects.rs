@@ -4,7 +4,7 @@ use super::interface::{ITEM_BITS, THREAD_BITS};
 use super::scalar::{convert, type_name, word};
 use super::shape::TALLY_BYTES;
 use super::writer::{Writer, say};
-use super::{Argument, Buffer};
+use super::{Argument, Buffer, Report};
 use crate::kernel::ir::{AtomicOp, MAX_OPERANDS, Role, Scalar, SiteId, Value};
 
 /// A tally's counters in a block's local memory.
@@ -25,7 +25,7 @@ pub(super) fn rank(item: &str, thread: &str) -> String {
 pub(super) const WHILE_COMBINING: u64 = 1 << (ITEM_BITS + THREAD_BITS);
 
 impl Writer<'_> {
-    /// Expects `report`, `flag` and `rank` in scope. See [`Report`](super::Report).
+    /// Expects `report`, `flag` and `rank` in scope. See [`Report`].
     pub fn check(&mut self, ok: Value, site: SiteId, operands: &[Value]) {
         let max = self.dialect.atomic(AtomicOp::Max, Scalar::U64);
         let fail = self.define("fail".to_owned(), |name| {
@@ -46,7 +46,11 @@ COLD void {name}(GLOBAL u64* report, GLOBAL u32* flag, u64 rank, u64 site, u64 a
         let mut shown: Vec<_> = operands.iter().map(|&it| self.bits(it, Scalar::U64)).collect();
         shown.resize(MAX_OPERANDS, "0".to_owned());
         let line = self.kernel.sites[site.0].location.line();
-        let report = format!("{fail}(report, flag, rank, {}, {});", site.0, shown.join(", "));
+        let report = match self.stages_left * size_of::<Report>() / size_of::<u64>() {
+            0 => "report".to_owned(),
+            words => format!("report + {words}"),
+        };
+        let report = format!("{fail}({report}, flag, rank, {}, {});", site.0, shown.join(", "));
         say!(self, "if (!{}) {{ {report} {} }} /* line {line} */", self.value(ok), self.on_fault);
     }
 
@@ -142,7 +146,9 @@ COLD void {name}(GLOBAL u64* report, GLOBAL u32* flag, u64 rank, u64 site, u64 a
     }}"
             )
         };
-        let body = if ty.is_float() && self.dialect.traits().adds_floats_atomically {
+        let body = if space == "LOCAL" && self.shape.threads == 1 {
+            "*total += value;".to_owned()
+        } else if ty.is_float() && self.dialect.traits().adds_floats_atomically {
             format!("{add}(total, value);")
         } else if ty.is_float() {
             retry("total", &format!("{name}_to_bits({name}_from_bits(old) + value)"))

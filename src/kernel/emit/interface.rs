@@ -58,7 +58,7 @@ pub(crate) enum Buffer {
     Param(usize),
     /// A zeroed `u64` for each element of a scatter, in which one writer claims it.
     Claims(usize),
-    /// A zeroed [`Report`].
+    /// A zeroed [`Report`] for each stage, from the last to the first.
     Report,
     /// A `u32` that a fault sets, so that the host need not fetch the report.
     Flag,
@@ -154,6 +154,10 @@ pub(super) fn identifier(name: &str) -> String {
 pub(crate) struct Report([[u64; 8]; 1 + MAX_OPERANDS]);
 
 impl Report {
+    pub fn is_blank(&self) -> bool {
+        self.0[0][0] == 0
+    }
+
     /// `None` if something other than this kernel has written the report.
     pub fn fault(&self, kernel: &Kernel) -> Option<Fault> {
         let [site, operands @ ..] = self.0.map(|words| u64::from_le_bytes(words.map(|w| w as u8)));

@@ -5,7 +5,7 @@ use super::interface::identifier;
 use super::scalar::type_name;
 use super::shape::{LOAD_BYTES, ROW_STEP};
 use super::writer::{Writer, say};
-use super::{Argument, Buffer, Mapping};
+use super::{Argument, Buffer, Hardware, Mapping};
 use crate::kernel::ir::{Access, Layout, Role};
 
 /// A parameter of which each item has an element.
@@ -128,12 +128,13 @@ impl<'a> Writer<'a> {
                 (format!("block * {} + THREAD_X", threads * run), threads.to_string())
             }
             _ => {
-                say!(self, "const u32 lane = THREAD_X % {ROW_STEP};");
-                say!(
-                    self,
-                    "const u64 x = (block * THREADS_X + (THREAD_X - lane)) * {} + lane;",
-                    self.run()
-                );
+                if self.run() == "1" {
+                    self.line("const u64 x = block * THREADS_X + THREAD_X;");
+                } else {
+                    say!(self, "const u32 lane = THREAD_X % {ROW_STEP};");
+                    let start = "(block * THREADS_X + (THREAD_X - lane))";
+                    say!(self, "const u64 x = {start} * {} + lane;", self.run());
+                }
                 self.line("const u64 y = (launch.first_block_y + BLOCK_Y) * THREADS_Y + THREAD_Y;");
                 self.line("const u64 z = (launch.first_block_z + BLOCK_Z) * THREADS_Z + THREAD_Z;");
                 self.line("if (y >= launch.height || z >= launch.depth) return;");
@@ -146,6 +147,10 @@ impl<'a> Writer<'a> {
             _ => "const i64 left = (i64)(launch.items - first);",
         });
         self.declare_run_results(run);
+        let makes_lanes = run == 1 && self.shape.hardware == Hardware::Cpu;
+        if makes_lanes {
+            self.whole_block();
+        }
         if run > 1 {
             let aligned = if self.packs_runs() { " && launch.is_aligned" } else { "" };
             say!(self, "if (left > (i64)({} * step){aligned}) {{", run - 1);
@@ -153,10 +158,23 @@ impl<'a> Writer<'a> {
             self.line("} else {");
         }
         self.ragged_run();
-        if run > 1 {
+        if run > 1 || makes_lanes {
             self.line("}");
         }
         self.fold_block(run, "first", "block");
+    }
+
+    /// Opens a block that leaves the last of the grid, where lanes need masks, to its `else`.
+    /// Masked stores take a processor several times as long.
+    fn whole_block(&mut self) {
+        let extent = match self.shape.mapping {
+            Mapping::Rows => "launch.width",
+            _ => "launch.items",
+        };
+        say!(self, "if ((block + 1) * THREADS_X <= {extent}) {{");
+        self.line("const u32 k = 0;");
+        self.one_item();
+        self.line("} else {");
     }
 
     fn run(&self) -> String {
@@ -205,10 +223,14 @@ impl<'a> Writer<'a> {
         self.line(if is_unrolled { "#pragma unroll" } else { "#pragma unroll 1" });
         say!(self, "for (u32 k = 0; k < {}; k++) {{", self.run());
         self.line("if ((i64)(k * step) >= left) break;");
+        self.one_item();
+        self.line("}");
+    }
+
+    fn one_item(&mut self) {
         self.load_own("", "first + k * step");
         self.line(&self.call_item("_own"));
         self.store_own("", "first + k * step");
-        self.line("}");
     }
 
     /// Gives the item private copies of its elements.

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `shape`, `interface` | nothing: they decide how items meet threads, and what the host passes |
 //! | `prove`, `range`, `counter` | nothing: they find the checks that a launch can do without |
+//! | `chain`, `renumber` | nothing: they make one kernel of several |
 //! | `scalar`, `body`, `effects` | expressions, statements, and what items share |
 //! | `items`, `groups`, `fold` | the entry points around a body |
 
@@ -16,6 +17,7 @@
 )]
 
 mod body;
+mod chain;
 mod counter;
 mod dialect;
 mod effects;
@@ -25,11 +27,13 @@ mod interface;
 mod items;
 mod prove;
 mod range;
+mod renumber;
 mod scalar;
 mod shape;
 mod survey;
 mod writer;
 
+pub(crate) use chain::{Stage, chain, may_share};
 pub use dialect::Dialect;
 pub(crate) use interface::{Argument, Buffer, Interface, Launch, MOST_ITEMS, Report};
 pub(crate) use prove::{Facts, prove};
@@ -41,7 +45,7 @@ use writer::Writer;
 
 /// The source that a GPU compiles for `kernel`, with every check in place.
 pub fn source(kernel: &Kernel, dialect: Dialect) -> String {
-    emit(kernel, dialect, Hardware::Gpu, &[]).code
+    emit(kernel, dialect, Hardware::Gpu, &[], 1).code
 }
 
 /// A kernel's source, and what the host must know to launch it.
@@ -52,17 +56,19 @@ pub(crate) struct Emitted {
     pub survey: Survey,
 }
 
-/// Leaves out the checks of each site that `proved` marks.
+/// Leaves out the checks of each site that `proved` marks. A [`chain`] has several `stages`.
 pub(crate) fn emit(
     kernel: &Kernel,
     dialect: Dialect,
     hardware: Hardware,
     proved: &[bool],
+    stages: usize,
 ) -> Emitted {
     let survey = Survey::of(kernel, proved);
     let shape = Shape::choose(kernel, &survey, dialect, hardware);
     let interface = Interface::of(kernel, &survey, dialect);
     let mut writer = Writer::new(kernel, dialect, proved, &survey, &shape, &interface);
+    writer.stages = stages;
     writer.tables();
     writer.combine();
     match shape.mapping {

@@ -43,7 +43,7 @@ pub(crate) enum Hardware {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Shape {
-    hardware: Hardware,
+    pub(super) hardware: Hardware,
     pub mapping: Mapping,
     /// The threads of a block.
     pub threads: usize,
@@ -98,6 +98,9 @@ impl Shape {
         } else {
             run_length(kernel, survey, mapping, result)
         };
+        // A block of one thread has its counters to itself, and a core runs one at a time anyway.
+        let counts_alone = hardware == Hardware::Cpu && is_persistent && kernel.reduction.is_none();
+        let threads = if counts_alone { 1 } else { threads };
         Self { hardware, mapping, threads, run, is_persistent, fold, pooled_local: 0 }
     }
 

@@ -13,11 +13,13 @@ pub(crate) struct Survey {
     pub uses_f32: bool,
     pub uses_f64: bool,
     pub needs_wide_atomics: bool,
+    /// Whether the grid's shape matters, and not only its size.
+    pub uses_grid: bool,
     pub(super) uses_coordinates: bool,
     /// Whether it reads or writes a buffer at indexes of its own choosing.
     pub(super) gathers: bool,
     /// About how many instructions the body is.
-    pub(super) size: usize,
+    pub size: usize,
     /// The parameter and field of each by-value scalar.
     pub arguments: BTreeSet<(usize, usize)>,
     /// The parameters whose length it asks for.
@@ -53,7 +55,10 @@ impl Survey {
         self.size += usize::from(!is_free);
         match *stmt {
             Stmt::Loop(..) => self.has_loops = true,
-            Stmt::Let(_, Op::Position(Position::Coordinate(_))) => self.uses_coordinates = true,
+            Stmt::Let(_, Op::Position(Position::Coordinate(_))) => {
+                (self.uses_coordinates, self.uses_grid) = (true, true);
+            }
+            Stmt::Let(_, Op::Position(Position::Extent(_))) => self.uses_grid = true,
             Stmt::Let(_, Op::Argument { param, field }) => {
                 self.arguments.insert((param, field));
             }

@@ -29,6 +29,9 @@ pub(super) struct Writer<'a> {
     /// The statements that follow the report of a fault.
     pub on_fault: String,
     pub phases: usize,
+    pub stages: usize,
+    /// How many stages follow this one, which is also the number of its [`Report`](super::Report).
+    pub stages_left: usize,
     /// Types and helper functions by name, each after those that it uses.
     definitions: Vec<(String, String)>,
     structs: Vec<Layout>,
@@ -57,6 +60,8 @@ impl<'a> Writer<'a> {
             jumped_to: Vec::new(),
             on_fault: String::new(),
             phases: 0,
+            stages: 1,
+            stages_left: 0,
             definitions: Vec::new(),
             structs: Vec::new(),
             text: String::new(),

@@ -1,7 +1,7 @@
 //! G1, an awaited launch, and G2, a chain of small kernels.
 
 use anyhow::{Result, ensure};
-use outboard::offload;
+use outboard::{Fusion, Graph, offload};
 
 use crate::raw::{Raw, Rounding, Shape};
 use crate::{Bench, median, middle};
@@ -16,18 +16,33 @@ fn increment(count: &mut u32) {
     *count += 1;
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Awaited,
+    Signalled(Fusion),
+    /// As a graph of so many nodes.
+    Replayed(Fusion, usize),
+}
+
+const ROWS: [(&str, &str, Way); 5] = [
+    ("G1", "awaited launch", Way::Awaited),
+    ("G2", "launch in a chain", Way::Signalled(Fusion::Auto)),
+    ("G2", "the same, unfused", Way::Signalled(Fusion::Never)),
+    ("G2", "node of a graph", Way::Replayed(Fusion::Auto, 50)),
+    ("G2", "the same, unfused", Way::Replayed(Fusion::Never, 50)),
+];
+
 impl<R: Raw> Bench<R> {
     pub async fn launches(&self) -> Result<()> {
-        for (row, awaits_each) in [("G1", true), ("G2", false)] {
+        for (row, what, way) in ROWS {
             if self.wants(&[row]) {
                 // In turns, because the card's clock and the host's both drift.
                 let mut times = [Vec::new(), Vec::new()];
                 for _ in 0..TURNS {
-                    times[0].push(self.ours(awaits_each).await?);
-                    times[1].push(self.theirs(awaits_each).await?);
+                    times[0].push(self.ours(way).await?);
+                    times[1].push(self.theirs(way == Way::Awaited).await?);
                 }
                 let [ours, raw] = times.map(|times| middle(times) * 1e6 / LAUNCHES as f64);
-                let what = if awaits_each { "awaited launch" } else { "launch in a chain" };
                 println!(
                     "{row} {what:<18} {ours:7.2} us, raw {raw:7.2} us: {:.2}x the time",
                     ours / raw
@@ -37,17 +52,26 @@ impl<R: Raw> Bench<R> {
         Ok(())
     }
 
-    async fn ours(&self, awaits_each: bool) -> Result<f64> {
+    async fn ours(&self, way: Way) -> Result<f64> {
         let mut counts = self.device.zeros::<u32>(ITEMS).await?;
+        let mut graph = Graph::new();
+        if let Way::Replayed(fusion, nodes) = way {
+            fusion.scope(|| (0..nodes).try_for_each(|_| graph.add(increment(&mut counts)).map(drop)))?;
+        }
         let round = async || {
-            for _ in 1..LAUNCHES {
-                if awaits_each {
-                    increment(&mut counts).await?
-                } else {
-                    drop(increment(&mut counts).signal())
+            match way {
+                Way::Awaited => {
+                    for _ in 0..LAUNCHES {
+                        increment(&mut counts).await?;
+                    }
                 }
+                Way::Signalled(fusion) => {
+                    fusion.scope(|| (1..LAUNCHES).for_each(|_| drop(increment(&mut counts).signal())));
+                    increment(&mut counts).await?;
+                }
+                Way::Replayed(_, nodes) => graph.replay(LAUNCHES / nodes).await?,
             }
-            Ok(increment(&mut counts).await?)
+            Ok(())
         };
         let seconds = median(ROUNDS, round).await?;
         check(&counts.read().await?).map(|()| seconds)
