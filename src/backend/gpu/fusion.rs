@@ -247,9 +247,14 @@ impl<D: Driver> Worker<D> {
             let chain = card.chains.entry(&links[..forced]);
             return chain.and_then(|it| it.compiled(card, grid, || self.settle())).or(ready);
         }
-        // A run of small kernels is as long as the lane was late, so a few lengths must serve.
-        if !draft.is_brief || links.len() >= 2 * covered || links.len() == LONGEST_CHAIN {
-            card.wish_for(links, grid);
+        // A run of small kernels that nothing has ended is as long as the lane was late, so a few
+        // lengths must serve for all.
+        let is_ended = links.len() < members.len()
+            || links[links.len() - 1].recorded.kernel.reduction.is_some();
+        let wanted =
+            if draft.is_brief && !is_ended { 1 << links.len().ilog2() } else { links.len() };
+        if wanted > covered {
+            card.wish_for(&links[..wanted], grid);
         }
         ready
     }

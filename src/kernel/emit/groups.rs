@@ -2,8 +2,9 @@
 
 use super::body::{AXES, EXTENTS};
 use super::effects::rank;
-use super::survey::can_fail;
+use super::survey::{can_fail, walk};
 use super::writer::{Writer, say};
+use super::{Hardware, Mapping};
 use crate::kernel::ir::Stmt;
 
 impl Writer<'_> {
@@ -72,10 +73,31 @@ impl Writer<'_> {
         say!(self, "const u64 writer = group * {} + THREAD_X;", self.shape.threads);
     }
 
+    /// A processor keeps what crosses a barrier in an array for each value. So the addresses of a
+    /// phase's loop are better computed again than hoisted out of it, and this prevents that.
+    fn hide_place(&mut self, phase: &[Stmt]) {
+        let mut has_loops = false;
+        walk(phase, &mut |stmt| has_loops |= matches!(stmt, Stmt::Loop(..)));
+        let (Mapping::Groups([width, height, _]), Hardware::Cpu, true) =
+            (self.shape.mapping, self.shape.hardware, has_loops)
+        else {
+            return;
+        };
+        self.line("volatile u32 hidden = THREAD_X;");
+        self.line("const u32 thread = hidden;");
+        say!(
+            self,
+            "const u64 in_group_x = thread % {width}, in_group_y = thread / {width} % {height};"
+        );
+    }
+
     /// A phase that can fail ends in a barrier, after which the whole group stops if it has.
     pub fn phase(&mut self, body: &[Stmt]) {
         if !can_fail(body, self.proved) {
-            return self.block("{", body);
+            self.line("{");
+            self.hide_place(body);
+            self.statements(body);
+            return self.line("}");
         }
         self.phases += 1;
         let (failed, end) = (format!("failed{}", self.phases), format!("phase_end{}", self.phases));
@@ -91,6 +113,7 @@ impl Writer<'_> {
         say!(self, "bool {failed} = false;");
         self.line("{");
         say!(self, "const u64 rank = {};", rank(&format!("({nearest})"), "THREAD_X"));
+        self.hide_place(body);
         self.statements(body);
         self.line("}");
         say!(self, "{end}: if (BARRIER_ANY({failed})) return;");

@@ -137,7 +137,6 @@ impl<'a> Writer<'a> {
                 }
                 self.line("const u64 y = (launch.first_block_y + BLOCK_Y) * THREADS_Y + THREAD_Y;");
                 self.line("const u64 z = (launch.first_block_z + BLOCK_Z) * THREADS_Z + THREAD_Z;");
-                self.line("if (y >= launch.height || z >= launch.depth) return;");
                 ("(z * launch.height + y) * launch.width + x".to_owned(), ROW_STEP.to_string())
             }
         };
@@ -150,6 +149,9 @@ impl<'a> Writer<'a> {
         let makes_lanes = run == 1 && self.shape.hardware == Hardware::Cpu;
         if makes_lanes {
             self.whole_block();
+        }
+        if self.shape.mapping == Mapping::Rows {
+            self.line("if (y >= launch.height || z >= launch.depth) return;");
         }
         if run > 1 {
             let aligned = if self.packs_runs() { " && launch.is_aligned" } else { "" };
@@ -167,11 +169,15 @@ impl<'a> Writer<'a> {
     /// Opens a block that leaves the last of the grid, where lanes need masks, to its `else`.
     /// Masked stores take a processor several times as long.
     fn whole_block(&mut self) {
-        let extent = match self.shape.mapping {
-            Mapping::Rows => "launch.width",
+        let ends = match self.shape.mapping {
+            Mapping::Rows => concat!(
+                "launch.width",
+                " && (launch.first_block_y + BLOCK_Y + 1) * THREADS_Y <= launch.height",
+                " && (launch.first_block_z + BLOCK_Z + 1) * THREADS_Z <= launch.depth"
+            ),
             _ => "launch.items",
         };
-        say!(self, "if ((block + 1) * THREADS_X <= {extent}) {{");
+        say!(self, "if ((block + 1) * THREADS_X <= {ends}) {{");
         self.line("const u32 k = 0;");
         self.one_item();
         self.line("} else {");

@@ -126,8 +126,7 @@ impl Shape {
             Mapping::Rows => {
                 // A tall block reads its neighbouring rows from the nearest cache.
                 let fit = |extent: usize, most: usize| extent.clamp(1, most).next_power_of_two();
-                let across = if self.hardware == Hardware::Gpu { ROW_STEP } else { self.threads };
-                let (run, lanes) = (self.run_for(grid), fit(grid[0], across));
+                let (run, lanes) = (self.run_for(grid), fit(grid[0], ROW_STEP));
                 let y = fit(grid[1], self.threads / lanes);
                 let x = lanes * fit(grid[0].div_ceil(ROW_STEP * run), self.threads / lanes / y);
                 let z = fit(grid[2], (self.threads / x / y).min(64));
