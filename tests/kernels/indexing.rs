@@ -2,6 +2,7 @@
 
 use outboard::{Float, Item, Result, offload};
 
+use crate::reductions::tree;
 use crate::support::{Random, assert_same, devices};
 
 #[offload(kernel)]
@@ -166,6 +167,35 @@ async fn rows_of_floats_are_summed_in_order_whether_or_not_lanes_walk_them() -> 
 
             let failure = weigh_row(all.rows(len), &weights[1..], &mut found).await.unwrap_err();
             assert!(failure.to_string().contains("index out of bounds"), "{failure}");
+        }
+    }
+    Ok(())
+}
+
+/// Its loads go backwards and skip, and its lanes leave the loop one by one.
+#[offload(kernel, reduce = sum)]
+fn sum_tails(at: Item, #[row] row: &[f64], all: &[f64]) -> f64 {
+    let mut sum = all[all.len() - 1 - 2 * at.index];
+    for i in (0..row.len()).rev() {
+        if row[i] < 0.1 {
+            break;
+        }
+        sum += row[i] / 3.0;
+    }
+    sum
+}
+
+#[tokio::test]
+async fn few_rows_and_many_are_reduced_by_the_same_tree() -> Result<()> {
+    for device in devices().await? {
+        let many = 64 * device.info().cores;
+        for (rows, len) in [(many + 13, 7), (many, 2), (11, 7)] {
+            let all: Vec<f64> =
+                Random(1).fractions(rows * len).into_iter().map(f64::from).collect();
+            let tail = |(i, row)| sum_tails::local(Item::new(i, [rows, 1, 1]), row, &all);
+            let expected = tree(all.chunks(len).enumerate().map(tail).collect(), 0.0, |a, b| a + b);
+            let all = device.upload(all).await?;
+            assert_eq!(sum_tails(all.rows(len), &all).await?, expected);
         }
     }
     Ok(())

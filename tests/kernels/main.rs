@@ -16,4 +16,5 @@ mod operations;
 mod outputs;
 mod random;
 mod reductions;
+mod two_rows;
 mod units;

@@ -121,6 +121,37 @@ async fn min_and_max_skip_nan_and_order_the_zeros() -> Result<()> {
 }
 
 #[offload(kernel)]
+fn bound<T: Float>(&[x, low, high]: &[T; 3], #[out] out: &mut T, #[out] casts: &mut [i32; 5]) {
+    *out = x.clamp(low, high);
+    *casts = [x as u8 as i32, x as i8 as i32, x as u16 as i32, x as i16 as i32, x as i32];
+}
+
+#[tokio::test]
+async fn clamps_and_casts_keep_to_rust_at_their_bounds() -> Result<()> {
+    macro_rules! check {
+        ($($t:ident),*) => {$(
+            let ends = [0.0, 127.0, 128.0, 255.0, 32_767.0, 32_768.0, 65_535.0, 2_147_483_647.0];
+            let near = ends.into_iter().flat_map(|end: $t| [end, end.next_up(), end + 1.0]);
+            let values = near.chain([$t::INFINITY, $t::NAN]).flat_map(|x| [x, -x]);
+            let bounds = [[0.0, 0.0], [-0.0, -0.0], [0.0, -0.0], [-0.0, 0.0], [-$t::INFINITY, 128.0]];
+            let cases: Vec<_> = values.flat_map(|x| bounds.map(|[low, high]| [x, low, high])).collect();
+            let (clamped, cast): (Vec<_>, Vec<_>) = cases.iter().map(|&[x, low, high]| (
+                if x < low { low } else if x > high { high } else { x },
+                [x as u8 as i32, x as i8 as i32, x as u16 as i32, x as i16 as i32, x as i32],
+            )).unzip();
+            for device in devices().await? {
+                let (mut out, mut casts) = (vec![1.0; cases.len()], vec![[1; 5]; cases.len()]);
+                bound::<$t>(&cases, &mut out, &mut casts).on(&device).await?;
+                assert_same(&device, &out, &clamped, |i| format!("given {:?}", cases[i]));
+                assert_same(&device, &casts, &cast, |i| format!("given {:?}", cases[i]));
+            }
+        )*};
+    }
+    check!(f32, f64);
+    Ok(())
+}
+
+#[offload(kernel)]
 fn divide<T: Number>(divisor: T, x: &T, #[out] out: &mut [T; 2]) {
     *out = [x / divisor, x % divisor];
 }
@@ -201,5 +232,20 @@ async fn fast_math_stays_close() -> Result<()> {
             );
         }
     }
+    Ok(())
+}
+
+#[offload(kernel, fast_math)]
+fn regrouped(&[a, b, c]: &[u32; 3], #[out] out: &mut [u32; 2]) {
+    *out = [a * b - b * c + c, (a - 5) * b * b];
+}
+
+#[outboard::test(checks)]
+async fn an_overflow_that_only_regrouping_makes_is_no_finding() -> Result<()> {
+    let mut found = [[0; 2]];
+    regrouped(&[[5, 70_000, 2]], &mut found).await?;
+    assert_eq!(found, [[210_002, 0]]);
+    let failure = regrouped(&[[4, 1, 1]], &mut found).await.unwrap_err();
+    assert!(failure.to_string().contains("4 - 5"), "{failure}");
     Ok(())
 }

@@ -183,3 +183,25 @@ async fn a_parallel_sum_of_floats_takes_each_item_once() -> Result<()> {
     }
     Ok(())
 }
+
+fn later(a: f32, b: f32) -> f32 {
+    if b == 0.0 { a } else { b }
+}
+
+#[offload(parallel, reduce = later, identity = 0.0)]
+fn last_mark(x: &f32) -> f32 {
+    assert!(*x >= 0.0);
+    *x
+}
+
+#[tokio::test]
+async fn a_parallel_fold_of_floats_keeps_their_order_and_blames_the_lowest() -> Result<()> {
+    for last in [17, 31, 32, 9000] {
+        let mut marks: Vec<_> = (0..9001).map(|i| if i <= last { i as f32 } else { 0.0 }).collect();
+        assert_eq!(last_mark(&marks).await?, last as f32);
+        marks[last..].fill(-1.0);
+        let text = last_mark(&marks).await.unwrap_err().to_string();
+        assert!(text.contains(&format!("item {last}")), "{text}");
+    }
+    Ok(())
+}

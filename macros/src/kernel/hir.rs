@@ -22,7 +22,7 @@ pub struct Var {
     /// That of the function's name. The compiler then takes the mention for the user's own, and it
     /// resolves alike wherever a `macro_rules!` has put it.
     pub hygiene: Span,
-    /// Whether it comes of the user's own text, and not of the definition of a method.
+    /// Whether it comes of the user's own text, and not of a method's definition or of regrouping.
     pub is_written: bool,
 }
 

@@ -43,7 +43,7 @@ impl Lowerer<'_> {
         let (span, args): (_, Vec<_>) = (name.span(), call.args.iter().collect());
         let is_type = |name: &Ident| name.to_string().starts_with(char::is_uppercase);
         let value = match (parent, qself) {
-            (None, None) if self.in_method => {
+            (None, None) if self.is_unwritten => {
                 let args = self.values(args)?;
                 self.op(&name.to_string(), super::methods::spacing_of(name), &args, span)
             }

@@ -219,11 +219,14 @@ impl Lowerer<'_> {
         };
         let terms = products.iter().map(|(_, product)| self.term(product, true));
         let terms = terms.collect::<Result<Vec<_>>>()?;
-        let (mut total, span) = (self.term(&sum.right, true)?, sum.op.span());
+        let (last, span) = (self.term(&sum.right, true)?, sum.op.span());
+        let mut total = self.whole(last);
         for ((sign, written), term) in products.into_iter().zip(terms).rev() {
-            total = Term::Whole(self.apply(sign, Spacing::Keeps, total, term, written, span));
+            total = self.unwritten(|this| {
+                this.apply(sign, Spacing::Keeps, Term::Whole(total), term, written, span)
+            });
         }
-        Ok(Some(self.whole(total)))
+        Ok(Some(total))
     }
 
     /// The factors of a product. In `a * x * x`, the square need not wait for `a`.
@@ -237,7 +240,10 @@ impl Lowerer<'_> {
                         if last.path.get_ident().is_some_and(|name| middle.path.is_ident(name))) =>
             {
                 let (first, root) = (self.value(left)?, self.value(right)?);
-                Ok([first, self.op("mul", Spacing::Keeps, &[root, root], span)])
+                Ok([
+                    first,
+                    self.unwritten(|this| this.op("mul", Spacing::Keeps, &[root, root], span)),
+                ])
             }
             _ => Ok([self.value(left)?, self.value(right)?]),
         }

@@ -190,14 +190,24 @@ impl Lowerer<'_> {
         span: Span,
     ) -> Result<Var> {
         let expr = syn::parse2(respan(source.parse()?, span))?;
-        let outer = std::mem::replace(&mut self.in_method, true);
-        let value = self.scoped(|this| {
-            for &(name, var) in operands {
-                this.bind(&Ident::new(name, span), Binding::Value { var, access: Writable::No });
-            }
-            this.value(&expr)
-        });
-        self.in_method = outer;
+        self.unwritten(|this| {
+            this.scoped(|this| {
+                for &(name, var) in operands {
+                    this.bind(
+                        &Ident::new(name, span),
+                        Binding::Value { var, access: Writable::No },
+                    );
+                }
+                this.value(&expr)
+            })
+        })
+    }
+
+    /// Lowers operations that are not in the user's text, so that `sim` lets them overflow.
+    pub(super) fn unwritten<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.is_unwritten, true);
+        let value = lower(self);
+        self.is_unwritten = outer;
         value
     }
 }

@@ -119,8 +119,8 @@ pub struct Lowerer<'a> {
     scopes: Vec<HashMap<String, Binding>>,
     targets: Vec<Target>,
     groups: Option<Groups>,
-    /// Inside the definition of a method, whose calls name functions of `lang`.
-    in_method: bool,
+    /// Inside code of our own, such as a method's definition, whose calls name functions of `lang`.
+    is_unwritten: bool,
     /// The `const` and `use` items of the body.
     items: Vec<syn::Item>,
     /// The variables of each `let x;`.
@@ -155,7 +155,7 @@ impl<'a> Lowerer<'a> {
             scopes: vec![HashMap::new()],
             targets: Vec::new(),
             groups: None,
-            in_method: false,
+            is_unwritten: false,
             items: Vec::new(),
             deferred: Vec::new(),
         }
@@ -188,7 +188,7 @@ impl<'a> Lowerer<'a> {
             id: self.body.vars.len() - 1,
             span,
             hygiene: self.function.name.span(),
-            is_written: !self.in_method,
+            is_written: !self.is_unwritten,
         }
     }
 
