@@ -54,6 +54,9 @@ pub(super) fn link(
     }
     add_successor(&mut links, Edge { successor: op.clone(), wait, shares_failure });
     stall::note_waiter(earlier, links);
+    if op.is_the_hosts() {
+        op.note_wait_for(earlier, wait);
+    }
     match (wait, position) {
         (Wait::Foreign, _) => op.links.lock().rare().foreign_linked += 1,
         (Wait::Ended, Some(position)) => op.links.lock().rare().after.push(position),

@@ -7,7 +7,7 @@ use super::abort::share_failure;
 use super::link::link;
 use super::op::{Node, Wait};
 use super::ready::Ready;
-use super::{Op, Operand, State, Step, Storage, Undo};
+use super::{Op, Operand, Scheduler, State, Step, Storage, Undo};
 use crate::Error;
 use crate::support::sync::Acquire;
 
@@ -19,6 +19,15 @@ pub(crate) trait Guardian: Send + Sync {
     /// # Safety
     /// As for [`Node::withdraw`].
     unsafe fn withdraw(self: Box<Self>, op: &Op, undo: Undo);
+}
+
+/// Whose work an operation of the host's waits for, directly or not, apart from the host's own.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Behind {
+    #[default]
+    Nothing,
+    Device(u32),
+    Others,
 }
 
 impl Step {
@@ -56,11 +65,43 @@ impl Node {
         !self.state().has(State::STARTED | State::ABORTED)
     }
 
-    /// How another device waits for it. `close` does wait for a copy that the host has in hand.
-    pub(super) fn wait_from_outside(&self) -> Wait {
-        let is_hosts = self.scheduler().is_some_and(|it| it.is_host.get().is_some());
-        let is_in_hand = is_hosts && !self.plan.is_replay() && self.blockers.load(Acquire) == 0;
-        if is_in_hand { Wait::Done } else { Wait::Foreign }
+    #[inline]
+    pub(super) fn is_the_hosts(&self) -> bool {
+        self.scheduler().is_some_and(|it| it.is_host.get().is_some())
+    }
+
+    /// What must happen for it to end, as `close` sees it.
+    fn needs(&self) -> Behind {
+        match self.scheduler() {
+            None => Behind::Others,
+            Some(scheduler) if !self.is_the_hosts() => Behind::Device(scheduler.number),
+            _ if self.plan.is_replay() => Behind::Others,
+            _ if self.blockers.load(Acquire) == 0 => Behind::Nothing,
+            _ => self.links.lock().rare().behind,
+        }
+    }
+
+    /// For an operation of the host's that has been made to wait for `earlier`.
+    #[cold]
+    pub(super) fn note_wait_for(&self, earlier: &Self, wait: Wait) {
+        let needed = if wait == Wait::Event { Behind::Others } else { earlier.needs() };
+        let mut links = self.links.lock();
+        let behind = &mut links.rare().behind;
+        *behind = match (*behind, needed) {
+            (Behind::Nothing, only) | (only, Behind::Nothing) => only,
+            (one, other) if one == other => one,
+            _ => Behind::Others,
+        };
+    }
+
+    /// How another device waits for it. Closing that device does wait for a copy of the host's
+    /// that needs nobody else.
+    pub(super) fn wait_from(&self, device: &Scheduler) -> Wait {
+        match self.needs() {
+            Behind::Nothing => Wait::Done,
+            Behind::Device(number) if number == device.number => Wait::Done,
+            _ => Wait::Foreign,
+        }
     }
 
     /// Keeps an operation that is yet to be submitted from its device until `earlier` is done,

@@ -18,6 +18,7 @@ use std::time::Duration;
 use slab::Slab;
 use smallvec::SmallVec;
 
+use super::moves::Behind;
 use super::{Claim, Plan, Scheduler, State, Step};
 use crate::backend::{Position, StreamOptions};
 use crate::function::{Descriptor, inside_body};
@@ -73,6 +74,7 @@ pub(super) struct RareLinks {
     /// Its `Wait::Foreign`s, and how many of them are over.
     pub foreign_linked: usize,
     pub foreign_done: usize,
+    pub behind: Behind,
     /// Where the device queued it, and where it queued its predecessors.
     pub position: Option<Position>,
     pub after: Vec<Position>,

@@ -1,5 +1,6 @@
 //! Closing a device, and losing one (rule 6).
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::abort::{abort, abort_locked};
@@ -73,11 +74,19 @@ impl Scheduler {
                 stranded.push(op.clone());
             }
         }
+        let (held, mut seen) =
+            (HashSet::<_>::from_iter(stranded.iter().map(Arc::as_ptr)), HashSet::new());
         while let Some(op) = stranded.pop() {
-            if !op.set(State::STRANDED).has(State::STRANDED) {
-                stranded
-                    .extend(successors(&op, |wait| !matches!(wait, Wait::Foreign | Wait::Event)));
-                abort_locked(&op, op.links.lock(), error.clone(), &mut ready);
+            // A replay that is at home on another device may be ours too.
+            let is_ours = held.contains(&Arc::as_ptr(&op))
+                || op.scheduler().is_some_and(|it| std::ptr::eq(self, &**it));
+            // Our own work may be waiting behind a copy of the host's, which is left to run.
+            if (is_ours || op.is_the_hosts()) && seen.insert(Arc::as_ptr(&op)) {
+                stranded.extend(successors(&op, |wait| wait != Wait::Event));
+                if is_ours {
+                    op.set(State::STRANDED);
+                    abort_locked(&op, op.links.lock(), error.clone(), &mut ready);
+                }
             }
         }
         ready.run();

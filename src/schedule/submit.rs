@@ -172,7 +172,7 @@ impl Scheduler {
     #[inline]
     pub(super) fn wait_for(&self, earlier: &Node) -> Wait {
         match earlier.scheduler() {
-            Some(other) if !std::ptr::eq(self, &**other) => earlier.wait_from_outside(),
+            Some(other) if !std::ptr::eq(self, &**other) => earlier.wait_from(self),
             _ if self.has_queues => Wait::Enqueued,
             _ => Wait::Done,
         }

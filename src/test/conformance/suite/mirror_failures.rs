@@ -19,6 +19,8 @@ cases! {
     a_refused_launch_poisons_only_if_signalled,
     poison_shows_in_every_copy_and_spreads_no_further,
     closing_a_device_writes_back,
+    closing_drains_work_behind_the_hosts_transfers,
+    closing_does_not_wait_for_a_transfer_that_another_device_holds_up,
     closing_writes_back_past_a_stalled_reader,
     a_lost_copy_is_an_error_and_never_old_data,
     a_failed_upload_is_tried_again,
@@ -153,6 +155,36 @@ async fn closing_a_device_writes_back(opener: Opener) -> Result<()> {
     device.close().await?;
     assert!(y.read().await? == vec![2; 1 << 18] && device.memory().used == 0);
     Ok(())
+}
+
+async fn closing_drains_work_behind_the_hosts_transfers(opener: Opener) -> Result<()> {
+    let ((device, script), mut y) = (opener.scripted().await?, Mirror::new(vec![0; 4]));
+    let held = script.hold("first");
+    add(1, &mut y).on(&device).label("first").signal();
+    let between = y.read().signal();
+    y.slice_mut(..1).fill(5).signal();
+    add(1, &mut y).on(&device).signal();
+    let (held, mut closing) = (held.await, Box::pin(device.close()));
+    poll_once(&mut closing);
+    script.release(held);
+    closing.await?;
+    assert_eq!((between.await?, y.read().await?), (vec![1; 4], vec![6, 2, 2, 2]));
+    Ok(())
+}
+
+async fn closing_does_not_wait_for_a_transfer_that_another_device_holds_up(
+    opener: Opener,
+) -> Result<()> {
+    let (device, other) = (opener.open().await?, Opener::emu().open().await?);
+    let (mut y, (trigger, go)) = (Mirror::new(vec![0; 4]), Event::manual());
+    add(1, &mut y).on(&other).after(go).signal();
+    add(1, &mut y).on(&device).signal();
+    y.slice_mut(..1).fill(5).signal();
+    let last = add(1, &mut y).on(&device).signal();
+    device.close().await?;
+    last.await.fails(Cancelled);
+    trigger.fire();
+    other.synchronize().await
 }
 
 async fn closing_writes_back_past_a_stalled_reader(opener: Opener) -> Result<()> {
