@@ -53,6 +53,7 @@ where
     data
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Copy + Send + Sync + 'static, D: Dimension> Source for ArrayRef<T, D> {
     type Element = T;
 
@@ -61,6 +62,7 @@ impl<T: Copy + Send + Sync + 'static, D: Dimension> Source for ArrayRef<T, D> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<S: ndarray::Data<Elem: Copy + Send + Sync + 'static>, D: Dimension> Source
     for ArrayBase<S, D>
 {

@@ -148,6 +148,7 @@ pub(super) fn mismatch<T>(source: &Data<'_, T>, target: &Data<'_, T>) -> Option<
     Some(Error::invalid(message))
 }
 
+#[diagnostic::do_not_recommend]
 impl<Of: Source> Source for Windowed<Of> {
     type Element = Of::Element;
 
