@@ -56,7 +56,9 @@ impl<R: Raw> Bench<R> {
         let mut counts = self.device.zeros::<u32>(ITEMS).await?;
         let mut graph = Graph::new();
         if let Way::Replayed(fusion, nodes) = way {
-            fusion.scope(|| (0..nodes).try_for_each(|_| graph.add(increment(&mut counts)).map(drop)))?;
+            fusion.scope(|| {
+                (0..nodes).try_for_each(|_| graph.add(increment(&mut counts)).map(drop))
+            })?;
         }
         let round = async || {
             match way {
@@ -66,7 +68,9 @@ impl<R: Raw> Bench<R> {
                     }
                 }
                 Way::Signalled(fusion) => {
-                    fusion.scope(|| (1..LAUNCHES).for_each(|_| drop(increment(&mut counts).signal())));
+                    fusion.scope(|| {
+                        (1..LAUNCHES).for_each(|_| drop(increment(&mut counts).signal()))
+                    });
                     increment(&mut counts).await?;
                 }
                 Way::Replayed(_, nodes) => graph.replay(LAUNCHES / nodes).await?,
