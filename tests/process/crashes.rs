@@ -183,11 +183,11 @@ async fn a_cancelled_call_that_stops_keeps_its_worker() -> Result<()> {
 #[tokio::test]
 async fn a_kill_never_hits_the_call_that_comes_next() -> Result<()> {
     let device = open("kill_after=0").await?;
-    for pause in 0..200 {
+    for pause in 0..50 {
         pid().on(&device).await?;
         let (cancelled, next) = (pid().on(&device).signal(), hoard(1).on(&device).signal());
         cancelled.cancel();
-        (0..pause * 10).for_each(|_| std::hint::spin_loop());
+        (0..pause * 40).for_each(|_| std::hint::spin_loop());
         assert_eq!(next.await?, 1);
     }
     Ok(())

@@ -179,7 +179,8 @@ fn prove(kills: usize) {
         });
         eventually(|| holdings().1 < 1 << 20);
         let before = holdings();
-        kill_under_load(kills).await?;
+        // A thread keeps some finished operations' memory for reuse, until it ends.
+        std::thread::spawn(move || block_on(kill_under_load(kills))).join().unwrap()?;
         eventually(|| holdings().0 == before.0 && holdings().1 < before.1 + SLACK);
         let after = holdings();
         println!("descriptors, threads, children, mappings and heap: {before:?}, then {after:?}");
