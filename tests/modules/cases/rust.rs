@@ -10,7 +10,7 @@ async fn functions_and_metadata_are_listed(device: Device) -> Result<()> {
     let bytes = std::fs::read(sample()).unwrap();
     let module = load(&device, Library::from_bytes("sample", bytes)).await?;
     let names: Vec<_> = module.functions().iter().map(|it| it.name()).collect();
-    assert_eq!((names.len(), &names[..3]), (16, &["abort", "checked_fill", "complain"][..]));
+    assert_eq!((names.len(), &names[..3]), (17, &["abort", "checked_fill", "complain"][..]));
     assert_eq!(module.function("dot")?.form(), Form::Kernel);
     for signature in [
         "kernel saxpy(a: f32, x: &f32, y: &mut f32)",

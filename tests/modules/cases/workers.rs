@@ -68,3 +68,11 @@ async fn every_worker_unloads() -> Result<()> {
 fn on_all_cores(_item: &u8) -> u32 {
     std::process::id()
 }
+
+#[tokio::test]
+async fn a_cdylib_is_told_why_it_cannot_have_workers() -> Result<()> {
+    let module = load(&Device::open("emu").await?, sample()).await?;
+    let why = module.call("open_workers").launch::<Option<String>>().await?.unwrap();
+    assert!(why.starts_with("Unavailable") && why.contains("`cdylib`"), "{why}");
+    Ok(())
+}

@@ -120,3 +120,10 @@ fn process_id() -> u32 {
 fn abort() {
     std::process::abort();
 }
+
+/// Says why this library cannot have workers.
+#[offload(export)]
+fn open_workers() -> Option<String> {
+    let opening = || futures::executor::block_on(outboard::Device::open("process"));
+    std::thread::spawn(opening).join().unwrap().err().map(|it| format!("{:?}: {it}", it.kind()))
+}
