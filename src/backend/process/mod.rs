@@ -78,7 +78,7 @@ impl Process {
         let mut starts = starts.collect::<Result<Vec<_>>>()?;
         let Options { is_eager, info, .. } = &process.yard.options;
         starts.truncate(if *is_eager { info.cores } else { 0 });
-        let starts = starts.into_iter().map(async |start| start.await.unwrap_or(Ok(())));
+        let starts = starts.into_iter().map(|start| async { start.await.unwrap_or(Ok(())) });
         if let Err(error) = try_join_all(starts).await {
             return process.close().await.and(Err(error));
         }
