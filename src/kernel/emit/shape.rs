@@ -22,6 +22,12 @@ const MOST_RUN_BYTES: usize = 128;
 pub(super) const TALLY_BYTES: usize = 16 << 10;
 const FOLD_BYTES: usize = 8 << 10;
 
+/// A processor's driver compiles a kernel again for each shape of block, so it gets only these.
+const CPU_BLOCKS: [[usize; 3]; 4] = [[32, 8, 1], [256, 1, 1], [2, 128, 1], [2, 2, 64]];
+
+/// So many idle threads take a processor less time than a launch does.
+const FEW_THREADS: usize = 1 << 12;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mapping {
     /// A thread takes neighbours, which it loads together and folds in order.
@@ -123,6 +129,14 @@ impl Shape {
         let blocks = |per_block: [usize; 3]| [0, 1, 2].map(|at| grid[at].div_ceil(per_block[at]));
         match self.mapping {
             Mapping::Groups(extents) => (blocks(extents), [self.threads, 1, 1]),
+            Mapping::Rows if self.hardware == Hardware::Cpu => {
+                let enough = super::Launch::items(grid).saturating_mul(2).max(FEW_THREADS);
+                let threads = |block| super::Launch::items(blocks(block)).saturating_mul(THREADS);
+                // The first that is at least half used, or else the best used.
+                let block = CPU_BLOCKS.into_iter().min_by_key(|it| threads(*it).max(enough));
+                let block = block.expect("there are some");
+                (blocks(block), block)
+            }
             Mapping::Rows => {
                 // A tall block reads its neighbouring rows from the nearest cache.
                 let fit = |extent: usize, most: usize| extent.clamp(1, most).next_power_of_two();
@@ -160,4 +174,33 @@ fn run_length(kernel: &Kernel, survey: &Survey, mapping: Mapping, result: usize)
 /// The greatest power of two that is no more than `n`, or else one.
 fn floor_power(n: usize) -> usize {
     1 << n.max(1).ilog2()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn a_processor_gets_few_shapes_of_block_and_small_grids_share_one() {
+        let shape = Shape {
+            hardware: Hardware::Cpu,
+            mapping: Mapping::Rows,
+            threads: THREADS,
+            run: 1,
+            is_persistent: false,
+            fold: (1, 1),
+            pooled_local: 0,
+        };
+        let shapes = |extents: &[usize]| {
+            let count = extents.len();
+            let grid =
+                |at: usize| [at, at / count, at / count / count].map(|it| extents[it % count]);
+            BTreeSet::from_iter((0..count.pow(3)).map(|at| shape.cover(grid(at), false).1))
+        };
+        assert_eq!(shapes(&[1, 2, 3, 5, 8]).len(), 1);
+        assert_eq!(shapes(&[1, 2, 3, 5, 8, 17, 100, 5000]).len(), CPU_BLOCKS.len());
+        assert_eq!(shape.cover([1 << 20, 1, 1], false), ([1 << 12, 1, 1], [THREADS, 1, 1]));
+    }
 }
