@@ -191,6 +191,12 @@ pub(crate) trait Operation: Any + Cancellation + Send {
         false
     }
 
+    /// Whether an operation that it was enqueued behind is unfinished, and so may yet poison it.
+    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
+    fn has_unfinished_predecessors(&self) -> bool {
+        false
+    }
+
     /// Whether it is the last of a graph's round, so that what follows may repeat what led to it.
     #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
     fn ends_round(&self) -> bool {

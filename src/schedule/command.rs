@@ -100,6 +100,10 @@ impl Operation for Node {
         })
     }
 
+    fn has_unfinished_predecessors(&self) -> bool {
+        self.unended.load(Acquire) > 1
+    }
+
     fn ends_round(&self) -> bool {
         self.state().has(State::ENDS_ROUND)
     }
@@ -153,7 +157,7 @@ impl Operation for Node {
             return Err(Error::stopped());
         }
         // Until its predecessors have ended the poison is not yet its own; its end checks again.
-        if self.unended.load(Acquire) > 1 {
+        if self.has_unfinished_predecessors() {
             return Ok(());
         }
         // SAFETY: it has just started.

@@ -14,7 +14,7 @@ fn stir(salt: u32, word: &mut u32) {
 }
 
 /// Holds back the lane of `words` until the sender is dropped, so that it finds all that follows.
-fn hold(words: &mut Buffer<u32>) -> mpsc::Sender<()> {
+pub fn hold(words: &mut Buffer<u32>) -> mpsc::Sender<()> {
     let (open, gate) = mpsc::channel::<()>();
     // SAFETY: the closure uses no handle.
     unsafe { Arguments::new().update(words).call(move |_| gate.recv().or(Ok(()))) }.signal();

@@ -8,6 +8,7 @@
 mod checks;
 mod devices;
 mod fusion;
+mod leftovers;
 mod log;
 mod native;
 #[cfg(feature = "cuda")]

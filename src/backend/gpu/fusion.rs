@@ -190,7 +190,8 @@ impl<D: Driver> Worker<D> {
         let program = operation.program().filter(|_| operation.may_fuse_behind(last))?;
         let recorded = card.kernels.recorded(&card.driver, program, || Ok(())).ok()?;
         let is_compiled = recorded.has_been_compiled();
-        if !(is_willing(&job.command, recorded) && (is_compiled || is_forced)) {
+        let may_go_unchecked = !recorded.checked.emitted.survey.has_steered_loops;
+        if !(may_go_unchecked && is_willing(&job.command, recorded) && (is_compiled || is_forced)) {
             return None;
         }
         Some((self.next_job()?.command, recorded))

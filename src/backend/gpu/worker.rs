@@ -24,7 +24,7 @@ use super::kernels::Entry;
 use super::lanes::{Job, Lane, Lanes, Marks};
 use super::launch::Call;
 use super::{BATCH, Driver, Geometry, Held, Packed, Parameter, lock};
-use crate::backend::{Running, Work};
+use crate::backend::{Command, Running, Work};
 use crate::support::spin::{Record, spin};
 use crate::{Error, ErrorKind, Result};
 
@@ -225,7 +225,8 @@ impl<D: Driver> Worker<D> {
     fn begin(&mut self, Job { command, after }: Job<D>) {
         // Even a cancelled command waits, because those behind it count on that.
         let followed = after.iter().try_for_each(|(lane, number)| self.follow(lane, *number));
-        match followed.and(self.card.loss()).and_then(|()| self.open_queue()) {
+        let opened = followed.and(self.card.loss()).and_then(|()| self.open_queue());
+        match opened.and_then(|()| self.await_sound_inputs(&command)) {
             Err(error) if after.is_empty() && error.kind() != ErrorKind::DeviceLost => {
                 command.fail(error)
             }
@@ -237,6 +238,27 @@ impl<D: Driver> Worker<D> {
             }
         }
         self.launched += 1;
+    }
+
+    /// Holds back a kernel that might never end on what a failed predecessor leaves, until its
+    /// start can see their poison (rule 6). An error means that the device is lost.
+    fn await_sound_inputs(&mut self, command: &Command) -> Result<()> {
+        let (card, operation) = (self.card, command.operation());
+        let is_in_doubt = || operation.has_unfinished_predecessors() && !operation.is_cancelled();
+        let Some(program) = is_in_doubt().then(|| operation.program()).flatten() else {
+            return Ok(());
+        };
+        let recorded = card.kernels.recorded(&card.driver, program, || self.settle());
+        if !recorded.is_ok_and(|it| it.checked.emitted.survey.has_steered_loops) {
+            return Ok(());
+        }
+        self.settle()?;
+        // The device is past them all, and other lanes' threads are about to end theirs.
+        let began = Instant::now();
+        while is_in_doubt() {
+            thread::sleep(began.elapsed() / 8);
+        }
+        Ok(())
     }
 
     fn run(&mut self, mut running: Running) {

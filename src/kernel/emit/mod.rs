@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `shape`, `interface` | nothing: they decide how items meet threads, and what the host passes |
 //! | `prove`, `range`, `counter` | nothing: they find the checks that a launch can do without |
+//! | `steering` | nothing: it finds the loops that bad data could keep from ending |
 //! | `chain`, `renumber` | nothing: they make one kernel of several |
 //! | `scalar`, `body`, `effects` | expressions, statements, and what items share |
 //! | `items`, `groups`, `fold` | the entry points around a body |
@@ -30,6 +31,7 @@ mod range;
 mod renumber;
 mod scalar;
 mod shape;
+mod steering;
 mod survey;
 mod writer;
 

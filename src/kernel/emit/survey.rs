@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::interface::is_stored_at_once;
+use super::steering::data_steers_a_loop;
 use crate::kernel::ir::{Kernel, Memory, Op, Param, Position, Role, Scalar, Stmt};
 
 #[derive(Default)]
@@ -10,6 +11,8 @@ pub(crate) struct Survey {
     /// Whether a check is left.
     pub can_fail: bool,
     pub has_loops: bool,
+    /// Whether a loop might never end on what a failed operation left in a buffer.
+    pub has_steered_loops: bool,
     pub uses_f32: bool,
     pub uses_f64: bool,
     pub needs_wide_atomics: bool,
@@ -30,6 +33,7 @@ impl Survey {
     pub(super) fn of(kernel: &Kernel, proved: &[bool]) -> Self {
         let mut survey = Self::default();
         walk(&kernel.body, &mut |stmt| survey.note(stmt));
+        survey.has_steered_loops = survey.has_loops && data_steers_a_loop(kernel);
         let combine = kernel.reduction.as_ref().map_or(&[][..], |reduction| &reduction.combine);
         survey.can_fail = can_fail(&kernel.body, proved) || can_fail(combine, proved);
         let layouts = kernel.params.iter().map(|param| &param.layout).chain(&kernel.locals);
