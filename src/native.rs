@@ -130,7 +130,7 @@ impl<'a> Arguments<'a> {
     ///
     /// # Safety
     /// These are the kernel's parameters. It stays within them, uses each as it was added, and
-    /// has no data race.
+    /// has no data race, whatever they hold: it may run on what a failing launch has left there.
     pub unsafe fn launch(
         self,
         kernel: &Kernel,

@@ -15,27 +15,29 @@ pub async fn compare_all(device: &Device, bytes: usize) -> Result<()> {
     let (buffer, mut ours) = (device.load::<u8>(&input).await?, device.zeros::<u8>(bytes).await?);
     let mut theirs = device.zeros::<u8>(bytes).await?;
 
-    let load = async || Ok(drop(device.load::<u8>(&input).await?));
-    let plain = async || Ok(drop(device.upload(fs::read(&input).await?).await?));
+    let load = async || device.load::<u8>(&input).await.map(drop).map_err(Into::into);
+    let plain = async || device.upload(fs::read(&input).await?).await.map(drop).map_err(Into::into);
     compare("load", bytes, load, plain).await?;
 
     let save = async || Ok(buffer.save(&output).await?);
     let plain = async || Ok(fs::write(&output, buffer.read().await?).await?);
     compare("save", bytes, save, plain).await?;
 
-    let receive = async || Ok(drop(device.receive::<u8>(File::open(&input).await?).await?));
+    let receive = async || {
+        device.receive::<u8>(File::open(&input).await?).await.map(drop).map_err(Into::into)
+    };
     let plain = async || {
         let mut all = Vec::new();
         File::open(&input).await?.read_to_end(&mut all).await?;
-        Ok(drop(device.upload(all).await?))
+        device.upload(all).await.map(drop).map_err(Into::into)
     };
     compare("receive, from a file", bytes, receive, plain).await?;
 
-    let receive = async || Ok(drop(device.receive::<u8>(&data[..]).await?));
+    let receive = async || device.receive::<u8>(&data[..]).await.map(drop).map_err(Into::into);
     let plain = async || {
         let mut all = Vec::new();
         (&data[..]).read_to_end(&mut all).await?;
-        Ok(drop(device.upload(all).await?))
+        device.upload(all).await.map(drop).map_err(Into::into)
     };
     compare("receive, from memory", bytes, receive, plain).await?;
 
