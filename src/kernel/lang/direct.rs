@@ -13,7 +13,7 @@ use crate::kernel::element::Val;
 use crate::kernel::ir::{binary, compare, unary};
 use crate::kernel::number::{Bits, Integer, Number, Prim};
 
-/// Each constant is the function of that name in [`ops`].
+/// Each constant is the function of that name in `ops`.
 pub struct Direct<D, T>(PhantomData<(D, T)>);
 
 macro_rules! direct {
