@@ -42,7 +42,7 @@ async fn should_panic_sees_the_message() -> Result<()> {
 }
 
 #[should_panic(expected = "no luck")]
-#[outboard::test(devices = ["sim", "emu", "sim:9"])]
+#[outboard::test(devices = ["sim", "emu", "mpi:999"])]
 async fn an_error_fails_it() -> Result<(), &'static str> {
     Err("no luck")
 }
