@@ -18,7 +18,7 @@ Options:
   --build-only   Build the programs that the rows need, and stop
   --verbose      Print each round's command and figure
 
-Rows, in any letter case (all of them by default; L, D and K stand for their series):";
+Rows, in any letter case (all of them by default; L, D, P and K stand for their series):";
 
 /// What the user asked for.
 #[derive(Default)]

@@ -54,7 +54,7 @@ fn cores() -> usize {
 }
 
 fn print_columns([tag, title, ours, ratio, target, verdict, peers]: [&str; 7]) {
-    let line = format!("{tag:<7}{title:<35}{ours:>9}{ratio:>8}  {target:<17}{verdict:<14}{peers}");
+    let line = format!("{tag:<9}{title:<35}{ours:>9}{ratio:>8}  {target:<17}{verdict:<14}{peers}");
     println!("{}", line.trim_end());
 }
 
