@@ -30,3 +30,9 @@ pub struct Fault {
     /// The lowest failing item of the range that was run.
     pub item: usize,
 }
+
+/// The items of a checked grid. Beside an extent of zero, the others may be too large to multiply.
+#[inline]
+pub(crate) fn count_items([width, height, depth]: [usize; 3]) -> usize {
+    width.wrapping_mul(height).wrapping_mul(depth)
+}

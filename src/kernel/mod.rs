@@ -26,6 +26,7 @@ mod record;
 mod shared;
 mod width;
 
+pub(crate) use abi::count_items;
 pub use abi::{Fault, Frame, Slot};
 pub use element::Element;
 #[cfg(all(feature = "modules", target_os = "linux"))]

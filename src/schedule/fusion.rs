@@ -14,6 +14,7 @@ use super::op::{Edge, Wait};
 use super::ready::Ready;
 use super::{Node, Op, Plan, Scheduler, State, Storage, Use};
 use crate::backend::{Command, Follower, Fusing};
+use crate::kernel::count_items;
 use crate::support::spin::spin;
 use crate::support::sync::{AcqRel, Acquire, Relaxed};
 
@@ -129,8 +130,8 @@ impl Plan {
         self.program().into_iter().flat_map(|it| it.regions_are_per_item()).chain([false])
     }
 
-    fn items(&self) -> usize {
-        self.grid.iter().fold(1, |items, extent| items.wrapping_mul(*extent))
+    pub(super) fn items(&self) -> usize {
+        count_items(self.grid)
     }
 
     /// Only the addresses of the storages, which need not be alive.

@@ -316,7 +316,7 @@ fn prepare(
         }
         Code::Parallel(parallel) => {
             slots.extend_from_slice(&regions);
-            let units = parallel.prepare(grid[0].wrapping_mul(grid[1]).wrapping_mul(grid[2]))?;
+            let units = parallel.prepare(kernel::count_items(grid))?;
             let types = (0..slots.len()).map(|slot| parallel.tally_type(slot));
             let tallies = Tallies::new(slots, types, workers).map_err(no_scratch)?;
             Ok((Job::Parallel(parallel.into(), tallies), units))

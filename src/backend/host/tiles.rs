@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::HostRun;
 use crate::backend::{Access, Cache, Follower, Place, Region};
-use crate::kernel::LaneWidth;
+use crate::kernel::{LaneWidth, count_items};
 use crate::support::cache::prefetch_bytes;
 use crate::{Error, Result};
 
@@ -64,7 +64,7 @@ impl Tiles {
             let stopped_at = if run.is_some() && !reads_poison { usize::MAX } else { 0 };
             stages.push(Stage::new(run, reads, stopped_at));
         }
-        let items = head.running().grid().iter().fold(1, |all: usize, it| all.wrapping_mul(*it));
+        let items = count_items(head.running().grid());
         let (mut unit_shift, mut preloads) = (0, false);
         let (mut tiled, mut whole) = (Vec::new(), Vec::new());
         let followers = stages[1..].iter_mut().map(|stage| stage.run.as_mut());

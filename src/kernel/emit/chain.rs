@@ -29,19 +29,7 @@ pub(crate) fn may_share(one: &Param, other: &Param) -> bool {
 
 /// Stage `n` is the block labelled `n`, and the sites are those of the stages, in order.
 pub(crate) fn chain(stages: &[Stage]) -> Kernel {
-    let mut whole = Kernel {
-        name: "chain",
-        params: params(stages),
-        group: None,
-        fast_math: stages[0].kernel.fast_math,
-        body: Vec::new(),
-        reduction: None,
-        values: Vec::new(),
-        variables: Vec::new(),
-        tables: Vec::new(),
-        locals: Vec::new(),
-        sites: Vec::new(),
-    };
+    let mut whole = Kernel::empty("chain", params(stages), None, stages[0].kernel.fast_math);
     let elements: Vec<_> = (0..whole.params.len()).map(|at| load(&mut whole, at)).collect();
     let mut labels = stages.len();
     for (number, stage) in stages.iter().enumerate() {

@@ -73,6 +73,27 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    pub(crate) fn empty(
+        name: &'static str,
+        params: Vec<Param>,
+        group: Option<[usize; 3]>,
+        fast_math: bool,
+    ) -> Self {
+        Self {
+            name,
+            params,
+            group,
+            fast_math,
+            body: Vec::new(),
+            reduction: None,
+            values: Vec::new(),
+            variables: Vec::new(),
+            tables: Vec::new(),
+            locals: Vec::new(),
+            sites: Vec::new(),
+        }
+    }
+
     /// The type of a value.
     pub fn type_of(&self, value: Value) -> Scalar {
         self.values[value.0]

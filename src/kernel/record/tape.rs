@@ -53,19 +53,7 @@ impl Tape {
         group: Option<[usize; 3]>,
         fast_math: bool,
     ) {
-        let kernel = Kernel {
-            name,
-            params,
-            group,
-            fast_math,
-            body: Vec::new(),
-            reduction: None,
-            values: Vec::new(),
-            variables: Vec::new(),
-            tables: Vec::new(),
-            locals: Vec::new(),
-            sites: Vec::new(),
-        };
+        let kernel = Kernel::empty(name, params, group, fast_math);
         let mut tape = Self {
             kernel,
             open: Vec::new(),

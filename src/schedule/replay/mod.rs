@@ -118,7 +118,7 @@ pub(super) fn part_ended(op: Op, part: &Op, failure: Option<&Error>, ready: &mut
     if let Some(failure) = failure {
         replay.note_failure(failure);
         // What a batch did not get to is neither written nor poisoned.
-        if part.plan.operands.is_empty() && batch::is_batch(part) {
+        if batch::is_batch(part) {
             abort(&op, failure.clone(), ready);
         }
     }

@@ -138,10 +138,9 @@ impl Recorded {
     /// Whether it is not worth an operation of its own. For a task that is a guess from its past.
     pub(super) fn is_brief(&self) -> bool {
         let plan = self.plan();
-        let items = || plan.grid.iter().product::<usize>();
         match (&plan.step, plan.program()) {
             (Step::Call(WorkKind::Task), _) => plan.descriptor.is_brief_task(),
-            (_, Some(program)) => items() <= BRIEF_ITEMS && !program.has_loops(),
+            (_, Some(program)) => plan.items() <= BRIEF_ITEMS && !program.has_loops(),
             (Step::Call(_), None) => false,
             _ => plan.operands.iter().all(|operand| operand.bytes <= BRIEF_BYTES),
         }
