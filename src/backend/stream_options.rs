@@ -83,17 +83,25 @@ impl StreamOptions {
         Self { priority, ..self }
     }
 
-    /// The settings that are for [`Backend::arrange_stream`](super::Backend::arrange_stream).
-    pub(crate) fn arrangements(&self) -> Vec<String> {
-        let shared = matches!(self.cores, Cores::Shared(_)).then(|| "shared cores".to_owned());
-        let affinity = self.affinity.map(|it| format!("the affinity `{it:?}`"));
-        let priority = Some(self.priority).filter(|it| *it != Priority::Normal);
-        let priority = priority.map(|it| format!("the priority `{it:?}`"));
-        [shared, affinity, priority].into_iter().flatten().collect()
+    /// The other settings, if it has exclusive cores.
+    pub(crate) fn beside_own_cores(self) -> Self {
+        match self.cores {
+            Cores::Exclusive(_) => Self { cores: Cores::All, ..self },
+            _ => self,
+        }
     }
 
     pub(crate) fn unsupported(&self, device: &str) -> Error {
-        let settings = self.arrangements().join(" or ");
+        let cores = match self.cores {
+            Cores::All => None,
+            Cores::Shared(_) => Some("shared cores".to_owned()),
+            Cores::Exclusive(_) => Some("cores of its own".to_owned()),
+        };
+        let affinity = self.affinity.map(|it| format!("the affinity `{it:?}`"));
+        let priority = Some(self.priority).filter(|it| *it != Priority::Normal);
+        let priority = priority.map(|it| format!("the priority `{it:?}`"));
+        let settings =
+            Vec::from_iter([cores, affinity, priority].into_iter().flatten()).join(" or ");
         Error::new(ErrorKind::Unsupported, format!("`{device}` cannot give a stream {settings}"))
     }
 }

@@ -164,7 +164,7 @@ impl Module {
         self.bundle.clear_poison().await?;
         self.lease.has_ended.store(true, Relaxed);
         let (scheduler, module) = (self.bundle.device().scheduler(), self.lease.module);
-        scheduler.backend.tell_workers(linker::close, module);
+        scheduler.backend.built_in().tell_workers(linker::close, module);
         blocking(move || linker::close(module)).await
     }
 
@@ -253,7 +253,9 @@ impl Drop for Lease {
     fn drop(&mut self) {
         let (module, scheduler) = (self.module, self.scheduler.clone());
         drop(blocking(move || {
-            scheduler.upgrade().inspect(|it| it.backend.tell_workers(linker::close, module));
+            scheduler
+                .upgrade()
+                .inspect(|it| it.backend.built_in().tell_workers(linker::close, module));
             linker::close(module);
         }));
     }

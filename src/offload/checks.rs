@@ -56,7 +56,7 @@ pub(super) fn check_device(plan: &Plan, scheduler: &Arc<Scheduler>) -> Result<()
                 format!("is plain Rust, and `{}` runs only `#[offload(kernel)]`", info.spec);
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        scheduler.backend.screen(kind, plan.grid)?;
+        scheduler.backend.built_in().screen(kind, plan.grid)?;
     }
     plan.program().map_or(Ok(()), |program| check_group(program, info))
 }

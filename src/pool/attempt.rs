@@ -277,5 +277,5 @@ pub(super) async fn until_done(op: Op) -> Result<()> {
 /// Only differences between readings for one device mean anything.
 fn now(device: &Scheduler) -> Duration {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    device.backend.virtual_clock().map_or_else(|| START.elapsed(), |clock| clock())
+    device.backend.built_in().virtual_clock().map_or_else(|| START.elapsed(), |clock| clock())
 }

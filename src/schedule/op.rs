@@ -210,7 +210,8 @@ impl Node {
     }
 
     pub fn round_trip(&self) -> Duration {
-        self.scheduler().map_or(Duration::ZERO, |scheduler| scheduler.backend.round_trip())
+        let replies = self.scheduler().and_then(|scheduler| scheduler.replies());
+        replies.map_or(Duration::ZERO, |replies| replies.round_trip())
     }
 
     pub fn progress(&self) -> f32 {

@@ -12,7 +12,7 @@ use super::ready::{Next, Ready};
 use super::wait::yield_now;
 use super::{Op, State, Watch};
 use crate::backend::{
-    Backend, Completions, Cores, DeviceInfo, MappedMemory, OwnMemory, Replies, StreamOptions,
+    Backend, Completions, DeviceInfo, MappedMemory, OwnMemory, Replies, StreamOptions,
 };
 use crate::kernel::LaneWidth;
 use crate::profile::Observers;
@@ -51,7 +51,11 @@ impl Scheduler {
         let is_plain = backend.own_memory().is_none() && backend.queues().is_none();
         let (number, info) = (OPENED.fetch_add(1, Relaxed).wrapping_add(1), backend.info());
         let scheduler = Arc::new(Self {
-            observers: Observers::new(number, info.spec.clone(), backend.virtual_clock()),
+            observers: Observers::new(
+                number,
+                info.spec.clone(),
+                backend.built_in().virtual_clock(),
+            ),
             number,
             info,
             has_replies: backend.replies().is_some(),
@@ -59,7 +63,7 @@ impl Scheduler {
             is_host: OnceLock::new(),
             shares_host_memory: backend.own_memory().is_none(),
             has_queues: backend.queues().is_some(),
-            host_lanes: backend.host_lanes().filter(|_| is_plain),
+            host_lanes: backend.built_in().host_lanes().filter(|_| is_plain),
             streak: Mutex::default(),
             backend,
             has_waiters: AtomicBool::new(false),
@@ -275,16 +279,11 @@ impl StreamState {
 
     /// Has the backend take on the options of a new stream.
     pub fn with(mut self, options: StreamOptions) -> Result<Self> {
-        let (backend, mut granted) = (&self.scheduler.backend, Vec::new());
-        if let Cores::Exclusive(cores) = options.cores {
-            granted.push(backend.reserve_cores(cores)?);
-        }
-        if !options.arrangements().is_empty() {
-            granted.push(backend.arrange_stream(self.id, options)?);
-        }
-        if !granted.is_empty() {
+        if options != StreamOptions::new() {
+            let Scheduler { backend, info, .. } = &*self.scheduler;
+            let streams = backend.streams().ok_or_else(|| options.unsupported(&info.spec))?;
+            self.reservation = Some(streams.arrange(self.id, options)?);
             self.options = Some(options.into());
-            self.reservation = Some(Box::new(granted));
         }
         Ok(self)
     }

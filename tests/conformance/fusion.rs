@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use outboard::ErrorKind::{Panicked, Poisoned};
-use outboard::backend::{Command, HostRun, WorkKind};
+use outboard::backend::{BuiltIn, Command, HostRun, WorkKind};
 use outboard::kernel::LaneWidth;
 use outboard::{Backend, Buffer, Device, DeviceInfo, Event, Fusion, Graph, Result, offload};
 
@@ -33,6 +33,12 @@ impl Backend for Counting {
         self.0.send(command).expect("the thread serves until the backend is dropped");
     }
 
+    fn built_in(&self) -> &dyn BuiltIn {
+        self
+    }
+}
+
+impl BuiltIn for Counting {
     fn host_lanes(&self) -> Option<LaneWidth> {
         Some(LaneWidth::best())
     }

@@ -16,7 +16,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Backend, Command, Controlled, Counted, DeviceInfo, Spec, StreamOptions};
+use super::{
+    Backend, BuiltIn, Command, Controlled, Cores, Counted, DeviceInfo, Spec, StreamOptions, Streams,
+};
 use crate::Result;
 use crate::kernel::LaneWidth;
 use crew::Crew;
@@ -60,8 +62,8 @@ impl Backend for Emu {
         true
     }
 
-    fn host_lanes(&self) -> Option<LaneWidth> {
-        Some(self.crew.width.load())
+    fn built_in(&self) -> &dyn BuiltIn {
+        self
     }
 
     fn counted(&self) -> Option<&dyn Counted> {
@@ -76,17 +78,31 @@ impl Backend for Emu {
         self.crew.hurry();
     }
 
-    fn reserve_cores(&self, cores: usize) -> Result<Box<dyn Send + Sync>> {
-        Ok(Box::new(self.crew.reserve(cores)?))
-    }
-
-    fn arrange_stream(&self, number: u32, options: StreamOptions) -> Result<Box<dyn Send + Sync>> {
-        Ok(Box::new(self.crew.arrange(number, options)?))
+    fn streams(&self) -> Option<&dyn Streams> {
+        Some(self)
     }
 
     async fn close(&self) -> Result<()> {
         self.crew.dismiss();
         Ok(())
+    }
+}
+
+impl Streams for Emu {
+    fn arrange(&self, number: u32, options: StreamOptions) -> Result<Box<dyn Send + Sync>> {
+        let own = match options.cores {
+            Cores::Exclusive(cores) => Some(self.crew.reserve(cores)?),
+            _ => None,
+        };
+        let asks_more = options.beside_own_cores() != StreamOptions::new();
+        let arranged = asks_more.then(|| self.crew.arrange(number, options));
+        Ok(Box::new((own, arranged.transpose()?)))
+    }
+}
+
+impl BuiltIn for Emu {
+    fn host_lanes(&self) -> Option<LaneWidth> {
+        Some(self.crew.width.load())
     }
 }
 

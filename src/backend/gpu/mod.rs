@@ -45,7 +45,7 @@ pub(crate) use driver::{At, Driver, Geometry, Language, Parameter, Replays};
 pub(crate) use timing::Stopwatch;
 
 use super::{Allocation, Backend, Command, DeviceInfo, OwnMemory, Position, Queues, Spec};
-use super::{Controlled, Counted, PinnedMemory, WorkKind};
+use super::{BuiltIn, Controlled, Counted, PinnedMemory, Replies, WorkKind};
 pub(super) use crate::support::background::off_the_executor;
 pub(super) use crate::support::lock;
 use crate::{Error, ErrorKind, Result};
@@ -116,18 +116,30 @@ impl<D: Driver> Backend for Gpu<D> {
         true
     }
 
-    fn screen(&self, kind: WorkKind, grid: [usize; 3]) -> Result<()> {
-        self.card.driver.screen(kind, grid)
+    fn built_in(&self) -> &dyn BuiltIn {
+        self
     }
 
-    fn round_trip(&self) -> Duration {
-        // A device made of the host's own cores needs them more than a spinning poll does.
-        ROUND_TRIP.min(self.card.driver.patience())
+    fn replies(&self) -> Option<&dyn Replies> {
+        Some(self)
     }
 
     async fn close(&self) -> Result<()> {
         self.lanes.close();
         Ok(())
+    }
+}
+
+impl<D: Driver> BuiltIn for Gpu<D> {
+    fn screen(&self, kind: WorkKind, grid: [usize; 3]) -> Result<()> {
+        self.card.driver.screen(kind, grid)
+    }
+}
+
+impl<D: Driver> Replies for Gpu<D> {
+    fn round_trip(&self) -> Duration {
+        // A device made of the host's own cores needs them more than a spinning poll does.
+        ROUND_TRIP.min(self.card.driver.patience())
     }
 }
 

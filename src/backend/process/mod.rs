@@ -36,7 +36,8 @@ use futures::future::{join_all, try_join_all};
 
 use super::emu::Emu;
 use super::{
-    Backend, Command, DeviceInfo, OwnMemory, Priority, Replies, Spec, StreamOptions, WorkKind,
+    Backend, BuiltIn, Command, DeviceInfo, OwnMemory, Priority, Replies, Spec, StreamOptions,
+    Streams, WorkKind,
 };
 use crate::support::background::thread_refused;
 use crate::support::lock;
@@ -118,27 +119,20 @@ impl Backend for Process {
         true
     }
 
-    fn arrange_stream(&self, _: u32, options: StreamOptions) -> Result<Box<dyn Send + Sync>> {
-        match options.priority(Priority::Normal) {
-            rest if rest == StreamOptions::new() => Ok(Box::new(())),
-            rest => Err(rest.unsupported("process")),
-        }
+    fn streams(&self) -> Option<&dyn Streams> {
+        Some(self)
     }
 
     fn hurry(&self) {
         self.transfers.hurry();
     }
 
-    fn round_trip(&self) -> Duration {
-        if self.yard.options.host_cores > 1 { ROUND_TRIP } else { Duration::ZERO }
-    }
-
     fn replies(&self) -> Option<&dyn Replies> {
         Some(self)
     }
 
-    fn tell_workers(&self, errand: fn(u64), argument: u64) {
-        self.yard.tell_workers(errand, argument);
+    fn built_in(&self) -> &dyn BuiltIn {
+        self
     }
 
     async fn close(&self) -> Result<()> {
@@ -149,7 +143,26 @@ impl Backend for Process {
     }
 }
 
+impl Streams for Process {
+    fn arrange(&self, _: u32, options: StreamOptions) -> Result<Box<dyn Send + Sync>> {
+        match options.priority(Priority::Normal) {
+            rest if rest == StreamOptions::new() => Ok(Box::new(())),
+            rest => Err(rest.unsupported("process")),
+        }
+    }
+}
+
+impl BuiltIn for Process {
+    fn tell_workers(&self, errand: fn(u64), argument: u64) {
+        self.yard.tell_workers(errand, argument);
+    }
+}
+
 impl Replies for Process {
+    fn round_trip(&self) -> Duration {
+        if self.yard.options.host_cores > 1 { ROUND_TRIP } else { Duration::ZERO }
+    }
+
     fn collect(&self) {
         self.yard.collect();
     }

@@ -43,6 +43,7 @@ pub(crate) use trial::{Fault, Request};
 pub(crate) use world::World;
 
 use super::{Allocation, Backend, Command, Controlled, Counted, DeviceInfo, OwnMemory, Spec};
+use super::{BuiltIn, StreamOptions, Streams};
 use crate::profile::VirtualClock;
 use crate::support::describe_bytes;
 use crate::{Error, ErrorKind, Result};
@@ -76,9 +77,8 @@ impl Backend for Simulated {
         self.machine.has_own_memory.then_some(self)
     }
 
-    fn virtual_clock(&self) -> Option<VirtualClock> {
-        let world = self.machine.world.clone();
-        Some(Arc::new(move || world.now()))
+    fn built_in(&self) -> &dyn BuiltIn {
+        self
     }
 
     fn counted(&self) -> Option<&dyn Counted> {
@@ -93,8 +93,25 @@ impl Backend for Simulated {
         self.machine.world.visit(None);
     }
 
+    fn streams(&self) -> Option<&dyn Streams> {
+        Some(self)
+    }
+}
+
+impl BuiltIn for Simulated {
+    fn virtual_clock(&self) -> Option<VirtualClock> {
+        let world = self.machine.world.clone();
+        Some(Arc::new(move || world.now()))
+    }
+}
+
+impl Streams for Simulated {
     /// The cores are counted, and change no timing.
-    fn reserve_cores(&self, cores: usize) -> Result<Box<dyn Send + Sync>> {
+    fn arrange(&self, _: u32, options: StreamOptions) -> Result<Box<dyn Send + Sync>> {
+        if options.beside_own_cores() != StreamOptions::new() {
+            return Err(options.beside_own_cores().unsupported("sim"));
+        }
+        let cores = options.cores.count().unwrap_or(0);
         let all = self.info.cores;
         let add = |reserved: usize| reserved.checked_add(cores).filter(|sum| *sum < all);
         self.reserved_cores.fetch_update(Relaxed, Relaxed, add).map_err(|reserved| {

@@ -43,7 +43,7 @@ pub(super) fn plan(
 fn run(replay: &Replay, nodes: Range<usize>, rounds: usize, width: LaneWidth) {
     let (nodes, began) = (&replay.script.nodes()[nodes], Instant::now());
     // A register may have changed it since the layout was made.
-    let width = nodes[0].scheduler().backend.host_lanes().unwrap_or(width);
+    let width = nodes[0].scheduler().backend.built_in().host_lanes().unwrap_or(width);
     for node in (0..rounds).flat_map(|_| nodes).take_while(|_| !cancelled()) {
         let outcome = match &node.slots {
             Some(slots) if !node.buffers.iter().any(|it| it.has_poison()) => run_task(node, slots),

@@ -14,7 +14,7 @@ use super::{Host, host};
 use crate::backend::mpi::envelope::{Envelope, Kind, Spot, decode_info};
 use crate::backend::mpi::letter::Letter;
 use crate::backend::{
-    Allocation, Backend, Command, DeviceInfo, OwnMemory, Position, Queues, Replies,
+    Allocation, Backend, BuiltIn, Command, DeviceInfo, OwnMemory, Position, Queues, Replies,
 };
 use crate::function::travel::{Keeper, image};
 use crate::support::lock;
@@ -106,19 +106,12 @@ impl Backend for Link {
         true
     }
 
-    fn round_trip(&self) -> Duration {
-        ROUND_TRIP
-    }
-
     fn replies(&self) -> Option<&dyn Replies> {
         Some(self)
     }
 
-    fn tell_workers(&self, errand: fn(u64), argument: u64) {
-        if let Ok(offset) = image::offset_of(errand as *const ()) {
-            let envelope = self.route.envelope(Kind::Errand, offset as u64);
-            host().tell(self.route.rank, envelope.with_argument(argument));
-        }
+    fn built_in(&self) -> &dyn BuiltIn {
+        self
     }
 
     async fn close(&self) -> Result<()> {
@@ -147,7 +140,20 @@ unsafe impl Queues for Link {
     }
 }
 
+impl BuiltIn for Link {
+    fn tell_workers(&self, errand: fn(u64), argument: u64) {
+        if let Ok(offset) = image::offset_of(errand as *const ()) {
+            let envelope = self.route.envelope(Kind::Errand, offset as u64);
+            host().tell(self.route.rank, envelope.with_argument(argument));
+        }
+    }
+}
+
 impl Replies for Link {
+    fn round_trip(&self) -> Duration {
+        ROUND_TRIP
+    }
+
     fn collect(&self) {
         host().collect();
     }

@@ -96,7 +96,7 @@ impl Rank {
         let (mut info, own) = (backend.info(), backend.own_memory());
         info.name = format!("{} on {}", info.name, identity::machine());
         let alignment = own.map_or(usize::MAX, |memory| memory.largest_alignment());
-        let is_plain = own.is_none() && backend.host_lanes().is_some();
+        let is_plain = own.is_none() && backend.built_in().host_lanes().is_some();
         let (residents, running, is_lost) = Default::default();
         let inner = Arc::new(Inner { backend, residents, running, is_plain, is_lost });
         if let Some(entry) = lock(&self.devices.entries).get_mut(&device) {

@@ -113,7 +113,7 @@ unsafe impl Office for Rank {
                 let errand: fn(u64) =
                     unsafe { std::mem::transmute(image::address_of(number as _)) };
                 errand(argument);
-                inner().inspect(|inner| inner.backend.tell_workers(errand, argument));
+                inner().inspect(|inner| inner.backend.built_in().tell_workers(errand, argument));
             }
             (Kind::Leave, _) => self.shifts.end(),
             _ => unreachable!("{kind:?} is for the host"),
