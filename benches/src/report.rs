@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use workloads::text::{decimals, seconds, three_digits};
 
 use crate::chart;
 use crate::measure::Figure;
@@ -106,14 +107,6 @@ fn verdict_text(verdict: Verdict) -> &'static str {
     }
 }
 
-fn decimals(value: f64) -> usize {
-    usize::from(value < 100.0) + usize::from(value < 10.0)
-}
-
-fn three_digits(value: f64) -> String {
-    format!("{value:.*}", decimals(value))
-}
-
 /// A ratio just short of its target must not print as the target.
 pub fn ratio_text(ratio: f64) -> String {
     let scale = 10f64.powi(decimals(ratio) as i32);
@@ -121,15 +114,11 @@ pub fn ratio_text(ratio: f64) -> String {
 }
 
 fn quantity(value: f64, unit: Unit) -> String {
-    let (scale, suffix) = match unit {
-        Unit::Seconds if value < 1e-6 => (1e9, " ns"),
-        Unit::Seconds if value < 1e-3 => (1e6, " µs"),
-        Unit::Seconds if value < 1.0 => (1e3, " ms"),
-        Unit::Seconds => (1.0, " s"),
-        Unit::CpuShare => (100.0, "%"),
-        Unit::Bytes => (1.0 / f64::from(1 << 20), " MiB"),
-    };
-    three_digits(value * scale) + suffix
+    match unit {
+        Unit::Seconds => seconds(value),
+        Unit::CpuShare => three_digits(value * 100.0) + "%",
+        Unit::Bytes => three_digits(value / f64::from(1 << 20)) + " MiB",
+    }
 }
 
 fn line_json(line: &Line) -> Value {

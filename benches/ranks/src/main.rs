@@ -14,6 +14,7 @@ use std::env;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
+use workloads::text::seconds as show;
 use workloads::{Request, quantile};
 
 const ROUNDS: usize = 3;
@@ -56,13 +57,6 @@ fn measure((ranks, variant, case, size): Job) -> Result<f64> {
     let output = job.args([variant, case, &size.to_string()]).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "{variant} {case} ended with {}", output.status);
     Ok(String::from_utf8(output.stdout)?.trim().parse()?)
-}
-
-fn show(seconds: f64) -> String {
-    match seconds {
-        ..1e-3 => format!("{:.2} µs", seconds * 1e6),
-        _ => format!("{:.1} ms", seconds * 1e3),
-    }
 }
 
 fn main() -> Result<()> {

@@ -4,8 +4,8 @@ use std::thread;
 use std::time::Duration;
 
 use outboard::{Device, Item, Pool, Result, offload};
-use workloads::awaited::on_current_thread;
-use workloads::{Array, Laps, transfer};
+use workloads::awaited::{on_current_thread, time_calls};
+use workloads::{Laps, transfer};
 
 #[offload]
 fn increment(value: u64) -> u64 {
@@ -33,17 +33,6 @@ fn churn(at: Item) -> u32 {
 
 pub fn long_laps() -> Laps {
     Laps::at_least(3, Duration::from_millis(400))
-}
-
-async fn call(device: &Device, calls: usize) -> Result<f64> {
-    let mut laps = Laps::default();
-    while laps.begin() {
-        for value in 0..calls as u64 {
-            assert_eq!(increment(value).on(device).await?, value + 1);
-        }
-        laps.end();
-    }
-    Ok(laps.median() / calls as f64)
 }
 
 async fn chain(device: &Device, calls: usize) -> Result<f64> {
@@ -81,17 +70,6 @@ async fn owned(device: &Device, len: usize) -> Result<f64> {
     Ok(laps.median())
 }
 
-async fn borrowed(device: &Device, len: usize) -> Result<f64> {
-    let (mut host, mut laps) = (Array::zeros::<u8>(len), long_laps());
-    while laps.begin() {
-        mark(host.as_mut_slice::<u8>()).on(device).await?;
-        laps.end();
-        transfer::check(host.as_slice(), len);
-        host.as_mut_slice::<u8>().fill(0);
-    }
-    Ok(laps.median())
-}
-
 async fn compute(devices: Vec<Device>, items: usize) -> Result<f64> {
     let expected = churn().grid(items).on(&devices[0]).await?;
     let (pool, mut laps) = (Pool::new(devices)?, long_laps());
@@ -118,11 +96,14 @@ pub fn measure(case: &str, size: usize) -> Result<f64> {
         }
         let device = &Device::open("mpi:1").await?;
         match case {
-            "call" => call(device, size).await,
+            "call" => time_calls(size, async |value| increment(value).on(device).await).await,
             "chain" => chain(device, size).await,
             "pinned" => pinned(device, size).await,
             "owned" => owned(device, size).await,
-            "borrowed" => borrowed(device, size).await,
+            "borrowed" => {
+                transfer::time_echo(long_laps(), size, async |bytes| mark(bytes).on(device).await)
+                    .await
+            }
             "idle" => idle(device, size as u64).await,
             other => panic!("no case is called {other}"),
         }

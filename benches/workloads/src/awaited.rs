@@ -117,6 +117,21 @@ async fn empty<O: Offloader>(tasks_per_lap: usize) -> f64 {
     empty_laps::<O>(Laps::default(), tasks_per_lap).await.median() / tasks_per_lap as f64
 }
 
+/// The seconds of one of `calls` awaited calls of `increment`, which yields `value + 1`.
+pub async fn time_calls<E>(
+    calls: usize,
+    increment: impl AsyncFn(u64) -> Result<u64, E>,
+) -> Result<f64, E> {
+    let mut laps = Laps::default();
+    while laps.begin() {
+        for value in 0..calls as u64 {
+            assert_eq!(increment(value).await?, value + 1);
+        }
+        laps.end();
+    }
+    Ok(laps.median() / calls as f64)
+}
+
 struct Sparse {
     latency: f64,
     cpu_share: f64,

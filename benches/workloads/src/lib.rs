@@ -8,6 +8,7 @@ pub mod awaited;
 pub mod graph;
 mod laps;
 pub mod problem;
+pub mod text;
 pub mod transfer;
 
 pub use array::Array;

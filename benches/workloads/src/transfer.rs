@@ -1,5 +1,7 @@
 //! The data that the transfer rows move.
 
+use crate::{Array, Laps};
+
 /// Every this many bytes, one is marked.
 const STRIDE: usize = 4093;
 
@@ -20,4 +22,20 @@ pub fn check(bytes: &[u8], len: usize) {
     for (place, &byte) in bytes.iter().step_by(STRIDE).enumerate() {
         assert_eq!(byte, mark_at(place), "byte {} came back changed", place * STRIDE);
     }
+}
+
+/// The seconds that `echo` takes to have `len` bytes of the host's [`mark`]ed elsewhere.
+pub async fn time_echo<E>(
+    mut laps: Laps,
+    len: usize,
+    mut echo: impl AsyncFnMut(&mut [u8]) -> Result<(), E>,
+) -> Result<f64, E> {
+    let mut host = Array::zeros::<u8>(len);
+    while laps.begin() {
+        echo(host.as_mut_slice()).await?;
+        laps.end();
+        check(host.as_slice(), len);
+        host.as_mut_slice::<u8>().fill(0);
+    }
+    Ok(laps.median())
 }

@@ -1,9 +1,9 @@
 //! The process rows on Outboard. The variant is the device's spec.
 
 use outboard::{Device, ErrorKind, Item, Result, offload};
-use workloads::awaited::on_current_thread;
+use workloads::awaited::{on_current_thread, time_calls};
 use workloads::problem::TRIAD_SCALE;
-use workloads::{Array, Laps, transfer};
+use workloads::{Laps, transfer};
 
 #[offload]
 fn increment(value: u64) -> u64 {
@@ -32,28 +32,6 @@ fn churn(at: Item, #[out] out: &mut u32) {
         state = (state ^ (state >> 15)) * 0x2c1b_3c6d + 1;
     }
     *out = state;
-}
-
-async fn empty(device: &Device, calls: usize) -> Result<f64> {
-    let mut laps = Laps::default();
-    while laps.begin() {
-        for value in 0..calls as u64 {
-            assert_eq!(increment(value).on(device).await?, value + 1);
-        }
-        laps.end();
-    }
-    Ok(laps.median() / calls as f64)
-}
-
-async fn there_and_back(device: &Device, len: usize) -> Result<f64> {
-    let (mut host, mut laps) = (Array::zeros::<u8>(len), Laps::default());
-    while laps.begin() {
-        mark(host.as_mut_slice::<u8>()).on(device).await?;
-        laps.end();
-        transfer::check(host.as_slice(), len);
-        isolated::unmark(host.as_mut_slice());
-    }
-    Ok(laps.median())
 }
 
 async fn mapped(device: &Device, len: usize) -> Result<f64> {
@@ -107,8 +85,13 @@ fn main() -> Result<()> {
     let figure = on_current_thread(async {
         let (device, size) = (&Device::open(&request.variant).await?, request.size);
         match request.case.as_str() {
-            "empty" => empty(device, size).await,
-            "there-and-back" => there_and_back(device, size).await,
+            "empty" => time_calls(size, async |value| increment(value).on(device).await).await,
+            "there-and-back" => {
+                transfer::time_echo(Laps::default(), size, async |bytes| {
+                    mark(bytes).on(device).await
+                })
+                .await
+            }
             "mapped" => mapped(device, size).await,
             "replacement" => replacement(device).await,
             "triad" => large_triad(device, size).await,
