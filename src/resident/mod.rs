@@ -47,12 +47,20 @@ pub struct Resident<T> {
     order: Held,
     /// The handle itself never touches the value, so it may be shared whatever that is.
     value: PhantomData<fn(T) -> T>,
+    #[cfg(feature = "test-util")]
+    _witnessed: Option<Arc<str>>,
 }
 
 impl<T> Resident<T> {
     pub(crate) fn new(kept: Arc<Kept>, scheduler: &Arc<Scheduler>) -> Self {
         let order = Held::new(scheduler, Memory::Host(HostBlock::from_vec(vec![0u8])), 1, None);
-        Self { kept: Some(kept), order, value: PhantomData }
+        Self {
+            kept: Some(kept),
+            order,
+            value: PhantomData,
+            #[cfg(feature = "test-util")]
+            _witnessed: crate::schedule::Witness::note_resident(std::any::type_name::<T>()),
+        }
     }
 
     /// Declares the value good as it is, for work submitted from now on. It is as the failed

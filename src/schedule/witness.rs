@@ -46,6 +46,8 @@ pub(crate) struct Witness {
     awaits: Mutex<HashMap<usize, Vec<&'static Location<'static>>>>,
     /// The failures of devices that have been dropped.
     orphans: Mutex<Vec<Op>>,
+    /// The name of each resident's type, which its handle keeps alive.
+    residents: Mutex<Vec<Weak<str>>>,
 }
 
 impl Witness {
@@ -79,6 +81,18 @@ impl Witness {
             Vec::new()
         });
         sites.extend(site.filter(|site| !sites.contains(site)));
+    }
+
+    /// The resident counts as in use until the returned value is dropped.
+    pub fn note_resident(type_name: &str) -> Option<Arc<str>> {
+        let (witness, sign_of_life) = (Self::of_this_thread()?, Arc::from(type_name));
+        lock(&witness.residents).push(Arc::downgrade(&sign_of_life));
+        Some(sign_of_life)
+    }
+
+    /// The types of those that are in use.
+    pub fn residents(&self) -> Vec<Arc<str>> {
+        lock(&self.residents).iter().filter_map(Weak::upgrade).collect()
     }
 
     pub fn note_chore(chore: AbortHandle) {

@@ -1,5 +1,6 @@
 //! Runs a test once for each seed, fault and await point.
 
+use std::cell::RefCell;
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Instant;
@@ -8,6 +9,7 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
 use super::attempt::{Attempt, Ending, Twist};
+use super::labels::Labels;
 use super::{Outcome, skip, watchdog};
 use crate::Device;
 use crate::backend::Spec;
@@ -125,7 +127,8 @@ impl Harness {
         let _enrolment = Enrolment::new(None);
         let current = Arc::new(Mutex::new(None));
         let (finish, finished) = mpsc::channel();
-        let series = Series { harness: self, test, current: current.clone() };
+        let series =
+            Series { harness: self, test, current: current.clone(), labels: RefCell::default() };
         let name = thread::current().name().unwrap_or("outboard-test").to_owned();
         let asked = number_in("RUST_MIN_STACK").ok().flatten().unwrap_or(0) as usize;
         let builder = thread::Builder::new().name(name).stack_size(STACK.max(asked));
@@ -143,6 +146,7 @@ struct Series {
     harness: Harness,
     test: Box<Test>,
     current: Arc<Mutex<Option<Arc<Attempt>>>>,
+    labels: RefCell<Labels>,
 }
 
 impl Series {
@@ -157,6 +161,10 @@ impl Series {
             if !self.sweep(seed, attempt)? {
                 return Ok(());
             }
+        }
+        // The seed that is replayed may be one under which a label is rightly never met.
+        if count >= seeds.unwrap_or(1) {
+            self.labels.borrow().check()?;
         }
         if self.harness.sweeps_faults && !is_simulated {
             skip(format_args!("`faults` on `{spec}`, since they are injected only on `sim`"));
@@ -204,6 +212,9 @@ impl Series {
             .run(&self.test, self.harness.checks)
             .map_err(|failure| attempt.report(&failure));
         *lock(&self.current) = None;
+        if matches!(attempt.twist, Twist::None) {
+            self.labels.borrow_mut().add(&attempt.world.trial().machines);
+        }
         attempt.leave();
         ending
     }

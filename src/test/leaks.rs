@@ -56,6 +56,8 @@ impl Attempt {
             leaks
                 .extend(blocks.map(|(bytes, maker)| format!("{bytes} bytes were made by {maker}")));
         }
+        let residents = self.witness.residents().into_iter();
+        leaks.extend(residents.map(|name| format!("a `Resident<{name}>` was never dropped")));
         leaks
     }
 }

@@ -8,6 +8,7 @@ pub mod close;
 #[doc(hidden)]
 pub mod conformance;
 mod harness;
+mod labels;
 mod leaks;
 mod panics;
 mod report;

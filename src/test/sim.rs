@@ -12,7 +12,9 @@ use crate::{Device, ErrorKind, Result};
 /// A `sim` device, with the means to hold, fail and delay its operations, and to see what it did.
 ///
 /// A *label* is what [`Offload::label`](crate::Offload::label) was given, or else a name: the
-/// function's, or a transfer's such as `"upload"`. Clones share the device and its script.
+/// function's, or a transfer's such as `"upload"`. Under [`#[outboard::test]`](macro@crate::test), a
+/// failure or a latency for a label that no operation has fails the test. Clones share the device
+/// and its script.
 ///
 /// ```
 /// # use outboard::{ErrorKind, offload, test::Sim};

@@ -22,7 +22,7 @@ pub(super) fn say(text: &str) {
 }
 
 /// Opens a device, or [skips](skip) the test and yields `None` if this machine or this build
-/// has no such device.
+/// has no such device. Dropping this future gives up the device, if it had been opened.
 ///
 /// # Errors
 /// If the spec is wrong, or if the device is absent and `OUTBOARD_REQUIRE` names it.

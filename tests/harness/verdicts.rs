@@ -26,6 +26,40 @@ fn a_leak_on_any_device_that_the_test_opened_counts() {
     assert_mentions(&text, &["9 bytes are still in use on `emu`"]);
 }
 
+#[test]
+fn a_forgotten_resident_is_a_leak() {
+    for spec in ["sim", "emu"] {
+        let text = report(Harness::new().device(spec), async |_| {
+            std::mem::forget(echo(1).keep().await.unwrap());
+        });
+        assert_mentions(&text, &["leaked", "a `Resident<u32>` was never dropped"]);
+        Harness::new().device(spec).run(async |_| echo(1).keep().await.map(drop));
+    }
+}
+
+#[test]
+fn a_label_that_nothing_has_is_named() {
+    let text = report(Harness::new().seeds(3), async |device| {
+        Sim::of(&device).fail_next("ecko", ErrorKind::Failed);
+        echo(1).label("first").await.map(drop)
+    });
+    assert_mentions(&text, &[r#"`fail_next("ecko", ..)` did nothing"#, r#"["echo", "first"]"#]);
+    let text = report(Harness::new(), async |device| {
+        Sim::of(&device).latency("uplaod", Duration::from_secs(1));
+        device.upload(vec![1]).await.map(drop)
+    });
+    assert_mentions(&text, &[r#"`latency("uplaod", ..)` did nothing"#]);
+}
+
+#[outboard::test(seeds = 4)]
+async fn a_label_that_one_device_meets_under_one_seed_is_right(sim: Sim) -> Result<()> {
+    sim.fail_next("echo", ErrorKind::Failed);
+    if sim.seed() == 0 {
+        assert_eq!(echo(1).on(Sim::new(1)).await?, 1);
+    }
+    Ok(())
+}
+
 #[outboard::test(devices = "sim,emu", seeds = 10)]
 async fn pending_work_and_running_tasks_are_no_leak(device: Device) -> Result<()> {
     let (mut y, kept) = (device.zeros::<u32>(4).await?, device.zeros::<u32>(4).await?);

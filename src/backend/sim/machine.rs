@@ -1,6 +1,6 @@
 //! One simulated device: its choices, channels, script and log.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
@@ -95,6 +95,22 @@ impl Machine {
     /// The size and the maker of each block of its own memory.
     pub fn blocks(&self) -> Vec<(usize, Origin)> {
         self.books().blocks.alive().collect()
+    }
+
+    /// The labels that failures and latencies still wait for, each with the call that gave it.
+    pub fn scripted_labels(&self) -> Vec<(String, &'static str)> {
+        let script = &self.books().script;
+        let failures = script.failures.iter().map(|(label, _)| (label.clone(), "fail_next"));
+        let latencies = script.latencies.iter().map(|(label, _)| (label.clone(), "latency"));
+        failures.chain(latencies).collect()
+    }
+
+    /// The labels and names of all that has reached it, unless its log has forgotten some.
+    pub fn labels_met(&self) -> Option<BTreeSet<String>> {
+        let log = &self.books().log;
+        let steps = log.iter().flat_map(|(_, step)| [Some(step.name), step.label.as_deref()]);
+        let labels = BTreeSet::from_iter(steps.flatten());
+        (log.len() < MOST_STEPS).then(|| labels.into_iter().map(str::to_owned).collect())
     }
 
     pub fn fail_next(&self, label: &str, kind: ErrorKind) {
