@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::panic::Location;
 use std::process::ExitStatus;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -176,7 +176,7 @@ impl Error {
     /// Takes back what a failed call consumed: the `Vec` of an `upload` or `write`, or the
     /// `Buffer` of an `into_vec`. Among clones of the error, the first to ask gets it.
     pub fn take_input<V: 'static>(&self) -> Option<V> {
-        let mut input = self.0.input.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut input = crate::support::lock(self.0.input.as_ref()?);
         input.take_if(|input| input.is::<V>())?.downcast().ok().map(|input| *input)
     }
 

@@ -60,6 +60,12 @@
 //! | `half` | `f16` and `bf16` elements, and the module `half` | |
 //! | `metrics` | `Device::publish_metrics`, for the `metrics` crate | |
 //!
+//! # Other crates in the API
+//!
+//! Elements are [`bytemuck`]'s `Pod`, which is re-exported. Shared bytes are `bytes` 1's `Bytes`,
+//! readers and writers are those of `tokio` 1, and a profile is a `Stream` of `futures` 0.3. The
+//! features `ndarray` and `half` add those crates' types. No other type of another crate appears.
+//!
 //! # The rules
 //!
 //! These hold on every device. These pages cite them by number, and the book has their details.

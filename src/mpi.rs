@@ -1,6 +1,6 @@
 //! Runs one program on many machines, under `mpiexec` or `srun`.
 //!
-//! ```no_run
+//! ```
 //! use outboard::{Device, offload};
 //!
 //! #[offload]

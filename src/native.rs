@@ -21,6 +21,9 @@
 //! # outboard::Result::<()>::Ok(()) }).unwrap();
 //! ```
 
+use std::alloc::Layout;
+use std::fmt;
+
 use bytemuck::Pod;
 
 use crate::argument::{Grid, Input, Output};
@@ -33,7 +36,8 @@ use crate::backend::{Access, WorkKind};
 use crate::buffer::Data;
 use crate::function::Descriptor;
 use crate::offload::{Call, Extent};
-use crate::{Offload, Result};
+use crate::schedule::{Held, Memory};
+use crate::{Buffer, Device, Error, ErrorKind, Offload, Result};
 
 /// A kernel in a GPU's own language. Each device compiles it once, at its first launch.
 #[derive(Clone, Debug)]
@@ -73,6 +77,35 @@ impl Kernel {
     }
 }
 
+/// Makes a buffer of `len` elements in GPU memory that other code has allocated, without a copy.
+///
+/// `address` is a `CUdeviceptr` that is a multiple of 16, or a `cl_mem`. `owner` is whatever keeps that memory. It is dropped
+/// after the buffer's last use, or at once on an error. The buffer does not count towards
+/// [`Device::memory`]. Devices other than `cuda` and `opencl` are `Unsupported`.
+///
+/// # Safety
+/// The memory is of this device's context (see [`Handles::queue`]), and holds `len` elements that no
+/// work is still writing. It can be read and written up to the next multiple of four bytes. Until
+/// `owner` is dropped it stays valid, and is used only through the buffer.
+pub unsafe fn adopt<T: Pod + Send + Sync>(
+    device: &Device,
+    address: u64,
+    len: usize,
+    owner: impl Send + Sync + 'static,
+) -> Result<Buffer<T>> {
+    let scheduler = device.scheduler();
+    scheduler.refusal().map_or(Ok(()), Err)?;
+    let layout = Layout::array::<T>(len)
+        .map_err(|_| Error::invalid(format!("no memory holds {len} such elements")))?;
+    // SAFETY: the caller's promise is the same.
+    let block = unsafe { scheduler.backend.built_in().adopt(address, layout, Box::new(owner)) };
+    let block = block.ok_or_else(|| {
+        Error::new(ErrorKind::Unsupported, format!("`{}` cannot adopt memory", device.info().spec))
+    })??;
+    let held = Held::new(scheduler, Memory::Device(block), layout.size(), None);
+    Ok(Buffer::new(held, device.clone(), len))
+}
+
 /// What native code is given, in the order of its parameters.
 #[must_use]
 pub struct Arguments<'a> {
@@ -95,6 +128,12 @@ impl Default for Arguments<'_> {
     fn default() -> Self {
         static NATIVE: Descriptor = Descriptor::new("native", &[]);
         Self { call: Call::new(&NATIVE), members: Vec::new() }
+    }
+}
+
+impl fmt::Debug for Arguments<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Arguments").field("len", &self.members.len()).finish_non_exhaustive()
     }
 }
 

@@ -1,10 +1,11 @@
 //! The abilities that bear on when and where commands run.
 
+use std::alloc::Layout;
 use std::time::Duration;
 
 #[cfg(doc)]
 use super::Backend;
-use super::{Command, Position, StreamOptions, WorkKind};
+use super::{Allocation, Command, Position, StreamOptions, WorkKind};
 use crate::Result;
 use crate::kernel::LaneWidth;
 use crate::profile::VirtualClock;
@@ -58,6 +59,19 @@ pub trait BuiltIn {
     /// changes nothing (rule 5). It must not block.
     fn screen(&self, _kind: WorkKind, _grid: [usize; 3]) -> Result<()> {
         Ok(())
+    }
+
+    /// A block that lies in memory which `owner` keeps, if the device can use such.
+    ///
+    /// # Safety
+    /// That of `native::adopt`.
+    unsafe fn adopt(
+        &self,
+        _address: u64,
+        _: Layout,
+        _owner: Box<dyn Send + Sync>,
+    ) -> Option<Result<Allocation>> {
+        None
     }
 
     /// The device's time, if that is not the host's.

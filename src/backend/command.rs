@@ -1,6 +1,7 @@
 //! One operation as a backend sees it: a [`Command`] that is started, and then ended.
 
 use std::any::Any;
+use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::task::Waker;
@@ -37,7 +38,8 @@ pub enum WorkKind {
 pub enum Work<'a> {
     /// Rust code, which only [`HostRun`](super::HostRun) can run.
     Rust,
-    /// A kernel. Its parameters that are not by value are the regions, in order.
+    /// A kernel. Its parameters that are not by value are the regions, in order. The trait is
+    /// hidden, and may change in any release.
     Kernel(&'a mut dyn Kernel),
     /// Code in a device's own language, as the type that its backend defines for that.
     Native(&'a mut dyn Any),
@@ -62,7 +64,7 @@ pub enum Access {
 }
 
 /// Where a region starts.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Place<'a> {
     /// In host memory, which stays valid and reserved until the command ends.
     Host(*mut u8),
@@ -92,13 +94,14 @@ impl Place<'_> {
 }
 
 /// Memory that a command uses, aligned for its elements.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Region<'a> {
     /// Where it starts.
     pub place: Place<'a>,
     /// Its size, perhaps zero.
     pub bytes: usize,
-    /// The length that the function sees: see [`Slot::len`](crate::kernel::Slot::len).
+    /// The length that the function sees: its parameter's elements, or for `#[row]` those of a row.
     pub len: usize,
     /// How it is used.
     pub access: Access,
@@ -295,7 +298,7 @@ impl Command {
 
     /// How many cores were reserved for the command's stream.
     #[inline]
-    pub fn cores(&self) -> Option<usize> {
+    pub(crate) fn cores(&self) -> Option<usize> {
         if let Cores::Exclusive(cores) = self.stream()?.1.cores { Some(cores) } else { None }
     }
 
@@ -345,6 +348,12 @@ impl Command {
     }
 }
 
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Command").field("name", &self.name()).field("kind", &self.kind()).finish()
+    }
+}
+
 impl Drop for Command {
     #[inline]
     fn drop(&mut self) {
@@ -356,6 +365,7 @@ impl Drop for Command {
 }
 
 /// A started command. Its regions are the backend's to use until it is ended or dropped.
+#[derive(Debug)]
 pub struct Running(Command);
 
 impl Running {

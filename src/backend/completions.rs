@@ -42,7 +42,7 @@ impl Completions {
             }
             WorkKind::Task | WorkKind::Native => return,
         };
-        self.0.add_work(0, [items, groups, copied]);
+        self.0.add_work(0, [items, groups, copied], operation.probe());
     }
 }
 

@@ -14,6 +14,8 @@ pub struct DeviceInfo {
     pub warps: usize,
     /// The items that one warp runs in lock step.
     pub lanes: usize,
+    /// The cores' clock rate in MHz, if the driver or the system gives it.
+    pub clock_mhz: Option<u32>,
     /// Global memory, in bytes: the most that buffers may hold together.
     pub memory: usize,
     /// The local memory that one group may use, in bytes.
@@ -36,6 +38,7 @@ impl DeviceInfo {
             cores: 1,
             warps: 1024,
             lanes: 1,
+            clock_mhz: None,
             memory,
             local_memory: 64 << 10,
             runs_rust: true,

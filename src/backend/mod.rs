@@ -32,7 +32,8 @@ mod strides;
 #[cfg(all(feature = "vortex", target_os = "linux"))]
 pub(crate) mod vortex;
 
-use async_trait::async_trait;
+/// For implementing the traits here that have `async` methods.
+pub use async_trait::async_trait;
 
 pub use abilities::{BuiltIn, Queues, Replies, Streams};
 pub use command::{Access, Command, Place, Position, Region, Running, Work, WorkKind};
@@ -50,7 +51,9 @@ pub use strides::{Axis, Strides};
 pub(crate) use strides::{Walk, simplified};
 
 use crate::Result;
-pub use crate::function::{Cache, Kernel};
+pub use crate::function::Cache;
+#[doc(hidden)]
+pub use crate::function::Kernel;
 
 /// A device that Outboard can offload to. [`Device::from_backend`](crate::Device::from_backend)
 /// puts the whole public API on top of one.
@@ -60,6 +63,27 @@ pub use crate::function::{Cache, Kernel};
 ///
 /// No method but `close` may wait for the device, and neither may `Drop` (rule 3). A backend is
 /// dropped after its last command has ended, on whichever thread that happened.
+///
+/// ```
+/// use outboard::backend::{Command, HostRun};
+/// use outboard::{Backend, Device, DeviceInfo, kernel::LaneWidth};
+///
+/// struct ThreadEach;
+///
+/// impl Backend for ThreadEach {
+///     fn info(&self) -> DeviceInfo {
+///         DeviceInfo::new("thread-each", "a new thread for each command", 1 << 30)
+///     }
+///
+///     fn submit(&self, command: Command) {
+///         std::thread::spawn(|| command.start().map(|it| HostRun::run(it, LaneWidth::best())));
+///     }
+/// }
+/// # futures::executor::block_on(async {
+/// let device = Device::from_backend(Box::new(ThreadEach));
+/// assert_eq!(device.zeros::<u8>(3).await?.read().await?, [0; 3]);
+/// # outboard::Result::<()>::Ok(()) }).unwrap();
+/// ```
 #[async_trait]
 pub trait Backend: Send + Sync + 'static {
     /// What the device is and can do.

@@ -8,6 +8,8 @@ pub(crate) const KINDS: [&str; 7] = ["emu", "sim", "process", "cuda", "opencl", 
 
 /// Opens the backend that `spec` names, for a backend that wraps another.
 /// Everybody else calls [`Device::open`](crate::Device::open).
+///
+/// Dropping this future gives up the device, if it had been opened.
 pub async fn open(spec: &str) -> Result<Box<dyn Backend>> {
     let spec = Spec::parse(spec)?;
     match spec.kind() {

@@ -134,7 +134,8 @@ impl Spec {
 
     /// Takes the options whose names `is_wanted`, and gives names and values in the letter case
     /// that they were typed in. `known` stands for them in the list of options.
-    pub fn take_as_typed(
+    #[cfg(all(feature = "process", target_os = "linux"))]
+    pub(crate) fn take_as_typed(
         &mut self,
         known: &'static str,
         is_wanted: impl Fn(&str) -> bool,

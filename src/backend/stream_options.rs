@@ -26,6 +26,7 @@ pub struct StreamOptions {
 
 /// The cores of a stream.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Cores {
     /// All that no stream has to itself.
     #[default]
@@ -38,6 +39,7 @@ pub enum Cores {
 
 /// How a stream's cores lie in the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Affinity {
     /// As close together as can be, to share caches.
     Compact,
@@ -47,6 +49,7 @@ pub enum Affinity {
 
 /// Which of the work that is ready gets a core first. None is ever starved (rule 8).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Priority {
     /// After other work.
     Low,

@@ -260,6 +260,8 @@ unsafe impl<'a> Text<'a> for Arc<str> {
 /// assert_eq!(totals, [6, 15]);
 /// # outboard::Result::<()>::Ok(()) }).unwrap();
 /// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Rows<I>(I, usize);
 
 impl<I> Rows<I> {
@@ -270,7 +272,14 @@ impl<I> Rows<I> {
 }
 
 /// An output cut into rows, one for each item: the argument of a `#[row] &mut [T]` parameter.
+#[must_use]
 pub struct RowsMut<'a, T>(Data<'a, T>, usize);
+
+impl<T> std::fmt::Debug for RowsMut<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("RowsMut").field("len", &self.1).finish_non_exhaustive()
+    }
+}
 
 impl<'a, T> RowsMut<'a, T> {
     /// Rows of `len` elements of any [`Output`]. For a buffer, write `buffer.rows_mut(len)`.

@@ -62,7 +62,7 @@ pub struct Buffer<T> {
 }
 
 impl<T: Pod + Send + Sync> Buffer<T> {
-    fn new(held: Held, device: Device, len: usize) -> Self {
+    pub(crate) fn new(held: Held, device: Device, len: usize) -> Self {
         Self { held, device, len, elements: PhantomData }
     }
 

@@ -18,6 +18,7 @@ use crate::Error;
 /// # outboard::Result::<()>::Ok(()) }).unwrap();
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct View<'a, T>(pub(super) Span<'a, T>);
 
 /// A range of a [`Buffer`](super::Buffer), for reading and writing. Work on ranges that do not
@@ -34,9 +35,11 @@ pub struct View<'a, T>(pub(super) Span<'a, T>);
 /// assert_eq!(buffer.read().await?, [1, 2, 2, 2]);
 /// # outboard::Result::<()>::Ok(()) }).unwrap();
 /// ```
+#[must_use]
 pub struct ViewMut<'a, T>(pub(super) Span<'a, T>);
 
 /// Consecutive [`ViewMut`]s of one size, and a shorter last one.
+#[must_use]
 pub struct ChunksMut<'a, T> {
     rest: Option<Span<'a, T>>,
     size: usize,
@@ -79,5 +82,11 @@ impl<T> fmt::Debug for View<'_, T> {
 impl<T> fmt::Debug for ViewMut<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "ViewMut of bytes {:?}", self.0.bytes())
+    }
+}
+
+impl<T> std::fmt::Debug for ChunksMut<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ChunksMut").field("size", &self.size).finish_non_exhaustive()
     }
 }

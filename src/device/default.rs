@@ -1,11 +1,12 @@
 //! The device of offloads that name none.
 
 use std::borrow::Cow;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 
+use crate::support::lock;
 use crate::{Device, Error, Result};
 
 const VARIABLE: &str = "OUTBOARD_DEVICE";
@@ -43,7 +44,7 @@ pub(crate) fn set_default_of_this_thread(device: Option<Device>) {
 #[cold]
 fn begin_opening() -> Result<&'static Device, Opening> {
     static OPENING: Mutex<Option<Opening>> = Mutex::new(None);
-    let mut current = OPENING.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut current = lock(&OPENING);
     // A failure is not remembered: its cause may have passed.
     current.take_if(|opening| matches!(opening.peek(), Some(Err(_))));
     let opening = current.get_or_insert_with(|| open().boxed().shared()).clone();

@@ -1,7 +1,7 @@
-//! The types and functions that kernels use, and what a [`Backend`](crate::Backend) needs to run
-//! one.
+//! The types and functions that kernels use.
 //!
-//! A kernel's own code needs only [`math`] and the types that the crate's root also exports.
+//! A kernel's own code needs only [`math`] and the types that the crate's root also exports. What a
+//! backend needs to compile or run a kernel by itself is hidden, and may change in any release.
 
 // | Module | Job |
 // |---|---|
@@ -15,6 +15,7 @@ mod abi;
 #[cfg(feature = "test-util")]
 pub(crate) mod audit;
 mod element;
+#[doc(hidden)]
 pub mod emit;
 mod host;
 #[doc(hidden)]
@@ -32,11 +33,15 @@ mod shared;
 mod width;
 
 pub(crate) use abi::count_items;
+#[doc(hidden)]
 pub use abi::{Fault, Frame, Slot};
 pub use element::Element;
 #[cfg(all(feature = "modules", target_os = "linux"))]
 pub(crate) use element::layout;
+#[doc(inline)]
+pub use emit::Dialect;
 pub(crate) use host::Subtrees;
+#[doc(hidden)]
 pub use host::{Run, ScratchTooLarge};
 #[doc(hidden)]
 pub use host::{Tallies, TallyType};
@@ -45,6 +50,7 @@ pub use number::{Float, Integer, Number, Signed};
 #[doc(hidden)]
 pub use portion::Reach;
 pub(crate) use portion::{Portion, Words};
+#[doc(hidden)]
 pub use program::Program;
 pub use shared::{Scatter, Tally};
 pub use width::LaneWidth;

@@ -25,6 +25,12 @@ pub struct Call<'a> {
     values: Vec<u8>,
 }
 
+impl std::fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Call").field("function", &self.function).finish_non_exhaustive()
+    }
+}
+
 impl<'a> Call<'a> {
     #[track_caller]
     pub(super) fn new(module: &'a Module, name: &str) -> Self {

@@ -22,6 +22,12 @@ pub struct PackedCall<'a> {
     order: Order,
 }
 
+impl std::fmt::Debug for PackedCall<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("PackedCall").field("function", &self.function).finish_non_exhaustive()
+    }
+}
+
 impl<'a> PackedCall<'a> {
     #[track_caller]
     pub(super) fn new(module: &'a Module, name: &str) -> Self {

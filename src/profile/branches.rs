@@ -1,5 +1,6 @@
 //! Where the lanes of each kernel's warps went.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::columns::{percent, write_columns};
@@ -32,7 +33,7 @@ pub struct KernelTrace {
 }
 
 /// One place in a kernel's source where lanes can part.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Branch {
     /// The source file.
@@ -55,6 +56,10 @@ pub struct Branch {
     pub rounds: u64,
     /// For a loop, the most rounds of any visit.
     pub longest: u64,
+    /// For a loop, how many lanes left it after each number of rounds.
+    pub lanes_by_rounds: BTreeMap<u64, u64>,
+    /// The part of [`KernelTrace::lanes`] that was spent inside it, on both sides of an `if`.
+    pub lanes: u64,
 }
 
 /// What a [`Branch`] is in the source.
@@ -99,6 +104,10 @@ impl KernelTrace {
             branch.taken += more.taken;
             branch.rounds += more.rounds;
             branch.longest = branch.longest.max(more.longest);
+            branch.lanes += more.lanes;
+            for (rounds, lanes) in &more.lanes_by_rounds {
+                *branch.lanes_by_rounds.entry(*rounds).or_default() += lanes;
+            }
         }
     }
 }
@@ -115,15 +124,30 @@ impl Branch {
     pub(crate) fn unvisited(
         (file, line, column, kind): (&'static str, u32, u32, BranchKind),
     ) -> Self {
-        let [visits, divergent, arrived, taken, rounds, longest] = [0; _];
-        Self { file, line, column, kind, visits, divergent, arrived, taken, rounds, longest }
+        let [visits, divergent, arrived, taken, rounds, longest, lanes] = [0; _];
+        let lanes_by_rounds = BTreeMap::new();
+        Self {
+            file,
+            line,
+            column,
+            kind,
+            visits,
+            divergent,
+            arrived,
+            taken,
+            rounds,
+            longest,
+            lanes_by_rounds,
+            lanes,
+        }
     }
 
-    fn cells(&self) -> Vec<String> {
+    fn cells(&self, all_lanes: u64) -> Vec<String> {
         let Self { file, line, column, visits, divergent, arrived, taken, longest, .. } = *self;
         let kind = format!("{:?}", self.kind).to_lowercase();
-        let mut cells = vec![format!("{file}:{line}:{column}"), kind, visits.to_string()];
-        cells.push(describe_share(divergent, visits));
+        let mut cells =
+            vec![format!("{file}:{line}:{column}"), kind, describe_share(self.lanes, all_lanes)];
+        cells.extend([visits.to_string(), describe_share(divergent, visits)]);
         if self.kind != BranchKind::Loop {
             cells.push(describe_share(taken, arrived));
         } else if let Some((lane, warp)) = share(taken, arrived).zip(share(self.rounds, visits)) {
@@ -148,10 +172,19 @@ impl fmt::Display for KernelTrace {
         if self.branches.is_empty() {
             return writeln!(f, "no branch and no loop");
         }
-        let heads =
-            ["line", "kind", "warps", "diverged", "taken", "rounds/lane", "rounds/warp", "longest"];
+        let heads = [
+            "line",
+            "kind",
+            "work",
+            "warps",
+            "diverged",
+            "taken",
+            "rounds/lane",
+            "rounds/warp",
+            "longest",
+        ];
         let mut lines = vec![heads.map(String::from).to_vec()];
-        lines.extend(self.branches.iter().map(Branch::cells));
+        lines.extend(self.branches.iter().map(|branch| branch.cells(self.lanes)));
         write_columns(f, &lines, 2)
     }
 }

@@ -149,6 +149,17 @@ impl FromIterator<(Counter, u64)> for Counts {
 
 /// A reading of a device's counters, from [`Device::counters`](crate::Device::counters).
 /// It prints as a table.
+///
+/// ```
+/// # use outboard::profile::{Counter, Counting};
+/// # futures::executor::block_on(async {
+/// let device = outboard::Device::open("emu").await?;
+/// let mut bytes = device.zeros::<u8>(100).await?;
+/// device.count(Counting::Work).await?;
+/// bytes.fill(1).await?;
+/// assert_eq!(device.counters().await?.total().get(Counter::BYTES_COPIED), Some(100));
+/// # outboard::Result::<()>::Ok(()) }).unwrap();
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Counters {
     cores: Vec<Counts>,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{Phase, Timings};
+use super::{Counts, Phase, Timings};
 use crate::ErrorKind;
 
 /// Nanoseconds on the clock of the operation's device.
@@ -130,6 +130,7 @@ pub struct Record {
     pub(super) after: SmallVec<[u64; 2]>,
     /// In the order of their starts.
     pub(super) slices: SmallVec<[Slice; 1]>,
+    pub(super) counts: Option<Box<Counts>>,
     pub(super) life: Range<Nanos>,
     /// When the last thing that it waited for was over, and when its device was done with it.
     pub(super) ready: Nanos,
@@ -151,6 +152,12 @@ impl Record {
     /// Its work, in the order of starting. Slices on different tracks may overlap.
     pub fn slices(&self) -> &[Slice] {
         &self.slices
+    }
+
+    /// Its own part of the device's [counters](crate::Device::counters), if it is a launch or a
+    /// transfer that ran while they were counting.
+    pub fn counts(&self) -> Option<&Counts> {
+        self.counts.as_deref()
     }
 
     /// From the start of its device's work on it to the end, if it ran.

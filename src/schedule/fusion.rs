@@ -50,6 +50,7 @@ const MOST_MICROSECONDS_OF_PATIENCE: usize = 100;
 /// # outboard::Result::<()>::Ok(()) }).unwrap();
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Fusion {
     /// In a graph; and elsewhere for kernels without loops, over 1 MiB or more, that are submitted
     /// back to back.

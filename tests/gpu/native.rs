@@ -132,13 +132,13 @@ fn set_bytes(handles: &Handles) -> Result<()> {
     let is_enqueued = unsafe {
         match handles.dialect {
             #[cfg(feature = "cuda")]
-            outboard::kernel::emit::Dialect::Cuda => {
+            outboard::kernel::Dialect::Cuda => {
                 cudarc::driver::sys::cuMemsetD8Async(buffer.address, 1, buffer.bytes, queue.cast())
                     .result()
                     .is_ok()
             }
             #[cfg(feature = "opencl")]
-            outboard::kernel::emit::Dialect::OpenCl => {
+            outboard::kernel::Dialect::OpenCl => {
                 let (memory, one, none) =
                     (buffer.address as _, [1u8].as_ptr().cast(), std::ptr::null());
                 opencl3::command_queue::enqueue_fill_buffer(
@@ -175,6 +175,46 @@ async fn a_library_gets_the_queue_and_the_pointers() -> Result<()> {
             unsafe { Arguments::new().update(&mut words).call(|_| panic!("on purpose")) }.await;
         assert_eq!(panicked.unwrap_err().kind(), ErrorKind::Panicked);
         assert_eq!(words.read().await.unwrap_err().kind(), ErrorKind::Poisoned);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn other_codes_memory_is_adopted_and_its_owner_outlives_the_work() -> Result<()> {
+    use futures::channel::oneshot;
+    use outboard::native::adopt;
+
+    // SAFETY: it is refused.
+    let refused = unsafe { adopt::<u32>(&Device::open("emu").await?, 16, 1, ()) };
+    assert_eq!(refused.unwrap_err().kind(), ErrorKind::Unsupported);
+    for gpu in gpus().await? {
+        // It stands for the other library's allocation.
+        let mut theirs = gpu.upload(vec![1u32, 2, 3]).await?;
+        let (tell, address) = oneshot::channel();
+        let find = |handles: &Handles| {
+            tell.send(handles.buffers[0].address).unwrap();
+            Ok(())
+        };
+        // SAFETY: the closure uses no handle.
+        unsafe { Arguments::new().update(&mut theirs).call(find) }.await?;
+        let (address, (alive, mut gone)) = (address.await.unwrap(), oneshot::channel::<()>());
+        if !is_cuda(&gpu) {
+            // SAFETY: the handle is live.
+            let error = unsafe { adopt::<u32>(&gpu, address, 1 << 28, ()) }.unwrap_err();
+            assert!(error.message().contains("cannot adopt 1073741824 bytes"), "{error}");
+        }
+
+        // SAFETY: `theirs` is idle, and is left alone until `alive` has been dropped.
+        let mut ours = unsafe { adopt::<u32>(&gpu, address, 3, alive) }?;
+        assert_eq!(ours.read().await?, [1, 2, 3]);
+        let (trigger, go) = outboard::Event::manual();
+        let work = increment(&mut ours).after(go).signal();
+        drop(ours);
+        assert_eq!(gone.try_recv(), Ok(None));
+        trigger.fire();
+        work.await?;
+        gone.await.unwrap_err();
+        assert_eq!(theirs.read().await?, [2, 3, 4]);
     }
     Ok(())
 }

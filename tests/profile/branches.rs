@@ -141,10 +141,32 @@ async fn each_line_has_its_own_figures() -> Result<()> {
         let share = device.counters().await?.total().share(Counter::ACTIVE_LANES);
         assert_eq!(share, trace.active_lane_share());
         assert!(share.is_some_and(|share| 0.5 < share && share < 1.0));
-        let row = format!("{}:{}:5  if 4 100.0% 50.0%", file!(), MIXED + 7);
+        let work = 100.0 * trace.branches[2].lanes as f64 / trace.lanes as f64;
+        let row = format!("{}:{}:5  if {work:.1}% 4 100.0% 50.0%", file!(), MIXED + 7);
         let is_row = |line: &str| line.split_whitespace().eq(row.split_whitespace());
         assert!(trace.to_string().lines().any(is_row), "{trace}");
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn each_line_has_its_work_and_each_loop_its_rounds() -> Result<()> {
+    let device = tracing("emu", 16).await?;
+    mixed(&[10, 100][..], &mut [0; 64][..]).on(&device).await?;
+    let trace = only_trace(&device).await?;
+    let [halving, in_half_the_warps, in_all_warps, thrice, select] = &trace.branches[..] else {
+        panic!("{trace}")
+    };
+    // Each of the four warps tests the condition, and the two bodies are alike.
+    let body = |branch: &Branch| branch.lanes - 4 * 16;
+    assert!(body(in_half_the_warps) > 0, "{trace}");
+    assert_eq!(2 * body(in_half_the_warps), body(in_all_warps));
+    assert!(halving.lanes > thrice.lanes && select.lanes == 0, "{trace}");
+    assert!(trace.branches.iter().map(|it| it.lanes).sum::<u64>() < trace.lanes);
+
+    assert_eq!(thrice.lanes_by_rounds, [(3, 64)].into());
+    let halved = [(0, 2 + 64), (1, 2), (2, 4), (3, 8), (4, 16), (5, 32)];
+    assert_eq!(halving.lanes_by_rounds, halved.into());
     Ok(())
 }
 

@@ -274,3 +274,34 @@ async fn work_is_done_at_the_extremes_of_the_registers() -> Result<()> {
     assert_eq!(device.counters().await?.total().get(Counter::ITEMS), Some(800_000));
     Ok(())
 }
+
+#[tokio::test]
+async fn launches_that_overlap_have_their_own_counts() -> Result<()> {
+    for device in every_kind().await? {
+        let (mut few, mut many) = (device.zeros(100).await?, device.zeros(100_000).await?);
+        let profile = device.profile();
+        double(&mut few).await?;
+        device.count(Counting::Work).await?;
+        futures::try_join!(double(&mut few), double(&mut many))?;
+        let records = crate::common::records_of(profile).await;
+        let each = |counter| Vec::from_iter(records.iter().map(|it| it.counts()?.get(counter)));
+        assert_eq!(each(Counter::ITEMS), [None, Some(100), Some(100_000)], "{device:?}");
+
+        let (busy, all) =
+            (each(Counter::BUSY), device.counters().await?.total().get(Counter::BUSY));
+        assert_eq!(busy[2].is_some(), all.is_some(), "{device:?}");
+        assert!(busy.into_iter().flatten().sum::<u64>() <= all.unwrap_or(0), "{device:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_clock_rate_is_the_hosts() -> Result<()> {
+    let rate = Device::open("emu").await?.info().clock_mhz;
+    if std::fs::read_to_string("/proc/cpuinfo").is_ok_and(|text| text.contains("cpu MHz")) {
+        assert!(rate.is_some_and(|mhz| (100..10_000).contains(&mhz)), "{rate:?}");
+    } else {
+        outboard::test::skip("the system does not say");
+    }
+    Ok(())
+}

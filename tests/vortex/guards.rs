@@ -161,3 +161,12 @@ fn hardware_that_cannot_vote_gives_no_result() {
         });
     }
 }
+
+#[test]
+fn an_fpga_of_the_known_release_is_asked_for_its_banks() {
+    Child::on_mock("").with("VORTEX_DRIVER", "xrt").run(async || {
+        let banks = outboard::profile::Register::<u64>::named("memory_banks");
+        assert_eq!(Device::open("vortex").await?.register(banks).await?, 2);
+        Ok(())
+    });
+}

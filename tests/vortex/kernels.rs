@@ -18,6 +18,7 @@ cases!(
     atomics_tallies_and_scatters_lose_nothing,
     a_large_array_gets_a_large_stack,
     every_thread_works_and_is_counted,
+    a_record_has_the_counts_of_its_own_launch,
     a_grid_beyond_32_bits_is_refused,
     a_group_beyond_a_core_is_refused,
     the_process_may_end_while_a_kernel_runs,
@@ -194,6 +195,23 @@ async fn a_large_array_gets_a_large_stack(device: Device) -> Result<()> {
         remember(&mut x).on(device).await.map(|()| x)
     };
     agree(&device, work).await.map(drop)
+}
+
+async fn a_record_has_the_counts_of_its_own_launch(device: Device) -> Result<()> {
+    use futures::StreamExt;
+
+    let (short, long) = (device.upload(vec![2]).await?, device.upload(vec![27]).await?);
+    let (mut a, mut b) = (device.zeros(1).await?, device.zeros(1).await?);
+    let profile = device.profile_next(2);
+    device.count(Counting::Work).await?;
+    futures::try_join!(collatz(&short, &mut a), collatz(&long, &mut b))?;
+    let mut records: Vec<_> = profile.collect().await;
+    records.sort_by_key(|record| record.launch.id);
+    let [short, long] =
+        [0, 1].map(|at| records[at].counts().unwrap().get(Counter::INSTRUCTIONS).unwrap());
+    assert!(short < long, "{short} and {long}");
+    assert_eq!(device.counters().await?.total().get(Counter::INSTRUCTIONS), Some(short + long));
+    Ok(())
 }
 
 async fn every_thread_works_and_is_counted(device: Device) -> Result<()> {

@@ -33,8 +33,14 @@ pub(super) struct Heap {
 
 pub(crate) struct Memory {
     pub address: sys::CUdeviceptr,
-    /// `None` for mapped memory, which is never freed.
+    /// `None` for mapped or adopted memory, which is not freed here.
     owner: Option<(Shared<sys::CUcontext>, Kind)>,
+}
+
+impl Memory {
+    pub fn adopted(address: sys::CUdeviceptr) -> Self {
+        Self { address, owner: None }
+    }
 }
 
 enum Kind {

@@ -110,6 +110,9 @@ fn describe(index: i32) -> Result<DeviceInfo> {
         warps: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?
             / lanes.max(1),
         lanes,
+        clock_mhz: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)
+            .ok()
+            .map(|khz| (khz / 1000) as u32),
         local_memory: local.max(PLAIN_LOCAL_BYTES),
         runs_rust: false,
         ..DeviceInfo::new(format!("cuda:{index}"), name, memory)
@@ -187,6 +190,14 @@ impl Driver for Cuda {
 
     fn allocate_at(&self, address: u64, bytes: usize) -> Result<Memory> {
         self.heap.allocate_at(address, bytes)
+    }
+
+    unsafe fn adopt(&self, address: u64, _: usize) -> Option<Result<Memory>> {
+        // As `allocate` promises.
+        Some(match address {
+            1.. if address.is_multiple_of(16) => Ok(Memory::adopted(address)),
+            _ => Err(Error::invalid(format!("{address:#x} is null, or not a multiple of 16"))),
+        })
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<(Pinned, *mut u8)> {

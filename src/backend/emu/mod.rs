@@ -10,6 +10,7 @@ mod queue;
 mod registers;
 mod seats;
 mod standby;
+mod system;
 mod worker;
 
 use std::sync::Arc;

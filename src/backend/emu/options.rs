@@ -5,6 +5,7 @@ use std::thread::available_parallelism;
 
 use super::affinity::take_cpus;
 use super::crew::STACK;
+use super::system::{clock_mhz, memory};
 use crate::backend::{DeviceInfo, Spec};
 use crate::kernel::LaneWidth;
 use crate::profile::Counting;
@@ -32,7 +33,7 @@ pub(super) struct Options {
 impl Default for Options {
     fn default() -> Self {
         let host_threads = available_parallelism().map_or(1, NonZero::get);
-        let info = DeviceInfo::new("emu", "", host_memory());
+        let info = DeviceInfo { clock_mhz: clock_mhz(), ..DeviceInfo::new("emu", "", memory()) };
         let width = LaneWidth::best();
         let (cpus, stack, counting) = (None, STACK, Counting::Off);
         let mut options = Self { info, width, host_threads, cpus, stack, channels: 0, counting };
@@ -116,19 +117,4 @@ fn take_width(spec: &mut Spec) -> Result<Option<LaneWidth>> {
         let named = available.iter().copied().find(|width| width.name() == name);
         named.or_else(|| width_within(value.parse().ok()?))
     })
-}
-
-#[cfg(target_os = "linux")]
-fn host_memory() -> usize {
-    let system = rustix::system::sysinfo();
-    let ram = (system.totalram as usize).saturating_mul(system.mem_unit as usize);
-    // In a container, going past this is not an error but the end of the process.
-    let limit = std::fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
-    limit.trim().parse().map_or(ram, |limit: usize| limit.min(ram))
-}
-
-/// The allocator sets the limit.
-#[cfg(not(target_os = "linux"))]
-fn host_memory() -> usize {
-    isize::MAX as usize
 }

@@ -34,6 +34,8 @@ pub(super) struct Card<D: Driver> {
     pub garbage: Garbage<D::Memory>,
     /// Apart, so that an allocation on the device does not wait for these slower frees.
     pub pinned_garbage: Garbage<D::Pinned>,
+    /// The owners of adopted memory.
+    owners: Garbage<Box<dyn Send + Sync>>,
     loss: OnceLock<Error>,
 }
 
@@ -76,6 +78,7 @@ impl<D: Driver> Card<D> {
             spare_queues: Mutex::new(queues),
             garbage: Garbage::default(),
             pinned_garbage: Garbage::default(),
+            owners: Garbage::default(),
             loss: OnceLock::new(),
         })
     }
@@ -127,12 +130,25 @@ pub(super) struct Block<D: Driver> {
     layout: Layout,
     /// With where the buffer starts in it.
     memory: OnceLock<(D::Memory, usize)>,
+    /// What keeps memory that other code has allocated.
+    owner: Option<Box<dyn Send + Sync>>,
     pub users: Users<D>,
 }
 
 impl<D: Driver> Block<D> {
     pub fn new(card: &'static Card<D>, layout: Layout) -> Self {
-        Self { card, layout, memory: OnceLock::new(), users: Users::default() }
+        Self { card, layout, memory: OnceLock::new(), owner: None, users: Users::default() }
+    }
+
+    pub fn adopted(
+        card: &'static Card<D>,
+        layout: Layout,
+        memory: D::Memory,
+        owner: Box<dyn Send + Sync>,
+    ) -> Self {
+        let mut block = Self::new(card, layout);
+        (block.memory, block.owner) = (OnceLock::from((memory, 0)), Some(owner));
+        block
     }
 
     pub fn bytes(&self) -> usize {
@@ -180,5 +196,6 @@ impl<D: Driver> Drop for Block<D> {
         if let Some((memory, _)) = self.memory.take() {
             self.card.garbage.add(memory);
         }
+        self.owner.take().into_iter().for_each(|owner| self.card.owners.add(owner));
     }
 }

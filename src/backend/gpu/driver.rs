@@ -124,6 +124,14 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     /// As `allocate`, for memory that holds `bytes` from `address` on. It may start earlier.
     fn allocate_at(&self, address: u64, bytes: usize) -> Result<Self::Memory>;
 
+    /// Other code's memory, which dropping does not free. This must not block.
+    ///
+    /// # Safety
+    /// That of `native::adopt`.
+    unsafe fn adopt(&self, _address: u64, _bytes: usize) -> Option<Result<Self::Memory>> {
+        None
+    }
+
     /// With where its `bytes`, which are not zero, start.
     fn allocate_pinned(&self, bytes: usize) -> Result<(Self::Pinned, *mut u8)>;
 
@@ -134,7 +142,7 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     /// mapped, else after a [`queue_download`](Self::queue_download). That part is never freed.
     fn mailbox(&self, bytes: usize) -> Result<(Self::Memory, *mut u8)>;
 
-    /// See [`Backend::screen`](crate::Backend::screen).
+    /// See [`BuiltIn::screen`](crate::backend::BuiltIn::screen).
     fn screen(&self, _: WorkKind, _grid: [usize; 3]) -> Result<()> {
         Ok(())
     }

@@ -131,6 +131,17 @@ impl<D: Driver> Backend for Gpu<D> {
 }
 
 impl<D: Driver> BuiltIn for Gpu<D> {
+    unsafe fn adopt(
+        &self,
+        address: u64,
+        layout: Layout,
+        owner: Box<dyn Send + Sync>,
+    ) -> Option<Result<Allocation>> {
+        // SAFETY: the caller's promise is the same.
+        let memory = unsafe { self.card.driver.adopt(address, layout.size()) }?;
+        Some(memory.map(|memory| Box::new(Block::adopted(self.card, layout, memory, owner)) as _))
+    }
+
     fn screen(&self, kind: WorkKind, grid: [usize; 3]) -> Result<()> {
         self.card.driver.screen(kind, grid)
     }

@@ -9,12 +9,17 @@ use super::Driver;
 use super::worker::Worker;
 use crate::Result;
 use crate::backend::Running;
-use crate::profile::{Phase, Track};
+use crate::profile::{Counts, Phase, Track};
 
 /// Times the work that is put on a queue between its making and its stop. Profiling never makes
 /// a command fail: at worst it has no times.
 pub(crate) trait Stopwatch<D: Driver> {
     fn stop(&mut self, queue: &mut D::Queue);
+
+    /// What the device's own counters have for that work.
+    fn counts(&self) -> Option<&Counts> {
+        None
+    }
 
     /// On the host's clock. The queue has got past the work, and earlier stopwatches are read.
     fn read(self: Box<Self>, driver: &D) -> Option<Range<Instant>>;
@@ -126,7 +131,10 @@ impl<D: Driver> Worker<D> {
         for lap in laps {
             let (phase, time) = match lap {
                 Lap::OnHost(phase, time) => (phase, Some(time)),
-                Lap::OnDevice(phase, stopwatch) => (phase, stopwatch.read(&self.card.driver)),
+                Lap::OnDevice(phase, stopwatch) => {
+                    stopwatch.counts().inspect(|counts| probe.add_counts(counts.iter()));
+                    (phase, stopwatch.read(&self.card.driver))
+                }
             };
             let track = match phase {
                 Phase::StartUp | Phase::Allocation => Track::Host,

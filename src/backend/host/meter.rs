@@ -16,7 +16,9 @@ use async_trait::async_trait;
 
 use crate::backend::{Controlled, Counted};
 use crate::kernel::Run;
-use crate::profile::{BranchTrace, Counter, Counters, Counting, Counts, KernelTrace, RegisterInfo};
+use crate::profile::{
+    BranchTrace, Counter, Counters, Counting, Counts, KernelTrace, Probe, RegisterInfo,
+};
 use crate::support::lock;
 use crate::{Error, Result};
 
@@ -65,13 +67,13 @@ struct Core {
 }
 
 #[derive(Clone, Copy)]
-struct Stamp {
+pub(super) struct Stamp {
     time: Instant,
     cycles: Option<u64>,
 }
 
 impl Stamp {
-    fn now() -> Self {
+    pub fn now() -> Self {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 processor has a time-stamp counter.
         let cycles = Some(unsafe { std::arch::x86_64::_rdtsc() });
@@ -82,6 +84,10 @@ impl Stamp {
 
     fn nanoseconds_since(self, earlier: Self) -> u64 {
         (self.time - earlier.time).as_nanos() as u64
+    }
+
+    fn cycles_since(self, earlier: Self) -> Option<u64> {
+        Some(self.cycles?.saturating_sub(earlier.cycles?))
     }
 }
 
@@ -94,7 +100,7 @@ impl Core {
         let before = std::mem::replace(&mut self.settled, now);
         if self.threads > 0 {
             self.busy += now.nanoseconds_since(before);
-            self.cycles += now.cycles.unwrap_or(0).saturating_sub(before.cycles.unwrap_or(0));
+            self.cycles += now.cycles_since(before).unwrap_or(0);
         }
     }
 }
@@ -170,9 +176,11 @@ impl Meter {
     }
 
     /// Adds items, groups and bytes copied.
-    pub fn add_work(&self, core: usize, amounts: [usize; 3]) {
+    pub fn add_work(&self, core: usize, amounts: [usize; 3], probe: Option<&Probe>) {
+        let amounts = amounts.map(|amount| amount as u64);
         if let Some(mut books) = self.open_books() {
-            add(&mut books.cores[core].work, amounts.map(|amount| amount as u64));
+            add(&mut books.cores[core].work, amounts);
+            probe.inspect(|probe| probe.add_counts(OF_WORK.into_iter().zip(amounts)));
         }
     }
 
@@ -228,8 +236,17 @@ fn add<const N: usize>(sums: &mut [u64; N], amounts: [u64; N]) {
     sums.iter_mut().zip(amounts).for_each(|(sum, amount)| *sum += amount);
 }
 
-pub(super) fn note_work(items: usize, groups: usize, copied: usize) {
-    at_seat(|meter, core| meter.add_work(core, [items, groups, copied]));
+pub(super) fn note_work(items: usize, groups: usize, copied: usize, probe: Option<&Probe>) {
+    at_seat(|meter, core| meter.add_work(core, [items, groups, copied], probe));
+}
+
+/// Charges a command with this thread's time since `began`. The core's own is counted by its seat.
+pub(super) fn note_time(began: Stamp, probe: &Probe) {
+    let now = Stamp::now();
+    if at_seat(|meter, _| meter.has_cores) == Some(true) {
+        let cycles = now.cycles_since(began).map(|cycles| (Counter::CYCLES, cycles));
+        probe.add_counts(cycles.into_iter().chain([(Counter::BUSY, now.nanoseconds_since(began))]));
+    }
 }
 
 /// A module's code has run, which keeps its items and its warps to itself.
@@ -245,12 +262,12 @@ pub(super) fn trace_if_asked(run: &mut Run, workers: usize) {
         at_seat(|meter, _| Some((meter.open_books()?.level, meter.traced_lanes.load(Relaxed))));
     if let Some((Counting::Branches, lanes)) = asked.flatten() {
         run.interpret((lanes > 0).then_some(lanes), workers);
-        note_warps(run, 0, 1);
+        note_warps(run, 0, 1, None);
     }
 }
 
 /// Takes what a worker has seen of a launch, if that is traced.
-pub(super) fn note_warps(run: &Run, worker: usize, launches: u64) {
+pub(super) fn note_warps(run: &Run, worker: usize, launches: u64, probe: Option<&Probe>) {
     let Some(observed) = run.take_observed(worker) else { return };
     let (program, trace) = (std::ptr::from_ref(run.program()).addr(), observed.trace);
     let amounts = [observed.bytes_read, observed.bytes_written, trace.lanes, trace.active_lanes];
@@ -258,6 +275,7 @@ pub(super) fn note_warps(run: &Run, worker: usize, launches: u64) {
     at_seat(|meter, core| {
         let Some(mut books) = meter.open_books() else { return };
         add(&mut books.cores[core].warps, amounts);
+        probe.inspect(|probe| probe.add_counts(OF_WARPS.into_iter().zip(amounts)));
         match books.kernels.iter_mut().find(|it| (it.0, it.1.width) == (program, trace.width)) {
             Some((_, known)) => known.absorb(&trace),
             None => books.kernels.push((program, trace)),

@@ -181,21 +181,24 @@ impl HostRun {
     /// That of `execute`, in this command's own units.
     #[inline]
     pub(super) unsafe fn execute_alone(&self, worker: usize, units: Range<usize>) -> Result<()> {
+        let began = meter::is_seated().then(meter::Stamp::now);
         // SAFETY: the caller's promise is the same.
         let outcome = unsafe { self.execute_job(worker, units.clone()) };
-        if meter::is_seated() {
-            self.count(worker, units, outcome.is_ok());
+        if let Some(began) = began {
+            self.count(worker, units, outcome.is_ok(), began);
         }
         outcome
     }
 
     /// Of units that have failed, nobody knows how many items were finished.
     #[cold]
-    fn count(&self, worker: usize, units: Range<usize>, has_succeeded: bool) {
+    fn count(&self, worker: usize, units: Range<usize>, has_succeeded: bool, began: meter::Stamp) {
         let operation = self.running.command().operation();
+        let probe = operation.probe();
+        probe.inspect(|probe| meter::note_time(began, probe));
         let part = |unit: usize, all: usize| all.min(units.end * unit) - units.start * unit;
         if let Job::Kernel(_, run) = &self.job {
-            meter::note_warps(run, worker, 0);
+            meter::note_warps(run, worker, 0, probe);
         }
         match &self.job {
             _ if !has_succeeded || units.is_empty() => {}
@@ -203,20 +206,20 @@ impl HostRun {
             Job::Parallel(parallel, _) => {
                 // SAFETY: the body is this command's, and `Sync`.
                 let unit = unsafe { parallel.as_ref() }.items_per_unit();
-                meter::note_work(part(unit, kernel::count_items(self.grid)), 0, 0);
+                meter::note_work(part(unit, kernel::count_items(self.grid)), 0, 0, probe);
             }
             Job::Kernel(_, run) => {
                 let (items, groups) = run.work_of(units);
-                meter::note_work(items, groups, 0);
+                meter::note_work(items, groups, 0, probe);
             }
             #[cfg(all(feature = "modules", target_os = "linux"))]
             Job::Divided(_) => meter::note_unseen_items(),
             Job::Strided => {
                 let all = operation.strides().map_or(0, |strides| strides.bytes());
-                meter::note_work(0, 0, part(TRANSFER_UNIT, all));
+                meter::note_work(0, 0, part(TRANSFER_UNIT, all), probe);
             }
-            Job::Copy => meter::note_work(0, 0, part(TRANSFER_UNIT, self.slots[0].len)),
-            Job::Fill(unit) => meter::note_work(0, 0, part(*unit, self.slots[0].len)),
+            Job::Copy => meter::note_work(0, 0, part(TRANSFER_UNIT, self.slots[0].len), probe),
+            Job::Fill(unit) => meter::note_work(0, 0, part(*unit, self.slots[0].len), probe),
         }
     }
 
@@ -436,4 +439,10 @@ pub(crate) fn no_scratch(ScratchTooLarge { bytes }: ScratchTooLarge) -> Error {
 #[cold]
 pub(crate) fn panicked(Fault { message, file, line, item }: Fault) -> Error {
     Error::new(ErrorKind::Panicked, message).at_line(file, line).at_item(item)
+}
+
+impl std::fmt::Debug for HostRun {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("HostRun").field(self.running.command()).finish()
+    }
 }

@@ -152,10 +152,21 @@ pub fn bare_outcome(status: &Result<()>) -> Vec<u8> {
 }
 
 pub fn encode_info(info: &DeviceInfo, to: &mut Encoder<'_>) -> Result<()> {
-    let DeviceInfo { spec, name, cores, warps, lanes, memory, local_memory, runs_rust, queue } =
-        info;
+    let DeviceInfo {
+        spec,
+        name,
+        cores,
+        warps,
+        lanes,
+        clock_mhz,
+        memory,
+        local_memory,
+        runs_rust,
+        queue,
+    } = info;
     to.text(spec).and_then(|()| to.text(name))?;
     to.put([*cores, *warps, *lanes, *memory, *local_memory, *queue])?;
+    to.put(clock_mhz.unwrap_or(0))?;
     to.flag(*runs_rust)
 }
 
@@ -163,6 +174,18 @@ pub fn decode_info(payload: &[u8]) -> Result<DeviceInfo> {
     let from = &mut Decoder::new(payload, None);
     let (spec, name) = (from.text()?.to_owned(), from.text()?.to_owned());
     let [cores, warps, lanes, memory, local_memory, queue] = from.get::<[usize; 6]>()?;
+    let clock_mhz = Some(from.get::<u32>()?).filter(|mhz| *mhz > 0);
     let runs_rust = from.flag()?;
-    Ok(DeviceInfo { spec, name, cores, warps, lanes, memory, local_memory, runs_rust, queue })
+    Ok(DeviceInfo {
+        spec,
+        name,
+        cores,
+        warps,
+        lanes,
+        clock_mhz,
+        memory,
+        local_memory,
+        runs_rust,
+        queue,
+    })
 }

@@ -61,6 +61,7 @@ pub(super) fn describe(index: usize, device: &Device) -> Result<DeviceInfo> {
             // A fault's rank has room for no more threads.
             warps: device.max_work_group_size()?.min(widest).min(1024),
             local_memory: (device.local_mem_size()? as usize).saturating_sub(RESERVED_LOCAL_BYTES),
+            clock_mhz: device.max_clock_frequency().ok().filter(|mhz| *mhz > 0),
             runs_rust: false,
             ..DeviceInfo::new(format!("opencl:{index}"), device.name()?.trim(), memory)
         })

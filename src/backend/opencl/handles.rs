@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use opencl3::error_codes::ClError;
 use opencl3::event::{self, CL_COMPLETE};
 use opencl3::memory::{self, ClMem};
-use opencl3::types::{cl_event, cl_mem};
+use opencl3::types::{cl_context, cl_event, cl_mem};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -82,6 +82,26 @@ pub(crate) struct Buffer {
 impl Buffer {
     pub fn new(buffer: memory::Buffer<u8>) -> Self {
         Self { buffer: ManuallyDrop::new(buffer), is_backed: false.into() }
+    }
+
+    /// Takes a count on other code's buffer, which must have `bytes` in `context`.
+    ///
+    /// # Safety
+    /// The handle is live.
+    pub unsafe fn adopt(handle: cl_mem, bytes: usize, context: cl_context) -> Result<Self> {
+        let failure = super::failure("adopting the `cl_mem`");
+        // SAFETY: the handle is live, and the value releases this count.
+        unsafe { memory::retain_mem_object(handle) }.map_err(|status| failure(ClError(status)))?;
+        let adopted = Self::new(memory::Buffer::new(handle));
+        if adopted.buffer.context().map_err(&failure)? != context {
+            return Err(Error::invalid("the `cl_mem` is not of the context of `Handles::queue`"));
+        }
+        match adopted.buffer.size().map_err(&failure)? {
+            size if size < bytes => {
+                Err(Error::invalid(format!("cannot adopt {bytes} bytes of a `cl_mem` of {size}")))
+            }
+            _ => Ok(adopted),
+        }
     }
 
     /// Whether a launch has used it. A driver may allocate no sooner, and may then run out.

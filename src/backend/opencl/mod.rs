@@ -164,6 +164,11 @@ impl Driver for OpenCl {
         Err(Error::new(ErrorKind::Unsupported, "OpenCL's buffers have no addresses"))
     }
 
+    unsafe fn adopt(&self, handle: u64, bytes: usize) -> Option<Result<Buffer>> {
+        // SAFETY: the caller promises a live `cl_mem`.
+        Some(unsafe { Buffer::adopt(handle as _, bytes, self.context.get()) })
+    }
+
     fn allocate_pinned(&self, bytes: usize) -> Result<(Mapping, *mut u8)> {
         let buffer = self.create_buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes)?;
         Mapping::new(buffer, bytes, self.queue()?)

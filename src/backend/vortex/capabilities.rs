@@ -32,7 +32,7 @@ pub(super) struct Capabilities {
     free_memory: u64,
     pub local_memory: u64,
     pub isa_flags: u64,
-    /// Zero if it is not known. Earlier drivers abort when asked, and only simx's can be told apart.
+    /// Zero if it is not known.
     pub memory_banks: u64,
 }
 
@@ -54,7 +54,7 @@ impl Capabilities {
             free_memory: global_memory.min(ADDRESS_SPACE),
             local_memory: ask(Capability::LocalMemory)?,
             isa_flags: ask(Capability::IsaFlags)?,
-            memory_banks: if driver_name() == "simx" { ask(Capability::MemoryBanks)? } else { 0 },
+            memory_banks: if connection.knows_banks { ask(Capability::MemoryBanks)? } else { 0 },
         };
         let Self { cores, warps, lanes, .. } = found;
         let refusal = if found.word_bits() != 32 {

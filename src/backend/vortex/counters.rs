@@ -1,10 +1,15 @@
 //! The performance counters. The device starts them afresh at each launch, so they are added up here.
 
+use std::cell::RefCell;
+use std::ops::Range;
+use std::time::Instant;
+
 use async_trait::async_trait;
 
 use super::Vortex;
 use super::capabilities::{Capabilities, Extension};
 use crate::backend::Counted;
+use crate::backend::gpu::Stopwatch;
 use crate::kernel::emit::vortex::abi::COUNTER_SLOTS;
 use crate::profile::{Counter, Counters, Counting, Counts};
 use crate::support::lock;
@@ -134,6 +139,45 @@ impl Ledger {
         };
         self.cores.iter_mut().zip(cores).for_each(|(counts, slots)| add(counts, &own, slots));
         add(&mut self.shared, &shared, &cores[0]);
+        LAP.with_borrow_mut(|lap| {
+            let Some(lap) = lap else { return };
+            cores.iter().for_each(|slots| add(lap, &own, slots));
+            add(lap, &shared, &cores[0]);
+        });
+    }
+}
+
+thread_local! {
+    /// The counts for this thread's running [`Lap`]. A launch is over when its call returns.
+    static LAP: RefCell<Option<Counts>> = const { RefCell::new(None) };
+}
+
+/// The time and the counts of one profiled command.
+pub(super) struct Lap {
+    time: Range<Instant>,
+    counts: Option<Counts>,
+}
+
+impl Lap {
+    pub fn start() -> Self {
+        LAP.set(Some(Counts::default()));
+        let now = Instant::now();
+        Self { time: now..now, counts: None }
+    }
+}
+
+impl Stopwatch<Vortex> for Lap {
+    fn stop(&mut self, (): &mut ()) {
+        self.time.end = Instant::now();
+        self.counts = LAP.take().filter(|counts| *counts != Counts::default());
+    }
+
+    fn counts(&self) -> Option<&Counts> {
+        self.counts.as_ref()
+    }
+
+    fn read(self: Box<Self>, _: &Vortex) -> Option<Range<Instant>> {
+        Some(self.time)
     }
 }
 

@@ -21,6 +21,9 @@ const DAY: u64 = 24 * 60 * 60 * 1000;
 const LATER_SYMBOLS: [&str; 4] =
     ["vx_start_wg", "vx_start_g", "vx_max_occupancy_grid", "vx_enqueue_dcr_write"];
 
+/// A release that has this is later than the capabilities of memory banks.
+const SYMBOL_AFTER_BANKS: &str = "vx_copy_dev_to_dev";
+
 /// The decoder of simx before it had votes, on which it aborts. The C interface was the same then.
 const EARLIER_DECODER: &str = "_ZNK6vortex8Emulator6decodeEj";
 
@@ -141,6 +144,8 @@ pub(super) struct Range {
 pub(super) struct Connection {
     functions: Functions,
     device: Handle,
+    /// Whether [`Capability::MemoryBanks`] may be asked for. An earlier driver would abort.
+    pub knows_banks: bool,
 }
 
 // SAFETY: the library does not mind which thread calls it, if only one does at a time.
@@ -176,7 +181,10 @@ impl Connection {
         if let Some(name) = LATER_SYMBOLS.into_iter().find(is_there) {
             return Err(unknown_release(format_args!("it has `{name}`")));
         }
-        let mut connection = Self { functions: Functions::of(library)?, device: null_mut() };
+        // `check_simulator` refuses an earlier simx.
+        let knows_banks = driver_name() == "simx" || is_there(&SYMBOL_AFTER_BANKS);
+        let mut connection =
+            Self { functions: Functions::of(library)?, device: null_mut(), knows_banks };
         check_simulator()?;
         call!(connection.vx_dev_open(&mut connection.device)).map_err(|error| {
             unavailable(format!("{}, for the driver `{}`", error.message(), driver_name()))

@@ -300,6 +300,10 @@ impl Driver for Vortex {
         Some(self)
     }
 
+    fn start_stopwatch(&self, (): &mut ()) -> Option<Box<dyn super::gpu::Stopwatch<Self>>> {
+        Some(Box::new(counters::Lap::start()))
+    }
+
     fn raw_queue((): &mut ()) -> *mut c_void {
         std::ptr::null_mut()
     }

@@ -88,6 +88,7 @@ impl Drop for Owner {
 /// anything else need only have as many elements. What lies between the rows keeps its values
 /// and its poison.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Windowed<Of> {
     of: Of,
     window: Window,

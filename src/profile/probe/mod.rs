@@ -16,7 +16,7 @@ use std::time::Instant;
 use tracing::Span;
 
 use super::record::Nanos;
-use super::{Fingerprint, Kind, Launch, Observers, Phase, Timings, Track, clock};
+use super::{Counter, Fingerprint, Kind, Launch, Observers, Phase, Timings, Track, clock};
 use crate::Error;
 use crate::support::lock;
 use notes::Notes;
@@ -38,6 +38,12 @@ pub(crate) fn note_thread_is_idle() {
 pub struct Probe {
     id: u64,
     notes: Mutex<Notes>,
+}
+
+impl std::fmt::Debug for Probe {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Probe").field("id", &self.id).finish_non_exhaustive()
+    }
 }
 
 /// The operation that a probe is in.
@@ -64,6 +70,13 @@ impl Probe {
         let mut notes = self.notes();
         let copied = &mut notes.rare().copied;
         *copied = [copied[0] + bytes_in, copied[1] + bytes_out];
+    }
+
+    /// Adds to what the device has counted for this command.
+    pub fn add_counts(&self, more: impl IntoIterator<Item = (Counter, u64)>) {
+        let mut notes = self.notes();
+        let counts = notes.rare().counts.get_or_insert_default();
+        **counts = counts.iter().chain(more).collect();
     }
 
     /// Says that the kernel runs as one with an earlier one, whose probe takes the notes of both.

@@ -10,7 +10,7 @@ use crate::profile::clock::{self, VirtualClock};
 use crate::profile::observers::Callback;
 use crate::profile::record::Nanos;
 use crate::profile::sampling::Ticket;
-use crate::profile::{Fingerprint, Kind, Phase, Slice, Timings, Track};
+use crate::profile::{Counts, Fingerprint, Kind, Phase, Slice, Timings, Track};
 
 /// Past these, a slice lengthens the last on its track, and a predecessor is not listed.
 const MOST_SLICES: usize = 1024;
@@ -45,6 +45,7 @@ pub(super) struct Rare {
     /// The borrowed bytes that were copied before its submission.
     pub staged: u64,
     pub sent: Vec<Fingerprint>,
+    pub counts: Option<Box<Counts>>,
     pub fused_into: Option<u64>,
     pub error: Option<Error>,
     pub clock: Option<VirtualClock>,

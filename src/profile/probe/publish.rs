@@ -58,6 +58,7 @@ impl Probe {
             launch: self.launch(op, notes),
             failure: None,
             fused_into: None,
+            counts: None,
             after: SmallVec::from_buf_and_len([first, 0], usize::from(first != 0)),
             slices: work.map_or_else(SmallVec::new, |work| SmallVec::from_buf([work])),
             life: notes.began..until.unwrap_or(notes.worked_until).max(notes.began),
@@ -105,6 +106,7 @@ impl Rare {
     fn complete(&self, record: &mut Record) {
         (record.failure, record.fused_into) =
             (self.error.as_ref().map(Error::kind), self.fused_into);
+        record.counts.clone_from(&self.counts);
         record.after.extend_from_slice(&self.more_predecessors);
         let last = record.slices.pop();
         record.slices.extend(self.slices.iter().cloned());

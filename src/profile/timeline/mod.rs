@@ -22,6 +22,17 @@ const PREFETCHED_AHEAD: usize = 4 * size_of::<Record>();
 ///
 /// Each device has a track for each stream, core and copy channel. Arrows show what each operation
 /// had to follow. Collect one from [`Record`]s, in any order and of any devices.
+///
+/// ```
+/// # use futures::StreamExt;
+/// # futures::executor::block_on(async {
+/// let device = outboard::Device::open("emu").await?;
+/// let profile = device.profile_next(1);
+/// device.zeros::<u8>(1 << 20).await?;
+/// let timeline: outboard::profile::Timeline = profile.collect().await;
+/// timeline.write_json(std::io::stdout())?;
+/// # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
+/// ```
 #[derive(Clone)]
 pub struct Timeline {
     records: Vec<Record>,

@@ -206,3 +206,9 @@ unsafe extern "C" fn vx_check_occupancy(_: usize, _: u32, local: *mut u32) -> c_
     }
     0
 }
+
+/// Outboard only looks for it, to date the release.
+#[unsafe(no_mangle)]
+pub extern "C" fn vx_copy_dev_to_dev() -> i32 {
+    -1
+}

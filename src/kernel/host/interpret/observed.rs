@@ -23,6 +23,11 @@ impl Observed {
         self.trace.active_lanes += active.count();
     }
 
+    /// Charges a branch with the operations since the trace had `before` lanes.
+    pub(super) fn charge(&mut self, branch: usize, before: u64) {
+        self.trace.branches[branch].lanes += self.trace.lanes - before;
+    }
+
     /// `outcome` is each lane's: whether its condition held, or how many rounds it ran.
     pub(super) fn visit(&mut self, branch: usize, active: &Warps, outcome: impl Fn(usize) -> u64) {
         let branch = &mut self.trace.branches[branch];
@@ -32,6 +37,9 @@ impl Observed {
                 (least, most) = (least.min(outcome), most.max(outcome));
                 branch.arrived += 1;
                 branch.taken += outcome;
+                if branch.kind == BranchKind::Loop {
+                    *branch.lanes_by_rounds.entry(outcome).or_default() += 1;
+                }
             }
             branch.visits += 1;
             branch.divergent += u64::from(least != most);

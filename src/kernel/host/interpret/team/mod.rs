@@ -128,7 +128,10 @@ struct Pass<'a> {
 impl Pass<'_> {
     /// Leaves in `active` the lanes that reach the end.
     fn block(&mut self, body: &[Stmt], active: &mut Warps) {
+        // The branch and the condition of the `if` that the latest mark has announced.
+        let mut announced = None;
         for stmt in body {
+            let before = self.team.observed.trace.lanes;
             if let Some((failed, _)) = self.failure {
                 active.split_off(|lane| lane >= failed);
             }
@@ -142,6 +145,9 @@ impl Pass<'_> {
                     self.block(then, &mut taking);
                     self.block(otherwise, active);
                     *active |= taking;
+                    if let Some((branch, _)) = announced.take_if(|(_, test)| test == condition) {
+                        self.team.observed.charge(branch, before);
+                    }
                 }
                 Stmt::Block(label, body) => self.scope(*label, body, false, active),
                 Stmt::Loop(label, body) => {
@@ -149,6 +155,7 @@ impl Pass<'_> {
                     self.loops.push((None, vec![0; active.span().len()]));
                     self.scope(*label, body, true, active);
                     if let Some((Some(branch), rounds)) = self.loops.pop() {
+                        self.team.observed.charge(branch, before);
                         self.team
                             .observed
                             .visit(branch, &entered, |lane| rounds[lane - active.span().start]);
@@ -167,7 +174,12 @@ impl Pass<'_> {
                     }
                 }
                 Stmt::Check { ok, site, operands } => match self.code.marks[site.0] {
-                    Some((mark, branch)) => self.mark(mark, branch, operands, active),
+                    Some((mark, branch)) => {
+                        if matches!(mark, Mark::If) {
+                            announced = branch.map(|branch| (branch, operands[0]));
+                        }
+                        self.mark(mark, branch, operands, active);
+                    }
                     None => {
                         self.count_operation(active);
                         if let Some(lane) = active.lanes().find(|it| self.team.bits(*ok, *it) == 0)
