@@ -94,6 +94,14 @@ pub struct Parameter {
     pub by_value: bool,
 }
 
+/// How much of an argument one item sees.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    Whole,
+    Element,
+    Row(usize),
+}
+
 /// One call's code, by-value arguments and result.
 pub trait Body: Send {
     fn code(&mut self) -> Code<'_>;

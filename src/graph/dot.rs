@@ -16,7 +16,7 @@ pub(super) fn write(script: &Script, out: &mut impl Write) -> fmt::Result {
         if nodes.peek().is_none() {
             continue;
         }
-        let name = device.map_or("default".into(), |it| format!("{} #{}", it.info.spec, it.number));
+        let name = device.map_or("default".into(), |it| it.observers.name.to_string());
         writeln!(out, "  subgraph cluster_{cluster} {{\n    label=\"{}\";", Text(&name))?;
         for node in nodes {
             let plan = script.nodes()[node].plan();

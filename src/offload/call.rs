@@ -6,18 +6,10 @@ use super::{Draft, Offload, Yield};
 use crate::Error;
 use crate::backend::{Access, WorkKind};
 use crate::buffer::{Data, Part};
-use crate::function::{Body, Descriptor, KernelCall, Recipe, RustCall, Values};
+use crate::function::{Body, Descriptor, Extent, KernelCall, Recipe, RustCall, Values};
 use crate::kernel::Program;
 use crate::profile::dump;
-use crate::schedule::{Operand, RustType, Share, Use};
-
-/// How much of an argument one item sees.
-#[derive(Clone, Copy)]
-pub enum Extent {
-    Whole,
-    Element,
-    Row(usize),
-}
+use crate::schedule::{Operand, RustType, Use};
 
 pub struct Call<'a>(Draft, PhantomData<&'a ()>);
 
@@ -97,14 +89,9 @@ impl<'a> Call<'a> {
         chunk: usize,
         extent: Extent,
     ) {
-        let share = match extent {
-            Extent::Whole => Share::Whole,
-            Extent::Element => Share::Element,
-            Extent::Row(len) => Share::Row(len),
-        };
         let operand = self.0.plan.operands.len();
         let dumped = self.0.plan.dump.iter_mut();
-        dumped.for_each(|it| it.arrays.add_region(name, operand, ty, chunk, share));
+        dumped.for_each(|it| it.arrays.add_region(name, operand, ty, chunk, extent));
     }
 
     /// Keeps what has been bound so far out of dumps.

@@ -63,10 +63,9 @@ pub(super) fn check_device(plan: &Plan, scheduler: &Arc<Scheduler>) -> Result<()
 
 #[cold]
 pub(super) fn wrong_device(of_buffer: &Scheduler, running: &Scheduler) -> Error {
-    let [of_buffer, running] =
-        [of_buffer, running].map(|it| format!("`{}` #{}", it.info.spec, it.number));
+    let [of_buffer, running] = [of_buffer, running].map(|it| &it.observers.name);
     Error::invalid(format!(
-        "runs on the device {running}, but has a buffer of another device, {of_buffer}; move the data with `copy_from`"
+        "runs on the device `{running}`, but has a buffer of another device, `{of_buffer}`; move the data with `copy_from`"
     ))
 }
 

@@ -23,7 +23,8 @@ use std::{fmt, mem};
 use bytemuck::Pod;
 use futures::future::FusedFuture;
 
-pub use call::{Call, Extent};
+pub use crate::function::Extent;
+pub use call::Call;
 pub(crate) use draft::Draft;
 pub(crate) use loan::Loan;
 pub(crate) use output::{Delivery, Yield};
@@ -178,7 +179,15 @@ impl<'a, T> Offload<'a, T> {
             self.refuse_write_back();
             // Across a yield it could still be dropped, which must cancel it.
             let must_yield = patience::spend(patience::SUBMIT);
-            ready!(self.poll_submit(cx, if must_yield { Mode::Awaited } else { Mode::Offered }));
+            let mode = if must_yield { Mode::Awaited } else { Mode::Offered };
+            ready!(self.poll_prepared(cx));
+            let (draft, yields) = self.take_draft();
+            // SAFETY: `'a` has not ended.
+            let (owner, undo) = unsafe { draft.submit(mode) };
+            if !must_yield && owner.op().state().is_past_the_queue() {
+                return Poll::Ready(Signal::admitted(owner, yields));
+            }
+            self.stage = Stage::Submitted(Submitted { owner, undo, loans: Vec::new(), yields });
             if must_yield {
                 cx.waker().wake_by_ref();
                 return Poll::Pending;
@@ -186,9 +195,7 @@ impl<'a, T> Offload<'a, T> {
         }
         ready!(self.submitted().owner.poll(cx, State::is_past_the_queue));
         let Submitted { owner, yields, .. } = self.take_submitted().expect(ALREADY_OVER);
-        let was_refused = owner.op().state().was_refused();
-        let signal = Signal::detached(owner, yields);
-        Poll::Ready(if was_refused { Err(signal.into_refusal()) } else { Ok(signal) })
+        Poll::Ready(Signal::admitted(owner, yields))
     }
 
     #[inline]
@@ -225,14 +232,14 @@ impl<'a, T> Offload<'a, T> {
         draft.refuse(Error::invalid(why));
     }
 
-    /// Copies borrowed inputs, a bounded amount at a time (rule 3), and then submits.
+    /// Copies borrowed inputs, a bounded amount at a time (rule 3).
     ///
     /// No conflicting work can overtake it meanwhile, as that would need what it has borrowed. Work
     /// on its stream could, and a place held by an unpolled future would stall that stream
     /// (rule 8), so there the inputs are copied at once.
     #[inline]
-    fn poll_submit(&mut self, cx: &mut Context<'_>, mode: Mode) -> Poll<()> {
-        let Stage::Drafted(draft, yields) = &mut self.stage else { return Poll::Ready(()) };
+    fn poll_prepared(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Stage::Drafted(draft, yields) = &mut self.stage else { panic!("{ALREADY_OVER}") };
         draft.begin_profiling();
         ready!(draft.poll_device(cx));
         let budget = if draft.stream().is_some() { usize::MAX } else { loan::BYTES_PER_POLL };
@@ -240,13 +247,15 @@ impl<'a, T> Offload<'a, T> {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        if let Stage::Drafted(mut draft, yields) = mem::replace(&mut self.stage, Stage::Over) {
-            let loans = draft.take_write_backs();
-            // SAFETY: `'a` has not ended.
-            let (owner, undo) = unsafe { draft.submit(mode) };
-            self.stage = Stage::Submitted(Submitted { owner, undo, loans, yields });
-        }
         Poll::Ready(())
+    }
+
+    #[inline(always)]
+    fn take_draft(&mut self) -> (Draft, Yield<T>) {
+        match mem::replace(&mut self.stage, Stage::Over) {
+            Stage::Drafted(draft, yields) => (draft, yields),
+            _ => panic!("{ALREADY_OVER}"),
+        }
     }
 
     #[inline]
@@ -276,8 +285,16 @@ impl<T> Future for Offload<'_, T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        let cost = if let Stage::Drafted(..) = self.stage { patience::AWAIT } else { 0 };
-        ready!(self.poll_submit(cx, Mode::Awaited));
+        let mut cost = 0;
+        if let Stage::Drafted(..) = self.stage {
+            ready!(self.poll_prepared(cx));
+            let (mut draft, yields) = self.take_draft();
+            let loans = draft.take_write_backs();
+            // SAFETY: `'a` has not ended.
+            let (owner, undo) = unsafe { draft.submit(Mode::Awaited) };
+            self.stage = Stage::Submitted(Submitted { owner, undo, loans, yields });
+            cost = patience::AWAIT;
+        }
         ready!(patience::poll_decided(&mut self.submitted().owner, cx, cost));
         let Submitted { mut owner, loans, yields, .. } = self.take_submitted().expect(ALREADY_OVER);
         // SAFETY: `'a` has not ended, and the operation has succeeded (rule 1).

@@ -9,7 +9,7 @@ use futures::future::FusedFuture;
 use super::{Yield, patience};
 use crate::profile::Timings;
 use crate::schedule::Owner;
-use crate::{Error, Event, Result};
+use crate::{Event, Result};
 
 /// An offload that has been submitted: a `'static` future of its result.
 ///
@@ -42,9 +42,15 @@ impl<T> Signal<T> {
         Self::new(owner, yields)
     }
 
-    /// The error of a signal that is known to have been refused.
-    pub(super) fn into_refusal(mut self) -> Error {
-        self.take().err().expect("a refused operation has failed")
+    /// The same, for one that has stopped waiting for room. It may have been refused.
+    #[inline]
+    pub(super) fn admitted(owner: Owner, yields: Yield<T>) -> Result<Self> {
+        let was_refused = owner.op().state().was_refused();
+        let mut signal = Self::detached(owner, yields);
+        match was_refused {
+            true => Err(signal.take().err().expect("a refused operation has failed")),
+            false => Ok(signal),
+        }
     }
 
     /// Whether awaiting it would return at once.

@@ -10,7 +10,7 @@ use super::failures::{report_failure, report_if_unseen};
 use super::op::{Edge, Node, Wait};
 use super::ready::Ready;
 use super::wait::wake;
-use super::{Op, State, Step, dump, replay};
+use super::{Op, Scheduler, State, Step, dump, replay};
 use crate::backend::{Command, Position};
 use crate::support::aside::aside;
 use crate::{Error, ErrorKind, Result};
@@ -27,16 +27,23 @@ pub(super) fn hand_over(op: Op, ready: &mut Ready) {
         op.try_start();
         return ready.one_more_ended(op);
     };
-    if op.plan.dump.is_some() {
+    if op.state().has(State::DUMPED) {
         return ready.one_more_ended(op);
     }
+    give_to_device(scheduler, &op).into_iter().for_each(|at| release_enqueued(&op, at, ready));
+}
+
+/// Returns where a device with queues has put it.
+#[inline]
+pub(super) fn give_to_device(scheduler: &Scheduler, op: &Op) -> Option<Position> {
     let command = Command::new(op.clone());
     if !scheduler.has_queues {
-        return scheduler.backend.submit(command);
+        scheduler.backend.submit(command);
+        return None;
     }
     let after = op.links.lock().rare.as_mut().map(|rare| mem::take(&mut rare.after));
     let queues = scheduler.backend.queues().expect("a backend's abilities do not change");
-    release_enqueued(&op, queues.enqueue(command, &after.unwrap_or_default()), ready);
+    Some(queues.enqueue(command, &after.unwrap_or_default()))
 }
 
 fn release_enqueued(op: &Op, position: Position, ready: &mut Ready) {
@@ -59,8 +66,7 @@ fn release_enqueued(op: &Op, position: Position, ready: &mut Ready) {
 /// The backend has let go of the operation.
 #[inline]
 pub(super) fn end(op: Op, outcome: Result<()>, ready: &mut Ready) {
-    let has_queues = op.scheduler().is_some_and(|scheduler| scheduler.has_queues);
-    if !has_queues && !op.state().has(State::FUSED) && op.plan.dump.is_none() {
+    if !op.state().has(State::ENDS_EARLY) {
         return finish(op, outcome, ready);
     }
     if let Err(error) = outcome {
@@ -72,7 +78,7 @@ pub(super) fn end(op: Op, outcome: Result<()>, ready: &mut Ready) {
 /// Finishes an operation whose inputs have not been checked with all its predecessors done.
 pub(super) fn finish_deferred(op: Op, ready: &mut Ready) {
     if op.plan.is_replay() && replay::begin(&op, ready)
-        || op.plan.dump.is_some() && dump::take_turn(&op)
+        || op.state().has(State::DUMPED) && dump::take_turn(&op)
     {
         return;
     }

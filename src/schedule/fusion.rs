@@ -319,7 +319,7 @@ fn claim(chain: &[Op], next: &Op) -> bool {
         return false;
     }
     next.unended.fetch_add(edges, Relaxed);
-    next.set(State::FUSED);
+    next.set(State::ENDS_EARLY);
     for_each_edge(chain, next, |edge| edge.wait = Wait::Ended);
     true
 }

@@ -11,8 +11,29 @@ use crate::support::sync::Relaxed;
 
 /// Makes `op`, whose submitter still blocks it, wait for `earlier`. Returns the failure that it
 /// is to share, if `earlier` has already had one.
-#[inline]
+#[inline(never)]
 pub(super) fn link(
+    earlier: &Op,
+    op: &Op,
+    wait: Wait,
+    shares_failure: bool,
+    ready: &mut Ready,
+) -> Option<Error> {
+    draw_edge(earlier, op, wait, shares_failure, ready)
+}
+
+/// The same with no failure shared. Nearly every edge is a `Wait::Done` of this sort, so the
+/// compiler is given the chance to leave out all else.
+#[inline(never)]
+pub(super) fn link_behind(earlier: &Op, op: &Op, wait: Wait, ready: &mut Ready) {
+    let _no_failure = match wait {
+        Wait::Done => draw_edge(earlier, op, Wait::Done, false, ready),
+        _ => link(earlier, op, wait, false, ready),
+    };
+}
+
+#[inline(always)]
+fn draw_edge(
     earlier: &Op,
     op: &Op,
     wait: Wait,
@@ -69,14 +90,17 @@ pub(super) fn link(
 }
 
 /// A long-lived event outlasts many who gave up on it, so they are swept out as the list grows.
-#[inline]
+#[inline(always)]
 fn add_successor(links: &mut Links, edge: Edge) {
-    let successors = &mut links.successors;
-    if successors.len() >= 8 && successors.len() == successors.capacity() {
-        successors.retain(|edge| !edge.successor.is_done());
-        successors.reserve(successors.len());
+    #[cold]
+    fn sweep(links: &mut Links) {
+        links.successors.retain(|edge| !edge.successor.is_done());
+        links.successors.reserve(links.successors.len());
     }
-    successors.push(edge);
+    if links.successors.len() == links.successors.capacity() && links.successors.spilled() {
+        sweep(links);
+    }
+    links.successors.push(edge);
 }
 
 /// Makes `op`, whose submitter still blocks it, wait until `needed` of `events` have happened.

@@ -42,7 +42,7 @@ mod wait;
 #[cfg(feature = "test-util")]
 mod witness;
 
-pub(crate) use dump::{Dumped, RustType, Share};
+pub(crate) use dump::{Dumped, RustType};
 pub use fusion::Fusion;
 pub(crate) use lattice::Lattice;
 pub(crate) use link::{Needs, join};

@@ -67,7 +67,7 @@ impl Node {
 
     #[inline]
     pub(super) fn is_the_hosts(&self) -> bool {
-        self.scheduler().is_some_and(|it| it.is_host.get().is_some())
+        self.state().has(State::HOSTS)
     }
 
     /// What must happen for it to end, as `close` sees it.

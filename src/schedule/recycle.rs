@@ -49,6 +49,8 @@ impl NewOp {
 
     #[inline]
     pub(super) fn share_at(mut self, home: Home) -> Op {
+        let state = self.0.state.load(Relaxed) | home.scheduler.flags_for(&self);
+        self.0.state.store(state, Relaxed);
         self.node().home = Residence::Known(home);
         self.0
     }
@@ -94,9 +96,12 @@ fn spare() -> Arc<MaybeUninit<Node>> {
 /// Drops a count on an operation, and keeps the memory if that was the last.
 #[inline]
 pub(super) fn recycle(mut op: Op) {
-    if Arc::get_mut(&mut op).is_none() {
-        return;
+    if Arc::strong_count(&op) == 1 && Arc::get_mut(&mut op).is_some() {
+        keep_memory(op);
     }
+}
+
+fn keep_memory(op: Op) {
     let node = Arc::into_raw(op).cast_mut();
     // SAFETY: this was the only count. The node is dropped once, and the memory then has a type
     // of the same layout that drops nothing.

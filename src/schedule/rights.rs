@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use super::range_map::RangeMap;
+use super::storage::Caution;
 use super::{Lattice, Storage, Use};
-use crate::support::sync::{Acquire, AtomicBool, Mutex, Release};
 use crate::{Error, ErrorKind, Result};
 
 /// What launches, transfers and mappings may do to a range: see
@@ -32,31 +31,19 @@ impl Rights {
     }
 }
 
-/// The ranges whose rights are limited.
-pub(super) struct Protection {
-    is_any: AtomicBool,
-    ranges: Mutex<RangeMap<Rights>>,
-}
-
-impl Protection {
-    pub fn new() -> Self {
-        Self { is_any: AtomicBool::new(false), ranges: Mutex::default() }
-    }
-}
-
 impl Storage {
     /// The rights hold for work that is submitted from now on.
     pub fn protect(&self, range: Range<usize>, rights: Rights) {
-        let mut ranges = self.protection.ranges.lock();
+        let mut ranges = self.rights.lock();
         ranges.take(range.clone());
         if rights != Rights::ReadWrite {
             ranges.insert(range, rights);
         }
-        self.protection.is_any.store(ranges.len() > 0, Release);
+        self.mark(Caution::Protected, ranges.len() > 0);
     }
 
     pub(super) fn inherit_rights(&self, earlier: &Self) {
-        for (range, rights) in earlier.protection.ranges.lock().within(0..earlier.bytes) {
+        for (range, rights) in earlier.rights.lock().within(0..earlier.bytes) {
             self.protect(range, *rights);
         }
     }
@@ -69,7 +56,7 @@ impl Storage {
         lattice: Option<&Lattice>,
         usage: Use,
     ) -> Result<()> {
-        let is_protected = self.protection.is_any.load(Acquire);
+        let is_protected = self.is(Caution::Protected);
         if is_protected { self.search_rights(range, lattice, usage) } else { Ok(()) }
     }
 
@@ -80,7 +67,7 @@ impl Storage {
         lattice: Option<&Lattice>,
         usage: Use,
     ) -> Result<()> {
-        let ranges = self.protection.ranges.lock();
+        let ranges = self.rights.lock();
         let violated = ranges.within(range).find(|(part, rights)| {
             !rights.allow(usage.reads() || usage == Use::Keep, usage.writes())
                 && lattice.is_none_or(|it| it.meets(part.clone()))
@@ -96,7 +83,7 @@ impl Storage {
 
     /// The parts of `range` that may be written.
     pub(super) fn writable(&self, range: Range<usize>) -> Vec<Range<usize>> {
-        let (ranges, mut parts) = (self.protection.ranges.lock(), Vec::new());
+        let (ranges, mut parts) = (self.rights.lock(), Vec::new());
         let mut start = range.start;
         for (closed, _) in ranges.within(range.clone()).filter(|(_, it)| !it.allow(false, true)) {
             parts.push(std::mem::replace(&mut start, closed.end)..closed.start);

@@ -25,7 +25,7 @@ struct Awaited {
 static AWAITED: Mutex<Vec<Awaited>> = Mutex::new(Vec::new());
 
 /// Somebody has begun to wait for `op`.
-#[inline]
+#[inline(always)]
 pub(super) fn note_waiter(op: &Op, mut links: MutexGuard<'_, Links>) {
     let is_first = links.rare.as_mut().is_some_and(|r| std::mem::take(&mut r.is_unwatched_trigger));
     drop(links);
@@ -37,6 +37,7 @@ pub(super) fn note_waiter(op: &Op, mut links: MutexGuard<'_, Links>) {
     }
 }
 
+#[cold]
 fn watch(event: &Op) {
     let Ok(runtime) = background::runtime() else { return };
     let log = tracing::dispatcher::get_default(Dispatch::clone);

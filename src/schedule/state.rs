@@ -31,8 +31,6 @@ impl State {
     pub(super) const REPORTED: u32 = 1 << 13;
     /// It has given its room back.
     pub(super) const LEFT_QUEUE: u32 = 1 << 12;
-    /// A device has taken it early, to run it with its predecessors.
-    pub(super) const FUSED: u32 = 1 << 14;
     /// It is a replay whose parts have each healed or poisoned their own outputs.
     pub(super) const SETTLED: u32 = 1 << 15;
     /// A scope that forces fusion holds it back, or did.
@@ -43,6 +41,13 @@ impl State {
     pub(super) const ENDS_ROUND: u32 = 1 << 22;
     /// It has a probe. Set before it is shared.
     pub(super) const PROBED: u32 = 1 << 30;
+    /// Its device may end it before it can be finished: it is enqueued or fused behind unfinished
+    /// work, or its outputs are to be dumped.
+    pub(super) const ENDS_EARLY: u32 = 1 << 16;
+    /// Its data is to be dumped. Set before it is submitted, as the next one is.
+    pub(super) const DUMPED: u32 = 1 << 17;
+    /// It is the host's own: a transfer of a mirror's.
+    pub(super) const HOSTS: u32 = 1 << 18;
     /// It has not started, and a dump is reading its inputs. Never set after `ABORTED`.
     pub(super) const DUMPING: u32 = 1 << 27;
     /// It has failed and may never be done, behind a lost device or a closed one's neighbour.

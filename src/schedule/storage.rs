@@ -10,18 +10,31 @@ use super::hazards::Hazards;
 use super::lattice::Lattice;
 use super::leases::Leases;
 use super::poison::Poison;
-use super::rights::Protection;
+use super::range_map::RangeMap;
 use super::scheduler::Claim;
-use super::{Scheduler, Use};
+use super::{Rights, Scheduler, Use};
 use crate::backend::host::{Foreign, HostBlock};
 use crate::backend::{Allocation, Place};
-use crate::support::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Mutex, Relaxed, Release};
+use crate::support::sync::{
+    AcqRel, Acquire, AtomicBool, AtomicU32, AtomicUsize, Mutex, Relaxed, Release,
+};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) enum Memory {
     Host(HostBlock),
     Foreign(Foreign),
     Device(Allocation),
+}
+
+/// Why a submission must do more than follow a storage's users. Mostly there is no reason.
+#[derive(Clone, Copy)]
+pub(super) enum Caution {
+    Leased = 1,
+    /// The mappings of the storage that it replaced count too.
+    Replacement = 1 << 1,
+    Protected = 1 << 2,
+    Shared = 1 << 3,
+    Contested = 1 << 4,
 }
 
 pub(crate) struct Storage {
@@ -32,10 +45,10 @@ pub(crate) struct Storage {
     pub is_read_only: bool,
     pub bytes: usize,
     pub scheduler: Arc<Scheduler>,
-    lease_count: AtomicUsize,
-    is_shared: AtomicBool,
-    is_contested: AtomicBool,
-    pub(super) protection: Protection,
+    /// A set of [`Caution`]s.
+    cautions: AtomicU32,
+    /// The ranges whose rights are limited.
+    pub(super) rights: Mutex<RangeMap<Rights>>,
     /// How many [`Held`]s there are.
     holders: AtomicUsize,
     /// Submitters write this, so it stays off the line that devices read.
@@ -59,6 +72,23 @@ unsafe impl Send for Storage {}
 unsafe impl Sync for Storage {}
 
 impl Storage {
+    #[inline]
+    pub(super) fn needs_caution(&self) -> bool {
+        self.cautions.load(Acquire) != 0
+    }
+
+    #[inline]
+    pub(super) fn is(&self, caution: Caution) -> bool {
+        self.cautions.load(Acquire) & caution as u32 != 0
+    }
+
+    pub(super) fn mark(&self, caution: Caution, applies: bool) {
+        match applies {
+            true => self.cautions.fetch_or(caution as u32, AcqRel),
+            false => self.cautions.fetch_and(!(caution as u32), AcqRel),
+        };
+    }
+
     #[inline]
     pub fn host_address(&self) -> Option<*mut u8> {
         self.host_address
@@ -84,23 +114,23 @@ impl Storage {
     /// What borrows otherwise ensure then falls to a lock: such submissions are made one at a
     /// time. And a poll no longer reads or writes the memory in place.
     pub fn share(&self) {
-        self.is_shared.store(true, Release);
+        self.mark(Caution::Shared, true);
     }
 
     /// Shares it with work that a user may submit while another offload borrows the buffer. Such
     /// an offload cannot count on its borrow to keep its place in the order.
     pub fn contest(&self) {
-        self.is_contested.store(true, Relaxed);
+        self.mark(Caution::Contested, true);
         self.share();
     }
 
     pub fn is_contested(&self) -> bool {
-        self.is_contested.load(Relaxed)
+        self.is(Caution::Contested)
     }
 
     #[inline]
     pub fn is_shared(&self) -> bool {
-        self.is_shared.load(Acquire)
+        self.is(Caution::Shared)
     }
 
     #[inline]
@@ -198,7 +228,7 @@ impl Storage {
 
     #[inline]
     pub fn check_leases(&self, range: Range<usize>, exclusive: bool) -> Result<()> {
-        let is_free = self.lease_count.load(Acquire) == 0 && self.replaced.get().is_none();
+        let is_free = !self.is(Caution::Leased) && !self.is(Caution::Replacement);
         if is_free { Ok(()) } else { self.search_leases(range, exclusive) }
     }
 
@@ -252,10 +282,8 @@ impl Held {
             is_read_only,
             bytes,
             scheduler: scheduler.clone(),
-            lease_count: AtomicUsize::new(0),
-            is_shared: AtomicBool::new(false),
-            is_contested: AtomicBool::new(false),
-            protection: Protection::new(),
+            cautions: AtomicU32::new(0),
+            rights: Mutex::default(),
             holders: AtomicUsize::new(1),
             hazards: CachePadded::default(),
             poison: Mutex::default(),
@@ -272,6 +300,7 @@ impl Held {
     /// The copy from there must have been submitted.
     pub fn replaces(&self, earlier: &Self) {
         self.replaced.get_or_init(|| Arc::downgrade(&earlier.0));
+        self.mark(Caution::Replacement, true);
         self.inherit_rights(earlier);
         if earlier.is_shared() {
             self.contest();
@@ -291,7 +320,7 @@ impl Held {
         self.check_leases(range.clone(), mutable)?;
         let mut leases = self.leases.lock();
         leases.add(range.clone(), mutable);
-        self.lease_count.store(leases.len(), Release);
+        self.mark(Caution::Leased, true);
         Ok(Lease { storage: self.clone(), range, mutable })
     }
 }
@@ -338,6 +367,6 @@ impl Drop for Lease {
     fn drop(&mut self) {
         let mut leases = self.storage.leases.lock();
         leases.remove(self.range.clone(), self.mutable);
-        self.storage.lease_count.store(leases.len(), Release);
+        self.storage.mark(Caution::Leased, leases.len() > 0);
     }
 }

@@ -1,19 +1,20 @@
 //! Giving an operation its place in the order, and taking it back.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use smallvec::SmallVec;
 
 use super::abort::{abort, abort_locked, lost_dependency};
 use super::hazards::Replaced;
-use super::link::{follow_events, link};
+use super::link::{follow_events, link, link_behind};
 use super::op::{Home, Node, Residence, Wait};
 use super::ready::Ready;
 use super::{
-    Fusion, Guardian, NewOp, Op, Operand, Scheduler, State, Storage, StreamState, Use, replay,
+    Fusion, Guardian, NewOp, Op, Operand, Plan, Scheduler, State, Storage, StreamState, Use, replay,
 };
 use crate::function::named;
+use crate::support::lock;
 use crate::{Error, ErrorKind, Result, profile};
 
 /// Who is submitting, which settles what a refusal does (rule 5) and what a full queue does.
@@ -72,7 +73,7 @@ fn lock_if_shared<'a>(
 ) -> Option<MutexGuard<'static, ()>> {
     static SHARED: Mutex<()> = Mutex::new(());
     let is_shared = buffers.any(|(storage, ..)| storage.is_shared());
-    is_shared.then(|| SHARED.lock().unwrap_or_else(PoisonError::into_inner))
+    is_shared.then(|| lock(&SHARED))
 }
 
 impl Scheduler {
@@ -86,6 +87,15 @@ impl Scheduler {
         new.share_at(Home { scheduler: self, stream, options })
     }
 
+    /// The flags that an operation of this device starts with.
+    #[inline]
+    pub(super) fn flags_for(&self, plan: &Plan) -> u32 {
+        let flag = |applies: bool, flags: u32| if applies { flags } else { 0 };
+        flag(self.has_queues, State::ENDS_EARLY)
+            | flag(plan.dump.is_some(), State::ENDS_EARLY | State::DUMPED)
+            | flag(self.is_host.get().is_some(), State::HOSTS)
+    }
+
     /// Submits an operation that has been adopted, or that is homeless. If it is refused, it
     /// is decided as failed.
     ///
@@ -96,17 +106,20 @@ impl Scheduler {
         let Submission { mode, stream, after, mut validity, ignores_leases } = submission;
         if let Residence::Awaited(home) = &op.home {
             home.get_or_init(|| Home { scheduler: self.clone(), stream: 0, options: None });
+            op.set(self.flags_for(&op.plan));
         }
         if op.probe().is_some() {
             // SAFETY: it is being submitted.
             unsafe { op.attach_probe() };
         }
+        let mut one_at_a_time = None;
         // SAFETY: it is yet to be submitted.
-        let one_at_a_time = lock_if_shared(unsafe { op.plan.buffers() });
-        if !ignores_leases {
-            // SAFETY: it is yet to be submitted.
-            let check = |operand: &Operand| unsafe { operand.check_access() };
-            validity = validity.and_then(|()| op.plan.operands.iter().try_for_each(check));
+        unsafe {
+            if op.plan.buffers().any(|(storage, ..)| storage.needs_caution()) {
+                one_at_a_time = lock_if_shared(op.plan.buffers());
+                let check = |it: &Operand| if ignores_leases { Ok(()) } else { it.check_access() };
+                validity = validity.and_then(|()| op.plan.operands.iter().try_for_each(check));
+            }
         }
         let mut ready = Ready::default();
         let mut undo = Undo::default();
@@ -155,7 +168,7 @@ impl Scheduler {
             Mode::Signalled => return Err(self.overloaded()),
         }
         ledger.add(op);
-        let follow = |previous: Op| _ = link(&previous, op, self.wait_for(&previous), false, ready);
+        let follow = |previous: Op| self.follow(&previous, op, ready);
         if op.plan.is_replay() {
             replay::take_tails(op, stream).into_iter().for_each(follow);
         } else if let Some(stream) = stream {
@@ -211,7 +224,7 @@ impl Scheduler {
     #[inline(always)]
     fn follow(&self, earlier: &Op, op: &Op, ready: &mut Ready) {
         if !earlier.is_done() || op.probe().is_some() {
-            link(earlier, op, self.wait_for(earlier), false, ready);
+            link_behind(earlier, op, self.wait_for(earlier), ready);
         }
     }
 

@@ -2,9 +2,11 @@
 
 use std::any::Any;
 use std::future::poll_fn;
+use std::mem::ManuallyDrop;
 use std::task::{Context, Poll, Waker};
 
 use super::op::Links;
+use super::recycle::recycle;
 use super::{Mode, Op, State, Undo, failures, finish, fusion, stall};
 use crate::profile::Probe;
 use crate::support::sync::MutexGuard;
@@ -12,7 +14,8 @@ use crate::{Error, ErrorKind};
 
 /// The one holder of an operation who may take its result. Dropping it lets the work finish.
 pub(crate) struct Owner {
-    op: Op,
+    /// Recycled when the owner is dropped.
+    op: ManuallyDrop<Op>,
     has_taken_output: bool,
     /// Kept here, because by the time that it is asked another core has the operation.
     is_probed: bool,
@@ -29,6 +32,7 @@ impl Owner {
             op.set(State::DETACHED);
         }
         let is_probed = op.probe().is_some();
+        let op = ManuallyDrop::new(op);
         let mut owner =
             Self { op, has_taken_output: false, is_probed, holds_record: false, spins: 0 };
         if mode == Mode::Awaited {
@@ -54,7 +58,7 @@ impl Owner {
     #[inline]
     fn end_wait(&self) {
         if self.holds_record {
-            self.probe().inspect(|probe| probe.end_wait(&*self.op));
+            self.probe().inspect(|probe| probe.end_wait(&**self.op));
         }
     }
 
@@ -62,7 +66,7 @@ impl Owner {
     #[inline]
     pub fn wake(&self, write_back: Option<impl FnOnce()>) {
         match self.probe() {
-            Some(probe) => probe.wake(&*self.op, self.op.observe().err(), write_back),
+            Some(probe) => probe.wake(&**self.op, self.op.observe().err(), write_back),
             None => write_back.into_iter().for_each(|write_back| write_back()),
         }
     }
@@ -155,6 +159,8 @@ impl Drop for Owner {
             // SAFETY: the finisher did not see `ABANDONED` when it set `DONE` (payload rule 3).
             unsafe { finish::discard_output(&self.op) };
         }
+        // SAFETY: the field is not used again.
+        recycle(unsafe { ManuallyDrop::take(&mut self.op) });
     }
 }
 

@@ -7,23 +7,34 @@ use loom as base;
 use std as base;
 
 pub use base::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
-pub use base::sync::{Condvar, MutexGuard};
 pub use base::thread::yield_now;
 pub use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
-/// A mutex without poisoning: no user code runs while one is held.
-#[derive(Default)]
-pub struct Mutex<T>(base::sync::Mutex<T>);
+// A launch takes about ten locks, and `std`'s spend more on poisoning than on locking.
+#[cfg(not(test))]
+pub use parking_lot::{Mutex, MutexGuard};
 
+#[cfg(test)]
+pub use loom::sync::MutexGuard;
+
+#[cfg(test)]
+#[derive(Default)]
+pub struct Mutex<T>(loom::sync::Mutex<T>);
+
+#[cfg(test)]
 impl<T> Mutex<T> {
     pub fn new(value: T) -> Self {
-        Self(base::sync::Mutex::new(value))
+        Self(loom::sync::Mutex::new(value))
     }
 
-    #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
+}
+
+/// For threads that sleep, which `std` wakes with one system call.
+pub mod sleeping {
+    pub use super::base::sync::{Condvar, Mutex, MutexGuard};
 }
 
 #[cfg(test)]

@@ -160,7 +160,20 @@ impl Crew {
         let is_ranked = self.has_arrangements.load(Relaxed);
         let priority = if is_ranked { job.priority() } else { Priority::Normal };
         queue.push(job, priority);
-        self.idle.notify(|| queue.has_room(), || self.hire().is_ok());
+        self.idle.notify(|| self.wants_thread(class), || self.hire().is_ok());
+    }
+
+    /// Whether a job of this class should have a thread woken for it.
+    #[inline]
+    fn wants_thread(&self, class: Class) -> bool {
+        let is_next_in_turn =
+            matches!(class, Class::Launch) && self.tasks_fill_the_host() && self.idle.has_standby();
+        self.queue(class).has_room() && !is_next_in_turn
+    }
+
+    #[inline]
+    pub fn tasks_fill_the_host(&self) -> bool {
+        self.queue(Class::Task).busy.load(Relaxed) >= self.host_threads
     }
 
     /// How many threads one command may use.
@@ -285,7 +298,9 @@ impl Crew {
 
     #[inline]
     pub fn pass_on(self: &Arc<Self>) {
-        self.idle.notify(|| self.has_work(), || self.hire().is_ok());
+        let is_wanted =
+            |class: &Class| self.queue(*class).is_waited_for() && self.wants_thread(*class);
+        self.idle.notify(|| CLASSES.iter().any(is_wanted), || self.hire().is_ok());
     }
 
     fn hire(self: &Arc<Self>) -> io::Result<()> {

@@ -14,6 +14,7 @@ use super::worker::Turn;
 use crate::Error;
 use crate::backend::{Command, HostRun, WorkKind};
 use crate::function::{SHORT_TASK, UNKNOWN_COST};
+use crate::support::lock;
 
 // Times are in nanoseconds.
 
@@ -85,8 +86,13 @@ impl Pace {
 /// Whether the job is a task whose function has lately been over in no time.
 #[inline]
 pub(super) fn is_short(job: &Job) -> bool {
-    let Job::Start(command) = job else { return false };
-    command.kind() == WorkKind::Task && command.operation().descriptor().is_brief_task()
+    matches!(job, Job::Start(command) if command.kind() == WorkKind::Task) && starts_briefly(job)
+}
+
+/// The same of a task, or of each unit of a launch. A launch of many finds that out in `lead`.
+#[inline]
+pub(super) fn starts_briefly(job: &Job) -> bool {
+    matches!(job, Job::Start(command) if command.operation().descriptor().is_brief_task())
 }
 
 /// Runs the worker's `number`th job, and leaves its class.
@@ -183,7 +189,8 @@ fn lead(turn: Turn<'_>, run: HostRun, threads: usize) {
     unsafe { run.end(outcome, || turn.leave()) }
 }
 
-fn share(turn: Turn<'_>, gang: Gang) {
+fn share(mut turn: Turn<'_>, gang: Gang) {
+    turn.give_up_pass();
     gang.command().probe().inspect(|probe| probe.pause());
     let gang = Arc::new(gang);
     let priority = priority_of(gang.command());
@@ -270,7 +277,7 @@ impl Gang {
             }
             Err(error) => {
                 self.next_unit.store(all, Relaxed);
-                let mut lowest = self.lowest_failure.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut lowest = lock(&self.lowest_failure);
                 if lowest.as_ref().is_none_or(|(earlier, _)| first < *earlier) {
                     *lowest = Some((first, error));
                 }

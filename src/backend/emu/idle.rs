@@ -16,7 +16,8 @@ use std::sync::PoisonError;
 use crossbeam_utils::CachePadded;
 
 use super::standby::{Pass, Post, Standby, TICK};
-use crate::support::sync::{AtomicUsize, Condvar, Mutex, Relaxed, SeqCst, fence};
+use crate::support::sync::sleeping::{Condvar, Mutex, MutexGuard};
+use crate::support::sync::{AtomicUsize, Relaxed, SeqCst, fence};
 
 #[derive(Default)]
 pub(super) struct Idle {
@@ -25,6 +26,8 @@ pub(super) struct Idle {
     standby: CachePadded<Standby>,
     beds: Mutex<Beds>,
     bell: Condvar,
+    /// Rung only if no other sleeper is left, so that the post stays filled.
+    standbys_bell: Condvar,
 }
 
 #[derive(Default)]
@@ -33,12 +36,18 @@ struct Beds {
     sleeping: usize,
     /// Calls that no sleeper has answered yet.
     calls: usize,
+    /// Sleepers that are waiting on `bell`, called or not.
+    at_bell: usize,
     /// The count with which the standby post was last left.
     standby_count: usize,
     dismissed: bool,
 }
 
 impl Idle {
+    fn beds(&self) -> MutexGuard<'_, Beds> {
+        self.beds.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Sees to it that somebody will look for work, if `has_work` says that there is some.
     /// With nobody asleep, `hire` is asked to start a worker, which begins as searching.
     #[inline]
@@ -51,15 +60,16 @@ impl Idle {
 
     #[cold]
     fn call(&self, hire: impl FnOnce() -> bool) {
-        let mut beds = self.beds.lock();
+        let mut beds = self.beds();
         if self.searching.compare_exchange(0, 1, SeqCst, Relaxed).is_err() {
             return;
         }
         if beds.sleeping > 0 {
             beds.sleeping -= 1;
             beds.calls += 1;
+            let bell = if beds.calls <= beds.at_bell { &self.bell } else { &self.standbys_bell };
             drop(beds);
-            self.bell.notify_one();
+            bell.notify_one();
         } else if !hire() {
             // Every worker is busy or on its way to bed, and looks for work before it sleeps.
             self.searching.fetch_sub(1, SeqCst);
@@ -94,6 +104,18 @@ impl Idle {
         }
     }
 
+    /// Asked after the fence of a `notify`, since a standby that leaves looks for work.
+    #[inline]
+    pub fn has_standby(&self) -> bool {
+        self.standby.is_posted()
+    }
+
+    /// A worker has ended one of the tasks that fill the host.
+    #[inline]
+    pub fn note_turnover(&self) {
+        self.standby.note_turnover();
+    }
+
     /// Sleeps until there may be work, and returns as searching; or returns `false`, for good.
     /// If others are awake, one sleeper stands by for them.
     pub fn sleep(
@@ -102,7 +124,7 @@ impl Idle {
         has_work: impl Fn() -> bool,
         is_backed_up: impl Fn() -> bool,
     ) -> bool {
-        let mut beds = self.beds.lock();
+        let mut beds = self.beds();
         self.end_search();
         fence(SeqCst);
         if has_work() {
@@ -115,10 +137,13 @@ impl Idle {
         beds.sleeping += 1;
         while beds.calls == 0 && !beds.dismissed {
             let Some(mut held) = post.take() else {
+                beds.at_bell += 1;
                 beds = self.bell.wait(beds).unwrap_or_else(PoisonError::into_inner);
+                beds.at_bell -= 1;
                 continue;
             };
-            beds = self.bell.wait_timeout(beds, TICK).unwrap_or_else(PoisonError::into_inner).0;
+            let woken = self.standbys_bell.wait_timeout(beds, TICK);
+            beds = woken.unwrap_or_else(PoisonError::into_inner).0;
             if self.standby.has_moved(&mut held) && !is_backed_up() {
                 post = Some(held);
                 continue;
@@ -147,14 +172,15 @@ impl Idle {
         beds.standby_count = self.standby.leave_post(post);
         if beds.standby_count % 2 == 1 {
             self.end_search();
-            fence(SeqCst);
         }
+        fence(SeqCst);
     }
 
     /// Lets the workers leave once they run out of work.
     pub fn dismiss(&self) {
-        self.beds.lock().dismissed = true;
+        self.beds().dismissed = true;
         self.bell.notify_all();
+        self.standbys_bell.notify_all();
     }
 }
 
@@ -244,7 +270,7 @@ mod models {
                     idle.resume_search(pass);
                 }
             });
-            idle.leave_post(post, &mut idle.beds.lock());
+            idle.leave_post(post, &mut idle.beds());
             worker.join().unwrap();
             assert_eq!(idle.searchers(), 1);
         });

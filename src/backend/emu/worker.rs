@@ -117,6 +117,15 @@ impl<'a> Turn<'a> {
         self
     }
 
+    /// For a job that has turned out not to be short.
+    pub fn give_up_pass(&mut self) {
+        if let Some(pass) = self.pass.take() {
+            self.crew.idle.resume_search(Some(pass));
+            self.crew.idle.end_search();
+            self.crew.pass_on();
+        }
+    }
+
     /// A worker calls this just before it ends a command: whoever sees the end and submits the
     /// next one then finds it searching.
     #[inline]
@@ -126,6 +135,9 @@ impl<'a> Turn<'a> {
         }
         if self.is_tied {
             affinity::leave();
+        }
+        if self.pass.is_none() && self.crew.tasks_fill_the_host() {
+            self.crew.idle.note_turnover();
         }
         self.crew.idle.resume_search(self.pass);
         self.crew.queue(self.class).leave();
@@ -191,7 +203,7 @@ impl Worker {
         for streak in (1..=LONGEST_STREAK).cycle() {
             self.jobs = self.jobs.wrapping_add(1);
             let crew = &self.crew;
-            let is_short = gang::is_short(&job);
+            let is_short = gang::starts_briefly(&job);
             if !is_short && matches!(class, Class::Task) {
                 // Beside such a task, the lines that a pause would save do not count.
                 self.jobs_at_pause = None;

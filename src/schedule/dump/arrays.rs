@@ -6,17 +6,10 @@ use super::npy::{ElementType, RustType};
 use super::reading::{write_memory, write_operand};
 use crate::backend::Operation;
 use crate::function::Code;
+use crate::function::Extent;
 use crate::kernel::ir::{self, Layout, Role};
 use crate::profile::dump::{Folder, Side};
 use crate::schedule::{Op, Plan};
-
-/// How an argument is shared out among the items.
-#[derive(Clone, Copy)]
-pub(crate) enum Share {
-    Whole,
-    Element,
-    Row(usize),
-}
 
 #[derive(Clone)]
 struct Region {
@@ -25,7 +18,7 @@ struct Region {
     element: RustType,
     /// How many of those make one of the parameter's elements.
     chunk: usize,
-    share: Share,
+    extent: Extent,
 }
 
 #[derive(Clone, Copy)]
@@ -49,9 +42,9 @@ impl Arrays {
         operand: usize,
         element: RustType,
         chunk: usize,
-        share: Share,
+        extent: Extent,
     ) {
-        self.regions.push(Region { name, operand, element, chunk, share });
+        self.regions.push(Region { name, operand, element, chunk, extent });
     }
 
     /// Leaves out the regions so far, which are none of the caller's.
@@ -168,10 +161,10 @@ impl Region {
     fn shape(&self, [width, height, depth]: [usize; 3], bytes: usize) -> Vec<usize> {
         let grid = [depth, height].into_iter().skip_while(|len| *len == 1).chain([width]);
         let len = bytes.checked_div(self.element.size * self.chunk).unwrap_or(0);
-        let mut shape = match self.share {
-            Share::Whole => vec![len],
-            Share::Element => grid.collect(),
-            Share::Row(row) => grid.chain([row]).collect(),
+        let mut shape = match self.extent {
+            Extent::Whole => vec![len],
+            Extent::Element => grid.collect(),
+            Extent::Row(row) => grid.chain([row]).collect(),
         };
         if shape.iter().try_fold(1, |all: usize, len| all.checked_mul(*len)) != Some(len) {
             shape = vec![len];

@@ -16,12 +16,11 @@ mod writers;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use arrays::Arrays;
-pub(crate) use arrays::Share;
 pub(crate) use npy::RustType;
 
+use super::finish::give_to_device;
 use super::ready::{Next, Ready};
 use super::{Op, Plan, State};
-use crate::backend::Command;
 use crate::profile::dump::{self, Folder, Sink};
 use crate::support::lock;
 use crate::support::sync::{AcqRel, Acquire, Relaxed};
@@ -140,7 +139,7 @@ fn write_inputs_and_run(op: Op) {
     op.unended.store(1, Relaxed);
     let scheduler = op.scheduler().expect("a launch whose turn has come has a device");
     let state = State(op.state.fetch_and(!State::DUMPING, AcqRel));
-    if state.has(State::ABORTED) { finish(op.clone()) } else { submit(scheduler, &op) }
+    if state.has(State::ABORTED) { finish(op.clone()) } else { _ = give_to_device(scheduler, &op) }
 }
 
 fn write_outputs_and_finish(op: Op) {
@@ -150,14 +149,6 @@ fn write_outputs_and_finish(op: Op) {
         unsafe { dumped.arrays.write_outputs(&op, folder) };
     }
     finish(op);
-}
-
-fn submit(scheduler: &super::Scheduler, op: &Op) {
-    let command = Command::new(op.clone());
-    match scheduler.backend.queues() {
-        Some(queues) => _ = queues.enqueue(command, &[]),
-        None => scheduler.backend.submit(command),
-    }
 }
 
 fn finish(op: Op) {

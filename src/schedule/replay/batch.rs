@@ -58,15 +58,16 @@ fn run(replay: &Replay, nodes: Range<usize>, rounds: usize, width: LaneWidth) {
 /// Without an operation, which would cost several times what the task does.
 #[inline]
 fn run_task(node: &Recorded, slots: &[Slot]) -> Result<()> {
-    let outcome = node.body().and_then(|body| {
-        let mut body = body.expect("a task has a body");
-        run_within_body(move || match body.code() {
+    let outcome = run_within_body(|| {
+        let mut body = node.body.lock().as_ref().and_then(|body| body.again());
+        match body.as_mut().map(|body| body.code()) {
             // SAFETY: the replay has the node's operands to itself, and the batch has waited for
             // the nodes that this one follows.
-            Code::Task(task) => unsafe { task.run(slots) },
-            _ => unreachable!("only a task has slots"),
-        })?
-    });
+            Some(Code::Task(task)) => unsafe { task.run(slots) },
+            _ => unreachable!("only a task that can be repeated has slots"),
+        }
+    })
+    .flatten();
     outcome.map_err(|error| {
         let error = error.during(&node.plan().origin());
         // SAFETY: the node holds its operands.

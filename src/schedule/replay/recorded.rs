@@ -21,7 +21,7 @@ type SharedStream = Arc<dyn AsRef<StreamState> + Send + Sync>;
 pub(crate) struct Recorded {
     /// With no body. A brief task that succeeds is run without a look at it.
     pub(super) template: Op,
-    body: Mutex<Option<BoxedBody>>,
+    pub(super) body: Mutex<Option<BoxedBody>>,
     /// Those of a task in the host's memory that stores no result.
     pub(super) slots: Option<SmallVec<[Slot; 4]>>,
     /// `None` for the default device, while that is still opening.
@@ -117,8 +117,7 @@ impl Recorded {
         (plan, refusal)
     }
 
-    #[inline]
-    pub(super) fn body(&self) -> Result<Option<BoxedBody>> {
+    fn body(&self) -> Result<Option<BoxedBody>> {
         let Some(body) = &*self.body.lock() else { return Ok(None) };
         match panic::catch_unwind(AssertUnwindSafe(|| body.again())) {
             Ok(Some(body)) => Ok(Some(body)),
