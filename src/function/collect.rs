@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::{Mutex, PoisonError};
 
-use crate::support::describe_bytes;
+use crate::support::{describe_bytes, lock};
 use crate::{Error, ErrorKind, Result};
 
 pub trait Collect<R>: Send + Sync {
@@ -99,7 +99,7 @@ impl<R> Drop for Written<'_, R> {
     #[inline]
     fn drop(&mut self) {
         if needs_drop::<R>() {
-            self.0.written.lock().unwrap_or_else(PoisonError::into_inner).push(self.1.clone());
+            lock(&self.0.written).push(self.1.clone());
         }
     }
 }

@@ -5,10 +5,11 @@ mod replay;
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::offload::Recording;
 use crate::schedule::{Script, Tail};
+use crate::support::lock;
 use crate::{Error, Offload, Result};
 
 /// Launches and transfers, on any devices, recorded once and replayed many times.
@@ -64,7 +65,7 @@ struct Contents {
 
 impl Shared {
     fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.contents)
     }
 }
 

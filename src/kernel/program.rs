@@ -8,6 +8,7 @@ use super::emit::walk;
 use super::host::{Entry, Run, ScratchTooLarge, Single, count_groups};
 use super::lang::{Element, Kernel, ParamInfo, Uniform};
 use super::{Frame, LaneWidth, Portion, Reach, count_items, ir, portion, record};
+use crate::support::lock;
 
 /// A kernel with its types erased.
 pub struct Program {
@@ -90,7 +91,7 @@ impl Program {
         if !self.facts().has_positions {
             return self;
         }
-        let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut made = lock(&MADE);
         made.entry(std::ptr::from_ref(self).addr()).or_insert_with(|| {
             let params = [self.params, &[Portion::PARAM]].concat().leak();
             Box::leak(Box::new(Self { params, takes_portion: true, ..*self }))

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::panic::Location;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use slab::Slab;
 
@@ -18,6 +18,7 @@ use super::validity::{Site, Validity};
 use super::withdrawal::Tentative;
 use crate::function::Descriptor;
 use crate::schedule::{Held, NewOp, Operand, Step, Use, deferring};
+use crate::support::lock;
 
 #[derive(Default)]
 pub(super) struct Books {
@@ -70,13 +71,12 @@ pub(super) fn with_books<R>(act: impl FnOnce(&mut Books) -> R) -> R {
         }
     }
     deferring(|| {
-        let mut books = BOOKS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut books = lock(&BOOKS);
         HAS_BOOKS.set(true);
         let _holding = Holding;
         let result = act(&mut books);
         while HAS_CHORES.replace(false) {
-            let chores =
-                std::mem::take(&mut *CHORES.lock().unwrap_or_else(PoisonError::into_inner));
+            let chores = std::mem::take(&mut *lock(&CHORES));
             chores.into_iter().for_each(|chore| chore(&mut books));
         }
         books.call_site = None;
@@ -88,7 +88,7 @@ pub(super) fn with_books<R>(act: impl FnOnce(&mut Books) -> R) -> R {
 pub(super) fn with_books_soon(chore: impl FnOnce(&mut Books) + Send + 'static) {
     if HAS_BOOKS.get() {
         HAS_CHORES.set(true);
-        CHORES.lock().unwrap_or_else(PoisonError::into_inner).push(Box::new(chore));
+        lock(&CHORES).push(Box::new(chore));
     } else {
         with_books(chore);
     }

@@ -5,7 +5,7 @@
 //! what is written in another, the nodes use the homes, as they would any of the host's memory.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::books::{with_books, with_books_soon};
 use super::placement::{MirrorUse, Placed, check_usable, in_order};
@@ -31,7 +31,7 @@ pub(super) struct Binding(Vec<(Held, usize)>, Arc<Script>);
 
 impl Rebound {
     pub fn lock(&self) -> MutexGuard<'_, Option<Binding>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::support::lock(&self.0)
     }
 }
 

@@ -6,7 +6,7 @@
 //! write: it queues the skipped moves behind it, to run only if it turns out to be withdrawn.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::Traffic;
 use super::books::{Books, with_books};
@@ -14,6 +14,7 @@ use super::host::host;
 use super::placement::{MirrorUse, Placed};
 use super::validity::{Holders, Pieces, Site};
 use crate::schedule::{Guardian, Mode, NewOp, Op, Operand, Owner, Submission, Undo, dropped};
+use crate::support::lock;
 
 /// An operation that can be withdrawn for as long as this lives.
 pub(super) struct Ticket {
@@ -80,7 +81,7 @@ impl Books {
         }
         self.submit_move(mirror, part, [source.site, to], Some(&of.op));
         let traffic = Traffic::of_move(source.site, to, part.len());
-        of.repairs.lock().unwrap_or_else(PoisonError::into_inner).push((mirror, traffic));
+        lock(&of.repairs).push((mirror, traffic));
     }
 
     fn take_back(&mut self, ticket: &Arc<Ticket>, writes: &[MirrorUse]) {
@@ -92,7 +93,7 @@ impl Books {
                 before.into_iter().for_each(|(part, holders)| entry.validity.set(part, holders));
             }
         }
-        let repairs = ticket.repairs.lock().unwrap_or_else(PoisonError::into_inner);
+        let repairs = lock(&ticket.repairs);
         repairs.iter().for_each(|(mirror, traffic)| self.mirrors[*mirror].traffic.add(*traffic));
     }
 }

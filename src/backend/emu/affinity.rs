@@ -4,7 +4,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::backend::{Affinity, Command, Spec};
 use crate::{Error, ErrorKind, Result};
@@ -59,7 +59,7 @@ impl Ties {
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<u32, Tie>> {
-        self.streams.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::support::lock(&self.streams)
     }
 
     /// Takes the processors that other streams use least.

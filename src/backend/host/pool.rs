@@ -2,11 +2,12 @@
 
 use std::alloc::Layout;
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::block::Raw;
 use crate::support::background::{self, LARGE};
+use crate::support::lock;
 
 const MOST_BYTES: usize = 2 << 30;
 const MOST_BLOCKS: usize = 64;
@@ -22,7 +23,7 @@ struct Pool {
 
 fn pool() -> MutexGuard<'static, Pool> {
     static POOL: Mutex<Pool> = Mutex::new(Pool { blocks: VecDeque::new(), trimming: false });
-    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&POOL)
 }
 
 /// The newest block that is at most a quarter too large and can still become a `Vec`.

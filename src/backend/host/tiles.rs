@@ -9,6 +9,7 @@ use super::HostRun;
 use crate::backend::{Access, Cache, Follower, Place, Region};
 use crate::kernel::{LaneWidth, count_items};
 use crate::support::cache::prefetch_bytes;
+use crate::support::lock;
 use crate::{Error, Result};
 
 /// What all the kernels use of one tile. It is in the first-level cache, with the next on its way.
@@ -195,7 +196,7 @@ impl Stage {
             let units = tile.start >> shift..tile.end.div_ceil(1 << shift);
             // SAFETY: as the caller promises.
             let Err(error) = (unsafe { run.execute_alone(worker, units) }) else { return true };
-            let mut lowest = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut lowest = lock(&self.failure);
             if lowest.as_ref().is_none_or(|(earlier, _)| tile.start < *earlier) {
                 *lowest = Some((tile.start, error));
             }

@@ -152,22 +152,10 @@ pub fn bare_outcome(status: &Result<()>) -> Vec<u8> {
 }
 
 pub fn encode_info(info: &DeviceInfo, to: &mut Encoder<'_>) -> Result<()> {
-    let DeviceInfo {
-        spec,
-        name,
-        cores,
-        warps,
-        lanes,
-        clock_mhz,
-        memory,
-        local_memory,
-        runs_rust,
-        queue,
-    } = info;
-    to.text(spec).and_then(|()| to.text(name))?;
-    to.put([*cores, *warps, *lanes, *memory, *local_memory, *queue])?;
-    to.put(clock_mhz.unwrap_or(0))?;
-    to.flag(*runs_rust)
+    to.text(&info.spec).and_then(|()| to.text(&info.name))?;
+    to.put([info.cores, info.warps, info.lanes, info.memory, info.local_memory, info.queue])?;
+    to.put(info.clock_mhz.unwrap_or(0))?;
+    to.flag(info.runs_rust)
 }
 
 pub fn decode_info(payload: &[u8]) -> Result<DeviceInfo> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, OnceLock};
 
 use tracing::callsite::{Callsite, Identifier};
 use tracing::field::{self, Field, FieldSet, Value, Visit};
@@ -15,6 +15,7 @@ use tracing::{Level, Metadata, Subscriber, span};
 
 use super::reply;
 use crate::function::travel::{Decoder, Encoder};
+use crate::support::lock;
 use crate::{Error, Result};
 
 const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
@@ -207,7 +208,7 @@ impl Callsite for Site {
 
 fn describe(place: &[u8]) -> Option<&'static Metadata<'static>> {
     static SITES: LazyLock<Mutex<HashMap<&[u8], &Site>>> = LazyLock::new(Mutex::default);
-    let mut sites = SITES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut sites = lock(&SITES);
     if let Some(site) = sites.get(place) {
         return site.0.get();
     }

@@ -11,6 +11,7 @@ use super::tallies::Tallies;
 use super::tree::{self, Tree};
 use crate::kernel::lang::Launch;
 use crate::kernel::{Fault, Frame, Item, LaneWidth, Portion, Program, Slot, count_items, lanes};
+use crate::support::lock;
 
 /// Room for the partial results of a small reduction.
 const IN_PLACE_BYTES: usize = 128;
@@ -226,7 +227,7 @@ impl Run {
     }
 
     fn held(&self) -> MutexGuard<'_, Option<Box<Held>>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.held)
     }
 
     /// # Safety
