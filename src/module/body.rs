@@ -15,7 +15,7 @@ use super::value::{Portable, Value, bytes_of, from_bytes};
 use crate::backend::Cache;
 use crate::function::travel::{Arrival, Decoder, Elements, Encoder, Travel};
 use crate::function::{Body, BoxedBody, Code, Divisible, Division, Keep, Kept, Task};
-use crate::kernel::{Frame, Slot};
+use crate::kernel::{Frame, Slot, count_items};
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -148,7 +148,7 @@ impl<R: Value> Divisible for ModuleCall<R> {
                 // SAFETY: `new` was promised that it is such a function.
                 let function =
                     unsafe { std::mem::transmute::<*const c_void, Plain>(address(*symbol)?) };
-                (grid.iter().product(), Work::Plain(function, pack(values, pointers, regions)))
+                (count_items(grid), Work::Plain(function, pack(values, pointers, regions)))
             }
         };
         Ok(Box::new(Started { work, units, output, _module: module }))

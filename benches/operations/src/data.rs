@@ -133,6 +133,9 @@ impl Data {
     }
 }
 
+/// An input that lives as long as a result would, as that of a signal does.
+pub struct Spent(#[allow(dead_code, reason = "held for its drop")] pub Vec<u32>);
+
 /// A result, which can be compared with the floor's.
 pub trait Outcome {
     async fn elements(self) -> Result<Vec<u32>>;
@@ -151,6 +154,7 @@ macro_rules! outcomes {
 
 outcomes! {
     (): |()| Vec::new(),
+    Spent: |_| Vec::new(),
     u32: |it| vec![it],
     Vec<u32>: |it| it,
     Buffer<u32>: |it| it.into_vec().await?,

@@ -10,7 +10,7 @@ use outboard::{Event, ops};
 use rayon::prelude::*;
 
 use crate::cell::{Measure, Ours, Way, measure};
-use crate::data::{Data, Plain};
+use crate::data::{Data, Plain, Spent};
 use crate::functions::*;
 
 pub struct Row {
@@ -61,7 +61,7 @@ pub fn all() -> Vec<Row> {
         "read", signalled, 1, d.x.read(), cloned(p);
         "read_into", awaited, 1, d.x.read_into(&mut d.out), p.each_out(copy);
         "write-borrowed", recorded, 1, d.y.write(&d.host), p.each(copy);
-        "write-owned", signalled, 1, d.y.write(d.host.clone()), p.y.copy_from_slice(&black_box(p.x.clone()));
+        "write-owned", signalled, 1, d.y.write(d.host.clone()), { let x = black_box(p.x.clone()); p.y.copy_from_slice(&x); Spent(x) };
         "fill", recorded, 0, d.y.fill(7), p.each(|_, y| y.fill(7));
         "copy", recorded, 0, d.y.copy_from(&d.x), p.each(copy);
         "copy-across", recorded, 1, d.y.copy_from(&d.on_twin), p.each(copy);

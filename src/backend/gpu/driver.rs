@@ -196,7 +196,8 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
         bytes: usize,
     ) -> Result<()>;
 
-    /// Puts a copy from pinned memory on the queue, as `queue_download` does one to it.
+    /// Puts a copy from pinned memory on the queue, as `queue_download` does one to it. A device
+    /// that is the host's processor takes any memory for both.
     unsafe fn queue_upload(
         &self,
         queue: &mut Self::Queue,

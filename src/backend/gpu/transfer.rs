@@ -8,6 +8,7 @@ use super::worker::Worker;
 use super::{At, Driver};
 use crate::backend::host;
 use crate::backend::{Access, Place, Region, Running, Strides};
+use crate::kernel::emit::Hardware;
 use crate::profile::Phase;
 use crate::{Error, Result};
 
@@ -67,21 +68,22 @@ impl<D: Driver> Worker<D> {
         }
     }
 
-    /// Gets ready to copy these bytes of the host's, and says whether they are pinned. Those are
-    /// only put on the queue, so the lane goes on to its next command.
+    /// Gets ready to copy these bytes of the host's, and says whether the device reaches them. Then
+    /// the copy is only put on the queue, so the lane goes on to its next command.
     fn prepare_for(&mut self, host: *const u8, bytes: usize) -> Result<bool> {
-        let is_pinned = self.card.pinned.contain(host, bytes);
-        self.mark_if(is_pinned && bytes > BRIEF_BYTES);
-        if is_pinned { Ok(true) } else { self.settle().map(|()| false) }
+        let is_in_reach =
+            self.card.driver.hardware() == Hardware::Cpu || self.card.pinned.contain(host, bytes);
+        self.mark_if(is_in_reach && bytes > BRIEF_BYTES);
+        if is_in_reach { Ok(true) } else { self.settle().map(|()| false) }
     }
 
     /// # Safety
-    /// As for [`Driver::upload`].
+    /// As for [`Driver::queue_upload`].
     unsafe fn upload(&mut self, from: *const u8, to: At<D>, bytes: usize) -> Result<()> {
-        let (driver, is_pinned) = (&self.card.driver, self.prepare_for(from, bytes)?);
+        let (driver, is_in_reach) = (&self.card.driver, self.prepare_for(from, bytes)?);
         // SAFETY: the caller's promise is the same.
         self.timed(Phase::TransferIn, |worker| unsafe {
-            match is_pinned {
+            match is_in_reach {
                 true => driver.queue_upload(worker.queue()?, from, to, bytes),
                 false => driver.upload(worker.idle_queue()?, from, to, bytes),
             }
@@ -89,12 +91,12 @@ impl<D: Driver> Worker<D> {
     }
 
     /// # Safety
-    /// As for [`Driver::download`].
+    /// As for [`Driver::queue_download`].
     unsafe fn download(&mut self, from: At<D>, to: *mut u8, bytes: usize) -> Result<()> {
-        let (driver, is_pinned) = (&self.card.driver, self.prepare_for(to, bytes)?);
+        let (driver, is_in_reach) = (&self.card.driver, self.prepare_for(to, bytes)?);
         // SAFETY: the caller's promise is the same.
         self.timed(Phase::TransferOut, |worker| unsafe {
-            match is_pinned {
+            match is_in_reach {
                 true => driver.queue_download(worker.queue()?, from, to, bytes),
                 false => driver.download(worker.idle_queue()?, from, to, bytes),
             }
@@ -134,7 +136,8 @@ impl<D: Driver> Worker<D> {
                 return driver.fill(self.queue()?, to, bytes, &pattern[..period]);
             }
             let seed = pattern.repeat(bytes.min(64 << 10).div_ceil(pattern.len()));
-            self.upload(seed.as_ptr(), to, seed.len())?;
+            self.settle()?;
+            driver.upload(self.idle_queue()?, seed.as_ptr(), to, seed.len())?;
             let mut filled = seed.len();
             while filled < bytes {
                 let more = filled.min(bytes - filled);

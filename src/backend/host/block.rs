@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// Below this size a block starts on a cache line, which speeds up kernels, and becoming a
 /// `Vec` costs a copy of a few microseconds. From it on, a block is laid out as a `Vec` is.
-const SMALL: usize = 64 << 10;
+pub(super) const SMALL: usize = 64 << 10;
 
 /// An allocation from the global allocator, freed when dropped.
 pub(super) struct Raw {
@@ -56,17 +56,29 @@ impl Drop for Raw {
 /// Host memory. Who may read or write it when is the scheduler's business (rule 2).
 pub(crate) struct HostBlock {
     raw: Raw,
-    /// A `Vec` that came from the user is unlikely to be asked for again, so it is not kept.
-    reusable: bool,
+    afterwards: Afterwards,
+}
+
+/// What becomes of a block that is dropped.
+#[derive(Clone, Copy)]
+enum Afterwards {
+    /// It was asked for, so its like will be again.
+    Kept,
+    /// Its contents have gone to a device, and may well come back. Such blocks are given without
+    /// being taken, so one of a size is enough.
+    KeptAlone,
+    Freed,
 }
 
 impl HostBlock {
     /// Uninitialised memory for `layout`, an array of elements of `element_size` bytes.
     pub fn new(layout: Layout, element_size: usize) -> Result<Self> {
-        match pool::take(layout, element_size) {
-            Some(raw) => Ok(Self { raw, reusable: true }),
-            None => Self::fresh(layout, false),
-        }
+        Self::spare(layout, element_size).map_or_else(|| Self::fresh(layout, false), Ok)
+    }
+
+    /// The same, if such a block has been dropped a moment ago.
+    pub fn spare(layout: Layout, element_size: usize) -> Option<Self> {
+        pool::take(layout, element_size).map(|raw| Self { raw, afterwards: Afterwards::Kept })
     }
 
     pub fn zeroed(layout: Layout) -> Result<Self> {
@@ -76,7 +88,9 @@ impl HostBlock {
     fn fresh(layout: Layout, zeroed: bool) -> Result<Self> {
         let aligned = if layout.size() < SMALL { layout.align_to(64) } else { Ok(layout) };
         let raw = aligned.ok().and_then(|layout| Raw::allocate(layout, zeroed));
-        raw.map(|raw| Self { raw, reusable: true }).ok_or_else(|| {
+        // Zeroed blocks never come from the pool, where they would only pile up.
+        let afterwards = if zeroed { Afterwards::Freed } else { Afterwards::Kept };
+        raw.map(|raw| Self { raw, afterwards }).ok_or_else(|| {
             let size = describe_bytes(layout.size() as u128);
             Error::new(ErrorKind::OutOfMemory, format!("the host refused to allocate {size}"))
         })
@@ -86,7 +100,14 @@ impl HostBlock {
         let mut vec = ManuallyDrop::new(vec);
         let layout = Layout::array::<T>(vec.capacity()).expect("a `Vec` has this layout");
         let start = NonNull::new(vec.as_mut_ptr().cast()).expect("a `Vec` is never null");
-        Self { raw: Raw { start, layout }, reusable: false }
+        Self { raw: Raw { start, layout }, afterwards: Afterwards::Freed }
+    }
+
+    /// For a `Vec` that is to be copied elsewhere.
+    pub fn from_departing_vec<T: Pod>(vec: Vec<T>) -> Self {
+        let mut block = Self::from_vec(vec);
+        block.afterwards = Afterwards::KeptAlone;
+        block
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -132,9 +153,13 @@ impl HostBlock {
 impl Drop for HostBlock {
     fn drop(&mut self) {
         let bytes = self.raw.layout.size();
-        if bytes >= background::LARGE {
+        if bytes >= SMALL {
             let raw = mem::replace(&mut self.raw, Raw::empty(1));
-            if self.reusable { pool::give(raw) } else { background::discard(raw, bytes) }
+            match self.afterwards {
+                Afterwards::KeptAlone if !pool::has(raw.layout) => pool::give(raw),
+                Afterwards::Kept => pool::give(raw),
+                _ => background::discard(raw, bytes),
+            }
         }
     }
 }

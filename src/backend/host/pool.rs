@@ -1,13 +1,13 @@
-//! Large blocks, kept for a moment after use: reusing one skips its page faults.
+//! Blocks that are kept for a moment after use. The allocator would give their pages back to the
+//! system, and faulting those in again takes ten times as long as filling them.
 
 use std::alloc::Layout;
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use super::block::Raw;
-use crate::support::background::{self, LARGE};
-use crate::support::lock;
+use super::block::{Raw, SMALL};
+use crate::support::{background, lock};
 
 const MOST_BYTES: usize = 2 << 30;
 const MOST_BLOCKS: usize = 64;
@@ -28,7 +28,7 @@ fn pool() -> MutexGuard<'static, Pool> {
 
 /// The newest block that is at most a quarter too large and can still become a `Vec`.
 pub(super) fn take(wanted: Layout, element_size: usize) -> Option<Raw> {
-    if wanted.size() < LARGE {
+    if wanted.size() < SMALL {
         return None;
     }
     let sizes = wanted.size()..=wanted.size() + wanted.size() / 4;
@@ -41,6 +41,10 @@ pub(super) fn take(wanted: Layout, element_size: usize) -> Option<Raw> {
     pool.blocks.remove(found?).map(|(raw, _)| raw)
 }
 
+pub(super) fn has(layout: Layout) -> bool {
+    pool().blocks.iter().any(|(raw, _)| raw.layout == layout)
+}
+
 pub(super) fn give(raw: Raw) {
     let Ok(runtime) = background::runtime() else { return };
     let mut pool = pool();
@@ -48,8 +52,9 @@ pub(super) fn give(raw: Raw) {
     let mut bytes: usize = pool.blocks.iter().map(|(raw, _)| raw.layout.size()).sum();
     while bytes > MOST_BYTES || pool.blocks.len() > MOST_BLOCKS {
         let Some((oldest, _)) = pool.blocks.pop_front() else { break };
-        bytes -= oldest.layout.size();
-        background::discard(oldest, LARGE);
+        let size = oldest.layout.size();
+        bytes -= size;
+        background::discard(oldest, size);
     }
     if !std::mem::replace(&mut pool.trimming, true) {
         runtime.spawn(trim_until_empty());

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 use super::backoff::{Backoff, Bell};
 use super::letter::{Bulk, Frame, Letter, Parcel, Parcels};
 use super::port::{Port, Requests};
-use crate::support::lock;
+use crate::support::{advise_huge_pages, lock};
 
 /// Where a rank's letters go.
 ///
@@ -204,6 +204,7 @@ impl<Room: Send> Wire<Room> {
             Stage::Unopened => {
                 let bytes = frame.head().err().unwrap_or(0);
                 *head = vec![0; bytes];
+                advise_huge_pages(head.as_mut_ptr(), bytes);
                 let room = Parcel { start: head.as_mut_ptr(), bytes };
                 // SAFETY: the head is not touched until the requests are over.
                 self.with_port(|port| unsafe { port.take_parcel(rank, room, requests) });

@@ -11,6 +11,7 @@ use futures::channel::oneshot;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use smallvec::SmallVec;
 
+use super::channel::Shared;
 use super::child::{Child, Death};
 use super::lock;
 use super::ring::Garbled;
@@ -145,7 +146,7 @@ impl Attendant {
     fn take_messages(&mut self) -> bool {
         (0..MESSAGES_AT_ONCE).all(|_| {
             match self.take_message() {
-                Taken::Nothing => return false,
+                Taken::Nothing => return self.await_next_piece(),
                 Taken::More => {}
                 Taken::Ready => {
                     self.failed_starts = 0;
@@ -177,6 +178,20 @@ impl Attendant {
                 !station.channel.replies.is_empty()
             }));
         }
+    }
+
+    /// Says whether a long message can go on, which it does sooner than this thread could wake.
+    fn await_next_piece(&self) -> bool {
+        let (station, desk) = (self.station(), lock(&self.station().desk));
+        let Shared { requests, replies, .. } = &**station.channel;
+        let is_sending = !desk.sender.is_flushed();
+        (is_sending || desk.receiver.is_midway())
+            && self.worker.is_some()
+            && desk.fault.is_none()
+            && spin(SPIN, || {
+                station.make_way_for_worker();
+                desk.receiver.has_news(replies) || is_sending && desk.sender.has_new_room(requests)
+            })
     }
 
     fn take_message(&mut self) -> Taken {

@@ -6,12 +6,14 @@
 //!
 //! A message is a header, its bytes, padding, and a checksum of them all. It takes whole cache lines.
 
+use std::array::from_fn;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
 
 use crate::backend::remote::mix;
+use crate::support::advise_huge_pages;
 
 const WORDS: usize = 32 << 10;
 const WORD: usize = size_of::<u64>();
@@ -25,7 +27,10 @@ pub const LONGEST_MESSAGE: u64 = BRIEF - 1;
 const START: u64 = 0x5eed << 16;
 
 /// More of a buffer than this is not kept between messages.
-const KEPT_CAPACITY: usize = 1 << 20;
+const KEPT_CAPACITY: usize = 2 << 20;
+
+/// A long message's position is published this often, so that both ends copy at once.
+const WORDS_PER_PIECE: usize = WORDS / 8;
 
 #[repr(C)]
 pub struct Ring {
@@ -70,6 +75,13 @@ impl Ring {
     fn word(&self, position: u64) -> &AtomicU64 {
         &self.words[position as usize % WORDS]
     }
+
+    /// Up to `most` words from `position` on, which neither wrap around nor exceed a piece.
+    #[inline]
+    fn piece(&self, position: u64, most: usize) -> &[AtomicU64] {
+        let rest = &self.words[position as usize % WORDS..];
+        &rest[..rest.len().min(most).min(WORDS_PER_PIECE)]
+    }
 }
 
 #[inline]
@@ -80,7 +92,14 @@ fn header(contents: u64, position: u64) -> u64 {
 
 #[inline]
 fn checksum(header: u64, words: &[[u8; WORD]]) -> [u8; WORD] {
-    words.iter().fold(header, |sum, word| mix(sum, u64::from_ne_bytes(*word))).to_ne_bytes()
+    let add = |sum, word: &[u8; WORD]| mix(sum, u64::from_ne_bytes(*word));
+    // A sum for each word of a line, since each step of one waits for the step before.
+    let (lines, rest) = words.as_chunks::<LINE_WORDS>();
+    let add_line = |sums: [u64; LINE_WORDS], line: &[[u8; WORD]; LINE_WORDS]| {
+        from_fn(|at| add(sums[at], &line[at]))
+    };
+    let sums = (!lines.is_empty()).then(|| lines.iter().fold([header; LINE_WORDS], add_line));
+    rest.iter().fold(sums.into_iter().flatten().fold(header, mix), add).to_ne_bytes()
 }
 
 /// All the words of a message of so many bytes.
@@ -156,11 +175,21 @@ impl Sender {
             ring.word(self.position).store(header, Relaxed);
             self.position += 1;
         }
-        for word in unsent.iter().take((end - self.position) as usize) {
-            ring.word(self.position).store(u64::from_ne_bytes(*word), Relaxed);
-            (self.position, *sent) = (self.position + 1, *sent + WORD);
+        let mut fitting = &unsent[..unsent.len().min((end - self.position) as usize)];
+        loop {
+            let piece = ring.piece(self.position, fitting.len());
+            piece
+                .iter()
+                .zip(fitting)
+                .for_each(|(to, it)| to.store(u64::from_ne_bytes(*it), Relaxed));
+            (self.position, *sent) =
+                (self.position + piece.len() as u64, *sent + piece.len() * WORD);
+            ring.written.store(self.position, Release);
+            fitting = &fitting[piece.len()..];
+            if fitting.is_empty() {
+                break;
+            }
         }
-        ring.written.store(self.position, Release);
         if *sent == self.message.len() {
             self.posted = None;
             recycle(&mut self.message);
@@ -210,6 +239,11 @@ impl Receiver {
         self.header.is_none() && is_brief && arrived >= words_of(len as usize) as u64
     }
 
+    /// Whether a message has arrived in part.
+    pub fn is_midway(&self) -> bool {
+        self.header.is_some()
+    }
+
     /// Lets go of the last message.
     pub fn tidy(&mut self) {
         if self.header.is_none() {
@@ -231,12 +265,16 @@ impl Receiver {
         let len = (header & LONGEST_MESSAGE) as usize;
         let missing = words_of(len) - 1 - self.bytes.len() / WORD;
         let end = written.min(self.position + missing as u64);
-        for position in self.position..end {
-            self.bytes.extend_from_slice(&ring.word(position).load(Relaxed).to_ne_bytes());
-        }
         let is_whole = end - self.position == missing as u64;
-        self.position = end;
-        ring.consumed.store(end, Release);
+        loop {
+            let piece = ring.piece(self.position, (end - self.position) as usize);
+            self.bytes.extend(piece.iter().flat_map(|word| word.load(Relaxed).to_ne_bytes()));
+            self.position += piece.len() as u64;
+            ring.consumed.store(self.position, Release);
+            if self.position == end {
+                break;
+            }
+        }
         self.header = (!is_whole).then_some(header);
         match self.bytes.as_chunks().0.split_last().filter(|_| is_whole) {
             Some((sum, words)) if *sum == checksum(header, words) => {
@@ -264,6 +302,7 @@ impl Receiver {
             ring.consumed.store(self.position, Release);
             return Err(Garbled::NO_MEMORY);
         }
+        advise_huge_pages(self.bytes.as_mut_ptr(), len as usize);
         Ok(word)
     }
 }

@@ -9,7 +9,7 @@ use super::timing::Stopwatch;
 use super::visit::{Caller, Span, Visit};
 use crate::backend::{Access, Cache, Place, Store, WorkKind};
 use crate::function::travel::{Arrival, Decoder, Encoder, Residents, image};
-use crate::function::{BoxedBody, Descriptor, Keep, Keeping, Parting, named};
+use crate::function::{BoxedBody, Code, Descriptor, Keep, Keeping, Parting, named};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,6 +105,10 @@ impl<'a> Request<'a> {
         };
         let (kind, keep, cache) = (from.choice(&WORK)?, from.choice(&KEEP)?, from.choice(&CACHE)?);
         let grid = [from.count()?, from.count()?, from.count()?];
+        let program = match (kind == WorkKind::Kernel).then(|| body.code()) {
+            Some(Code::Kernel(kernel)) => Some(kernel.program()),
+            _ => None,
+        };
         let travel = body.travel().ok_or_else(|| Error::invalid("cannot travel"))?;
         let mut spans = SmallVec::new();
         for index in 0..from.count()? {
@@ -137,6 +141,6 @@ impl<'a> Request<'a> {
             body = smallbox::smallbox!(Keeping { call: body, part, receipt: None });
         }
         let task = Visit::task(self.number, descriptor, body, caller);
-        Ok(Arc::new(Visit { kind, store, stopwatch, cache, grid, spans, ..task }))
+        Ok(Arc::new(Visit { kind, program, store, stopwatch, cache, grid, spans, ..task }))
     }
 }

@@ -15,7 +15,7 @@ use crate::backend::{
 };
 use crate::function::travel::{Block, Encoder, Residents};
 use crate::function::{Body, BoxedBody, Cancellation, Descriptor, Keeping};
-use crate::kernel::Slot;
+use crate::kernel::{Program, Slot};
 use crate::{Error, ErrorKind, Result};
 
 /// The host, as a call in a worker sees it. Calls are named by the numbers of their requests.
@@ -56,6 +56,7 @@ pub struct Visit {
     pub(super) number: u64,
     pub(super) descriptor: &'static Descriptor,
     pub(super) kind: WorkKind,
+    pub(super) program: Option<&'static Program>,
     /// With this, the last span is where the result goes.
     pub(super) store: Option<Store>,
     pub(super) pattern: Vec<u8>,
@@ -87,6 +88,7 @@ impl Visit {
             number,
             descriptor,
             kind,
+            program: None,
             store,
             pattern,
             stopwatch,
@@ -190,7 +192,11 @@ impl Cancellation for Visit {
     }
 }
 
-impl Queued for Visit {}
+impl Queued for Visit {
+    fn program(&self) -> Option<&'static Program> {
+        self.program
+    }
+}
 
 impl Operation for Visit {
     fn descriptor(&self) -> &'static Descriptor {
@@ -229,6 +235,10 @@ impl Operation for Visit {
 
     fn regions(&self) -> usize {
         self.spans.len() - usize::from(self.stores())
+    }
+
+    fn largest_region(&self) -> usize {
+        self.spans.iter().map(|span| span.bytes).max().unwrap_or(0)
     }
 
     fn stores(&self) -> bool {

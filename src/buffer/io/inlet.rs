@@ -1,5 +1,6 @@
 //! Where bytes come from, and the host memory that they are read into.
 
+use std::alloc::Layout;
 use std::fs::File;
 use std::future::poll_fn;
 use std::io::{self, Read};
@@ -12,6 +13,7 @@ use bytes::Bytes;
 use tokio::io::{AsyncRead, ReadBuf};
 
 use super::{CHUNK_BYTES, chunk_len};
+use crate::backend::host::HostBlock;
 use crate::buffer::blocking::blocking;
 use crate::schedule::yield_now;
 use crate::support::{advise_huge_pages, background, describe_bytes};
@@ -42,6 +44,16 @@ impl<T: Pod + Send + Sync> Chunk<T> {
 
     /// With room for `len` elements, if the host has it.
     pub fn with_room(len: usize) -> Self {
+        // A chunk's memory comes back when it has been stored, with its pages still in place.
+        if let Ok(layout) = Layout::array::<T>(len)
+            && len <= chunk_len::<T>()
+            && let Some(block) = HostBlock::spare(layout, size_of::<T>())
+        {
+            // SAFETY: no element is claimed to be initialised, and no device has the block.
+            let mut elements = unsafe { block.into_vec(0) };
+            elements.resize(len, T::zeroed());
+            return Self::holding(elements, 0);
+        }
         let mut elements = bytemuck::allocation::try_zeroed_vec::<T>(len).unwrap_or_default();
         advise_huge_pages(elements.as_mut_ptr().cast(), size_of_val(&elements[..]));
         Self::holding(elements, 0)

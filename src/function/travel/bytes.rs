@@ -5,7 +5,7 @@ use std::fmt::Display;
 use bytemuck::Pod;
 
 use super::Residents;
-use crate::support::describe_bytes;
+use crate::support::{advise_huge_pages, describe_bytes};
 use crate::{Error, ErrorKind, Result};
 
 pub struct Encoder<'a> {
@@ -42,8 +42,22 @@ impl<'a> Encoder<'a> {
         if bytes.len() > self.limit - self.bytes.len() {
             return Err(self.refuse_size());
         }
-        self.bytes.try_reserve(bytes.len()).map_err(|_| no_memory())?;
+        if bytes.len() > self.bytes.capacity() - self.bytes.len() {
+            self.grow(bytes.len())?;
+        }
         self.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    /// With room for the few fields that follow a large value, which would double the message.
+    #[cold]
+    fn grow(&mut self, more: usize) -> Result<()> {
+        const TAIL: usize = 256;
+        self.bytes.try_reserve(more + TAIL).map_err(|_| no_memory())?;
+        // Advice splits the mapping, which the allocator then has to copy in order to grow it.
+        if more > self.bytes.len() {
+            advise_huge_pages(self.bytes.as_mut_ptr(), self.bytes.capacity());
+        }
         Ok(())
     }
 

@@ -15,6 +15,7 @@ use crate::function::kept::Lender;
 use crate::function::probe::{Bits, Either, KeptMut, LentBits, LentKept, LentSerde};
 use crate::function::probe::{Many, Opaque, OsPath, Serde};
 use crate::function::{Kept, Lent, LentMut};
+use crate::support::advise_huge_pages;
 use crate::{Error, ErrorKind, Result};
 
 /// # Safety
@@ -172,6 +173,7 @@ unsafe impl<T, C: Codec<T>> Codec<Vec<T>> for Many<C> {
         if C::is_plain() {
             let bytes = from.raw(len.saturating_mul(size_of::<T>()))?;
             values.try_reserve_exact(len).map_err(|_| no_memory())?;
+            advise_huge_pages(values.as_mut_ptr().cast(), bytes.len());
             // SAFETY: there is room for `len` elements, and any bytes are valid ones.
             unsafe {
                 bytes.as_ptr().copy_to_nonoverlapping(values.as_mut_ptr().cast(), bytes.len());

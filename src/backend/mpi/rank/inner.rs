@@ -18,6 +18,7 @@ use crate::backend::mpi::{identity, launch};
 use crate::backend::{self, Backend, Command};
 use crate::function::travel::Residents;
 use crate::function::{Cancellation, run_body};
+use crate::kernel::LaneWidth;
 use crate::support::lock;
 
 pub struct Inner {
@@ -25,8 +26,8 @@ pub struct Inner {
     pub residents: Mutex<Residents>,
     /// How many commands it has.
     pub running: AtomicUsize,
-    /// Whether any thread can run its tasks.
-    pub is_plain: bool,
+    /// The lanes of its kernels, if any thread can run its commands.
+    pub host_lanes: Option<LaneWidth>,
     pub is_lost: AtomicBool,
 }
 
@@ -96,9 +97,9 @@ impl Rank {
         let (mut info, own) = (backend.info(), backend.own_memory());
         info.name = format!("{} on {}", info.name, identity::machine());
         let alignment = own.map_or(usize::MAX, |memory| memory.largest_alignment());
-        let is_plain = own.is_none() && backend.built_in().host_lanes().is_some();
+        let host_lanes = backend.built_in().host_lanes().filter(|_| own.is_none());
         let (residents, running, is_lost) = Default::default();
-        let inner = Arc::new(Inner { backend, residents, running, is_plain, is_lost });
+        let inner = Arc::new(Inner { backend, residents, running, host_lanes, is_lost });
         if let Some(entry) = lock(&self.devices.entries).get_mut(&device) {
             entry.inner = Some(inner.clone());
         }

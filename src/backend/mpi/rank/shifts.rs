@@ -1,7 +1,7 @@
 //! The two threads that read a rank's letters.
 //!
-//! Passing a brief task to another core would take longer than its trip from the host, so the
-//! *reader* runs it. Such a task may turn out to be long, so the *standby* looks every millisecond
+//! Passing a brief command to another core would take longer than its trip from the host, so the
+//! *reader* runs it. A task may turn out to be long, so the *standby* looks every millisecond
 //! while there are any, and reads in the reader's place for as long as that is held up.
 
 use std::cell::{Cell, RefCell};
@@ -16,6 +16,7 @@ use crate::backend::mpi::backoff::Backoff;
 use crate::backend::mpi::launch;
 use crate::backend::{Command, HostRun, WorkKind};
 use crate::function::SHORT_TASK;
+use crate::kernel::{LaneWidth, count_items};
 
 const TICK: Duration = Duration::from_millis(1);
 
@@ -24,11 +25,15 @@ const TICK: Duration = Duration::from_millis(1);
 const ALLOWANCE: Duration = Duration::from_micros(5);
 const MOST_OVERTIME: Duration = Duration::from_micros(100);
 
+/// Transfers, and kernels without loops, take a few microseconds up to these sizes.
+const BRIEF_BYTES: usize = 64 << 10;
+const BRIEF_ITEMS: usize = 4 << 10;
+
 thread_local! {
     static IS_READER: Cell<bool> = const { Cell::new(false) };
     static OVERTIME: Cell<Duration> = const { Cell::new(Duration::ZERO) };
     /// What the reader runs once it has let go of the inbox.
-    static NEXT_TASK: RefCell<Option<Command>> = const { RefCell::new(None) };
+    static NEXT_COMMAND: RefCell<Option<(Command, LaneWidth)>> = const { RefCell::new(None) };
 }
 
 pub struct Shifts {
@@ -51,19 +56,41 @@ impl Shifts {
         self.standby.unpark();
     }
 
-    fn run_task(&self, command: Command) {
+    fn run_here(&self, command: Command, width: LaneWidth) {
         // This and `stand_by` each write, and then read what the other writes.
         self.tasks.fetch_add(1, SeqCst);
         if self.standby_is_parked.load(SeqCst) {
             self.standby.unpark();
         }
-        let (cost, began) = (&command.operation().descriptor().unit_cost, Instant::now());
-        command.start().into_iter().for_each(|task| HostRun::run_task(task, || ()));
-        match (OVERTIME.take() + began.elapsed()).saturating_sub(ALLOWANCE) {
-            overtime if overtime > MOST_OVERTIME => cost.store(SHORT_TASK, Relaxed),
-            overtime => OVERTIME.set(overtime),
+        match command.kind() {
+            WorkKind::Task => run_task(command),
+            _ => command.start().into_iter().for_each(|it| HostRun::run(it, width)),
         }
         self.tasks.fetch_add(1, SeqCst);
+    }
+}
+
+fn run_task(command: Command) {
+    let (cost, began) = (&command.operation().descriptor().unit_cost, Instant::now());
+    command.start().into_iter().for_each(|task| HostRun::run_task(task, || ()));
+    match (OVERTIME.take() + began.elapsed()).saturating_sub(ALLOWANCE) {
+        overtime if overtime > MOST_OVERTIME => cost.store(SHORT_TASK, Relaxed),
+        overtime => OVERTIME.set(overtime),
+    }
+}
+
+#[inline]
+fn is_brief(command: &Command) -> bool {
+    let operation = command.operation();
+    let is_small = || operation.largest_region() <= BRIEF_BYTES;
+    match command.kind() {
+        WorkKind::Task => operation.descriptor().is_brief_task(),
+        WorkKind::Copy | WorkKind::Fill => is_small(),
+        _ => {
+            count_items(operation.grid()) <= BRIEF_ITEMS
+                && is_small()
+                && operation.program().is_some_and(|program| !program.has_loops())
+        }
     }
 }
 
@@ -84,8 +111,8 @@ impl Rank {
     fn read_while(&self, is_on_duty: impl Fn() -> bool) {
         let mut backoff = Backoff::default();
         while is_on_duty() && !self.shifts.has_ended.load(Relaxed) {
-            if let Some(task) = NEXT_TASK.take() {
-                self.shifts.run_task(task);
+            if let Some((command, width)) = NEXT_COMMAND.take() {
+                self.shifts.run_here(command, width);
             }
             if self.wire.bell.answer() | self.wire.read(self) {
                 backoff = Backoff::default();
@@ -117,11 +144,10 @@ impl Rank {
     #[inline]
     pub(super) fn run(&self, command: Command, inner: &Inner) {
         let is_alone = inner.running.fetch_add(1, Relaxed) == 0;
-        let is_brief =
-            command.kind() == WorkKind::Task && command.operation().descriptor().is_brief_task();
-        let is_free = IS_READER.get() && NEXT_TASK.with_borrow(Option::is_none);
-        if is_alone && is_brief && is_free && inner.is_plain {
-            return NEXT_TASK.set(Some(command));
+        let is_free = IS_READER.get() && NEXT_COMMAND.with_borrow(Option::is_none);
+        if let Some(width) = inner.host_lanes.filter(|_| is_alone && is_free && is_brief(&command))
+        {
+            return NEXT_COMMAND.set(Some((command, width)));
         }
         inner.submit(command);
     }
