@@ -2,18 +2,17 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::panic::Location;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
 use super::create::layout_of;
-use super::{Data, Input, Origin, Span, named, strided};
+use super::{CallSite, Data, Input, Origin, Span, named, strided};
 use crate::backend::host::{Foreign, HostBlock};
 use crate::function::Descriptor;
 use crate::offload::{Delivery, Draft, Yield};
-use crate::schedule::{
-    Held, Memory, Mode, NewOp, Operand, Owner, Scheduler, Step, Storage, Submission, Use,
-};
+use crate::schedule::{Held, Memory, Mode, NewOp, Operand, Owner, Scheduler, Step, Storage, Use};
 use crate::{Error, Offload, Result, Signal};
 
 /// The target came from an exclusive borrow, here and below.
@@ -88,47 +87,31 @@ fn draft_copy<T: Pod + Send + Sync>(
 #[track_caller]
 pub(super) fn clear_poison<T>(target: Span<'_, T>) -> Signal<()> {
     let bytes = if target.error.is_none() { target.bytes() } else { 0..0 };
-    let owner = mark(named!("clear_poison"), target.held, bytes, target.error);
+    let owner = mark(named!("clear_poison"), target.held, bytes, target.error, Location::caller());
     Signal::new(owner, Yield::nothing())
 }
 
 /// Heals bytes that are borrowed exclusively, or poisons them, for work submitted from now on.
-#[track_caller]
 pub(super) fn mark(
     name: &'static Descriptor,
     held: &Held,
     bytes: Range<usize>,
     poison: Option<Error>,
+    site: CallSite,
 ) -> Owner {
     let mut draft = Draft::new(name);
+    draft.plan.call_site = site;
     draft.plan.operands.push(Operand::in_buffer(held, bytes, 0, Use::Overwrite));
     (draft.error, draft.ignores_leases) = (poison, true);
     // SAFETY: the caller has the borrow.
     unsafe { draft.submit(Mode::Internal) }.0
 }
 
-fn copy_plan(name: &'static Descriptor, operands: [Operand; 2]) -> NewOp {
+pub(super) fn copy_plan(name: &'static Descriptor, operands: [Operand; 2]) -> NewOp {
     let mut plan = NewOp::new(name);
     plan.step = Step::Copy;
     plan.operands.extend(operands);
     plan
-}
-
-/// Submits bookkeeping that nobody awaits. A failure shows as poison.
-///
-/// # Safety
-/// The operands are alive, those on the host are owned by `kept`, and no conflicting work is
-/// being submitted.
-pub(super) unsafe fn internally(
-    name: &'static Descriptor,
-    scheduler: &Arc<Scheduler>,
-    operands: [Operand; 2],
-    kept: Option<Box<dyn Send>>,
-) {
-    let mut plan = copy_plan(name, operands);
-    kept.into_iter().for_each(|kept| plan.keep(kept));
-    // SAFETY: the caller's promise is the same.
-    unsafe { scheduler.submit(&scheduler.clone().adopt(plan, None), Submission::internal()) };
 }
 
 /// A copy from the first operand of a draft to its second, which is a buffer's.

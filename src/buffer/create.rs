@@ -195,7 +195,7 @@ pub(super) fn relocate(held: &mut Held, layout: Layout) -> Result<()> {
     let own = Held::new(&held.scheduler, memory, held.bytes, held.take_claim());
     let operands = [whole(held, Use::Read), whole(&own, Use::Overwrite)];
     // SAFETY: both are held here, and nobody else has the new one.
-    unsafe { copy::internally(named!("relocate"), &own.scheduler, operands, None) };
+    unsafe { own.scheduler.submit_chore(copy::copy_plan(named!("relocate"), operands)) };
     own.replaces(held);
     *held = own;
     Ok(())

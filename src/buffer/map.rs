@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use bytes::Bytes;
 
 use super::create::layout_of;
-use super::{Buffer, Span, copy, named, read};
+use super::{Buffer, CallSite, Span, copy, named, read};
 use crate::backend::host::HostBlock;
 use crate::offload::{Delivery, Draft, Yield};
 use crate::schedule::{Held, Lease, Operand, Step, Use};
@@ -34,6 +34,7 @@ pub struct Mapped<T> {
     /// The host's copy, for a device with its own memory.
     copy: Option<Arc<HostBlock>>,
     lease: Lease,
+    site: CallSite,
 }
 
 // SAFETY: it is as an `Arc<[T]>`, or in a `MappedMut` as a `Box<[T]>`.
@@ -83,19 +84,15 @@ impl<T> DerefMut for MappedMut<T> {
 
 impl<T> Drop for MappedMut<T> {
     fn drop(&mut self) {
-        let Mapped { copy, bytes, lease, .. } = &mut self.0;
+        let Mapped { copy, bytes, lease, site, .. } = &mut self.0;
         if let Some(block) = copy.take() {
             let from = Operand::on_host(block.start(), bytes.len(), 0, Use::Read);
             let to = Operand::in_buffer(&lease.storage, bytes.clone(), 0, Use::Restore);
+            let mut plan = copy::copy_plan(named!("map_mut"), [from, to]);
+            plan.call_site = site;
+            plan.keep(Box::new(block));
             // SAFETY: the lease, dropped after this, holds the buffer and keeps others out.
-            unsafe {
-                copy::internally(
-                    named!("map_mut"),
-                    &lease.storage.scheduler,
-                    [from, to],
-                    Some(Box::new(block)),
-                )
-            };
+            unsafe { lease.storage.scheduler.submit_chore(plan) };
         }
     }
 }
@@ -195,7 +192,8 @@ impl<T: Pod + Send + Sync, Guard> Delivery<Guard> for Mapping<T, Guard> {
             }
         };
         let elements = std::ptr::slice_from_raw_parts_mut(start.cast(), self.len);
-        self.mapped = Some(Mapped { elements, bytes: self.bytes.clone(), copy, lease });
+        let site = draft.plan.call_site;
+        self.mapped = Some(Mapped { elements, bytes: self.bytes.clone(), copy, lease, site });
         Ok(())
     }
 

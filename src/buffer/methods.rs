@@ -1,6 +1,7 @@
 //! The methods that a buffer shares with its views.
 
 use std::ops::RangeBounds;
+use std::panic::Location;
 use std::path::Path;
 
 use bytemuck::Pod;
@@ -86,14 +87,16 @@ macro_rules! reading_methods {
         /// element is poisoned, nothing is written.
         ///
         /// If this future is dropped, the writer may have been given only the first bytes.
-        pub async fn send(&self, writer: impl AsyncWrite + Unpin) -> Result<()> {
-            io::send(self.span(), writer).await
+        #[track_caller]
+        pub fn send(&self, writer: impl AsyncWrite + Unpin) -> impl Future<Output = Result<()>> {
+            io::send(self.span(), writer, Location::caller())
         }
 
         /// Writes the elements' bytes to a file, on any executor. A file that exists is replaced
         /// whole or not at all, also if this future is dropped.
-        pub async fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-            io::save(self.span(), path.as_ref().into()).await
+        #[track_caller]
+        pub fn save(&self, path: impl AsRef<Path>) -> impl Future<Output = Result<()>> {
+            io::save(self.span(), path.as_ref().into(), Location::caller())
         }
 
         /// Where the first element is, for the device's own code.
@@ -153,8 +156,14 @@ macro_rules! writing_methods {
         /// After a failure, [`Error::take_input`](crate::Error::take_input) gives a
         /// [`Partial`](crate::Partial). If it says that some elements were replaced, the others
         /// are poisoned, as they are if this future is dropped by then.
-        pub async fn receive(&mut self, reader: impl AsyncRead + Unpin) -> Result<()> {
-            io::receive_into(self.span_mut(), reader).await
+        #[track_caller]
+        pub fn receive(
+            &mut self,
+            reader: impl AsyncRead + Unpin,
+        ) -> impl Future<Output = Result<()>> {
+            // Not before the first poll, since this may give the buffer memory of its own.
+            let site = Location::caller();
+            async move { io::receive_into(self.span_mut(), reader, site).await }
         }
 
         /// Copies a range of the elements to those from `target` on. They must not overlap.

@@ -40,6 +40,9 @@ use crate::function::named;
 use crate::schedule::Held;
 use crate::{Device, Error, Offload, Result};
 
+/// Where the user has made a call, which errors and profiles name for each of its steps.
+type CallSite = &'static std::panic::Location<'static>;
+
 /// Typed memory on a device, from [`Device::upload`] or [`Device::zeros`].
 ///
 /// Work on overlapping ranges runs in the order of submission, whichever stream, task or thread

@@ -220,7 +220,7 @@ impl Draft {
             return drop(unsafe { draft.submit(Mode::Internal) });
         }
         // SAFETY: the caller's promise is the same.
-        unsafe { scheduler.submit(&scheduler.clone().adopt(plan, None), Submission::internal()) };
+        unsafe { scheduler.submit_chore(plan) };
     }
 
     pub(super) fn begin_recording(&mut self) {

@@ -207,6 +207,11 @@ impl<'a, T> Offload<'a, T> {
         self
     }
 
+    /// For one step of a call that the user has made at `site`.
+    pub(crate) fn called_at(self, site: &'static std::panic::Location<'static>) -> Self {
+        self.build(|draft| draft.plan.call_site = site)
+    }
+
     #[inline]
     fn refuse_write_back(&mut self) {
         let writes_back = match &self.stage {

@@ -93,7 +93,7 @@ impl<T> Drop for Resident<T> {
         plan.operands.push(self.operand(Use::Restore));
         let scheduler = &self.order.scheduler;
         // SAFETY: the resident is borrowed exclusively.
-        unsafe { scheduler.submit(&scheduler.clone().adopt(plan, None), Submission::internal()) };
+        unsafe { scheduler.submit_chore(plan) };
     }
 }
 

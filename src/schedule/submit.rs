@@ -96,6 +96,15 @@ impl Scheduler {
             | flag(self.is_host.get().is_some(), State::HOSTS)
     }
 
+    /// Submits bookkeeping that nobody awaits. A failure shows as poison.
+    ///
+    /// # Safety
+    /// As for [`submit`](Self::submit).
+    pub unsafe fn submit_chore(self: &Arc<Self>, plan: NewOp) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.submit(&self.clone().adopt(plan, None), Submission::internal()) };
+    }
+
     /// Submits an operation that has been adopted, or that is homeless. If it is refused, it
     /// is decided as failed.
     ///

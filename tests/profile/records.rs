@@ -138,6 +138,24 @@ async fn an_unread_profile_is_bounded_and_says_what_it_dropped(device: Device) -
     Ok(())
 }
 
+#[outboard::test(devices = "sim", seeds = 2)]
+async fn each_step_of_a_transfer_names_the_users_call(device: Device) -> Result<()> {
+    let (profile, folder) = (device.profile(), tempfile::tempdir().unwrap());
+    let (path, mut sent) = (folder.path().join("chunks"), Vec::new());
+    device.zeros::<u8>(3 << 19).await?.save(&path).await?;
+    let mut loaded = device.load::<u8>(&path).await?;
+    loaded.send(&mut sent).await?;
+    loaded.receive(&sent[..]).await?;
+    device.receive::<u8>(&sent[..]).await?.map_mut().await?[0] = 1;
+    device.synchronize().await?;
+    let records = records_of(profile).await;
+    assert_eq!(names(&records).iter().filter(|name| **name == "map_mut").count(), 2);
+    for record in records {
+        assert_eq!(record.launch.call_site.file(), file!(), "{}", record.launch.name);
+    }
+    Ok(())
+}
+
 #[outboard::test(devices = "sim")]
 async fn a_mirror_shows_the_moves_that_it_made(device: Device) -> Result<()> {
     let (profile, mut y) = (device.profile(), Mirror::new(vec![1u32; 100]));

@@ -5,6 +5,7 @@ mod receive;
 mod save;
 mod send;
 
+use std::panic::Location;
 use std::path::Path;
 
 use bytemuck::Pod;
@@ -47,11 +48,18 @@ impl Device {
     /// Fails as `InvalidArgument` if they are not a whole number of elements.
     ///
     /// Dropping this future frees what it had read. From a pipe, those bytes are then lost.
-    pub async fn load<T: Pod + Send + Sync>(&self, path: impl AsRef<Path>) -> Result<Buffer<T>> {
-        refuse_sizeless::<T>()?;
-        let (inlet, first) = FileInlet::open(path.as_ref().into(), self.clone()).await?;
-        let expected = inlet.expected_bytes;
-        receive::gather(self, inlet, first, expected).await
+    #[track_caller]
+    pub fn load<T: Pod + Send + Sync>(
+        &self,
+        path: impl AsRef<Path>,
+    ) -> impl Future<Output = Result<Buffer<T>>> {
+        let (path, site) = (path.as_ref().into(), Location::caller());
+        async move {
+            refuse_sizeless::<T>()?;
+            let (inlet, first) = FileInlet::open(path, self.clone()).await?;
+            let expected = inlet.expected_bytes;
+            receive::gather(self, inlet, first, expected, site).await
+        }
     }
 
     /// Makes a buffer of all that `reader` gives.
@@ -63,12 +71,16 @@ impl Device {
     /// known, [`Buffer::receive`] needs none.
     ///
     /// Dropping this future loses what it had read.
-    pub async fn receive<T: Pod + Send + Sync>(
+    #[track_caller]
+    pub fn receive<T: Pod + Send + Sync>(
         &self,
         reader: impl AsyncRead + Unpin,
-    ) -> Result<Buffer<T>> {
-        refuse_sizeless::<T>()?;
-        receive::gather(self, ReaderInlet(reader), Chunk::new(), 0).await
+    ) -> impl Future<Output = Result<Buffer<T>>> {
+        let site = Location::caller();
+        async move {
+            refuse_sizeless::<T>()?;
+            receive::gather(self, ReaderInlet(reader), Chunk::new(), 0, site).await
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use tokio::io::AsyncRead;
 
 use super::inlet::{Chunk, Inlet, ReaderInlet};
 use super::{Partial, chunk_len};
-use crate::buffer::{Buffer, Span, ViewMut, copy, named};
+use crate::buffer::{Buffer, CallSite, Span, ViewMut, copy, named};
 use crate::schedule::Use;
 use crate::support::describe_bytes;
 use crate::{Device, Error, ErrorKind, Result};
@@ -42,6 +42,7 @@ struct Outlet<'a, T> {
     buffers: Vec<Buffer<T>>,
     /// The elements that have been stored.
     len: usize,
+    site: CallSite,
 }
 
 /// A failure, and the bytes that were read and not stored.
@@ -65,13 +66,15 @@ impl<T: Pod + Send + Sync> Outlet<'_, T> {
                     let cause =
                         Error::new(ErrorKind::Cancelled, "stopped before it had every element");
                     let rest = range.0.clone().slice(end..);
-                    copy::mark(named!("receive"), rest.held, rest.bytes(), Some(cause));
+                    copy::mark(named!("receive"), rest.held, rest.bytes(), Some(cause), self.site);
                 }
-                copy::write_leased(elements, range.0.clone().slice(self.len..end)).await?;
+                copy::write_leased(elements, range.0.clone().slice(self.len..end))
+                    .called_at(self.site)
+                    .await?;
             }
             (_, device) => {
                 let device = device.expect("no more is read than there is room for");
-                self.buffers.push(device.upload(elements).await?);
+                self.buffers.push(device.upload(elements).called_at(self.site).await?);
             }
         }
         self.len = end;
@@ -122,6 +125,7 @@ pub(super) async fn gather<T: Pod + Send + Sync>(
     mut inlet: impl Inlet,
     first: Chunk<T>,
     expected_bytes: usize,
+    site: CallSite,
 ) -> Result<Buffer<T>> {
     let failed = |error: Error, len, buffers, bytes| {
         error.handing_back(Partial::<T> { len, buffers, bytes })
@@ -138,13 +142,13 @@ pub(super) async fn gather<T: Pod + Send + Sync>(
     }
     let mut expected = None;
     if first.end.is_none() && expected_bytes > first.filled {
-        match device.zeros::<T>(expected_bytes / size_of::<T>()).await {
+        match device.zeros::<T>(expected_bytes / size_of::<T>()).called_at(site).await {
             Ok(buffer) => expected = Some(buffer),
             Err(error) => first.end = Some(Err(error)),
         }
     }
     let range = expected.as_mut().map(|buffer| buffer.slice_mut(..));
-    let mut outlet = Outlet { range, overflow: Some(device), buffers: Vec::new(), len: 0 };
+    let mut outlet = Outlet { range, overflow: Some(device), buffers: Vec::new(), len: 0, site };
     let outcome = outlet.pump(&mut inlet, first).await;
     let Outlet { buffers, len, .. } = outlet;
     let mut buffers = Vec::from_iter(expected.into_iter().chain(buffers));
@@ -154,7 +158,7 @@ pub(super) async fn gather<T: Pod + Send + Sync>(
     if let Some(only) = buffers.pop_if(|last| last.len() == len) {
         return Ok(only);
     }
-    let joined = concatenate(device, &buffers, len).await;
+    let joined = concatenate(device, &buffers, len, site).await;
     joined.map_err(|error| failed(error, len, buffers, Bytes::new()))
 }
 
@@ -163,11 +167,12 @@ async fn concatenate<T: Pod + Send + Sync>(
     device: &Device,
     parts: &[Buffer<T>],
     len: usize,
+    site: CallSite,
 ) -> Result<Buffer<T>> {
-    let (mut whole, mut at) = (device.zeros(len).await?, 0);
+    let (mut whole, mut at) = (device.zeros(len).called_at(site).await?, 0);
     for part in parts {
         let count = part.len().min(len - at);
-        whole.slice_mut(at..at + count).copy_from(part.slice(..count)).await?;
+        whole.slice_mut(at..at + count).copy_from(part.slice(..count)).called_at(site).await?;
         at += count;
     }
     Ok(whole)
@@ -176,6 +181,7 @@ async fn concatenate<T: Pod + Send + Sync>(
 pub(in crate::buffer) async fn receive_into<T: Pod + Send + Sync>(
     target: Span<'_, T>,
     reader: impl AsyncRead + Unpin,
+    site: CallSite,
 ) -> Result<()> {
     // What is refused must not have read anything.
     target.check_access(Use::Overwrite)?;
@@ -184,7 +190,7 @@ pub(in crate::buffer) async fn receive_into<T: Pod + Send + Sync>(
     }
     let _lease = target.lease_if_contested(Use::Overwrite)?;
     let (range, mut inlet) = (Some(ViewMut(target)), ReaderInlet(reader));
-    let mut outlet = Outlet { range, overflow: None, buffers: Vec::new(), len: 0 };
+    let mut outlet = Outlet { range, overflow: None, buffers: Vec::new(), len: 0, site };
     let room = outlet.room(0);
     let first = inlet.fill(Chunk::with_room(room / size_of::<T>()), room).await;
     outlet.pump(&mut inlet, first).await.map_err(|(error, bytes)| {

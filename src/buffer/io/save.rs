@@ -11,16 +11,17 @@ use futures::executor::block_on_stream;
 
 use super::send::Chunks;
 use crate::buffer::blocking::blocking;
-use crate::buffer::{Span, read};
+use crate::buffer::{CallSite, Span, read};
 use crate::{Error, Result};
 
 pub(in crate::buffer) async fn save<T: Pod + Send + Sync>(
     source: Span<'_, T>,
     path: PathBuf,
+    site: CallSite,
 ) -> Result<()> {
     // Copies, because a mapping on the writer's thread could outlast this future.
     let (len, copy) = (source.len, |chunk| read::read(Span::into_data(chunk)));
-    let (first, mut chunks) = Chunks::begin(source, copy).await?;
+    let (first, mut chunks) = Chunks::begin(source, copy, site).await?;
     let (mut sender, rest) = mpsc::channel(1);
     let written = blocking(move || {
         let written = replace(&path, |file| {

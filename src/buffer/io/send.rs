@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use tokio::io::AsyncWrite;
 
 use super::chunk_len;
-use crate::buffer::{Span, map, read};
+use crate::buffer::{CallSite, Span, map, read};
 use crate::schedule::{Lease, Use, yield_now};
 use crate::{Error, Offload, Result, Signal};
 
@@ -17,6 +17,7 @@ pub(super) struct Chunks<'a, T, C> {
     rest: Span<'a, T>,
     fetch: fn(Span<'a, T>) -> Offload<'a, C>,
     ahead: Option<Signal<C>>,
+    site: CallSite,
     _lease: Option<Lease>,
 }
 
@@ -25,11 +26,12 @@ impl<'a, T: Pod + Send + Sync, C> Chunks<'a, T, C> {
     pub async fn begin(
         all: Span<'a, T>,
         fetch: fn(Span<'a, T>) -> Offload<'a, C>,
+        site: CallSite,
     ) -> Result<(C, Self)> {
         let _lease = all.lease_if_contested(Use::Read)?;
-        let mut chunks = Self { rest: all.clone(), fetch, ahead: None, _lease };
+        let mut chunks = Self { rest: all.clone(), fetch, ahead: None, site, _lease };
         if all.len > chunk_len::<T>() {
-            read::wait_until_readable(all).await?;
+            read::wait_until_readable(all).called_at(site).await?;
         }
         let first = chunks.fetch().await?;
         chunks.fetch_ahead().await?;
@@ -45,7 +47,7 @@ impl<'a, T: Pod + Send + Sync, C> Chunks<'a, T, C> {
     fn fetch(&mut self) -> Offload<'a, C> {
         let (all, len) = (self.rest.clone(), self.rest.len.min(chunk_len::<T>()));
         self.rest = all.clone().slice(len..);
-        (self.fetch)(all.slice(..len))
+        (self.fetch)(all.slice(..len)).called_at(self.site)
     }
 
     async fn fetch_ahead(&mut self) -> Result<()> {
@@ -59,11 +61,12 @@ impl<'a, T: Pod + Send + Sync, C> Chunks<'a, T, C> {
 pub(in crate::buffer) async fn send<T: Pod + Send + Sync>(
     source: Span<'_, T>,
     mut writer: impl AsyncWrite + Unpin,
+    site: CallSite,
 ) -> Result<()> {
     let (all, mut sent) = (source.bytes().len(), 0);
     let failed =
         |sent, error| Error::io(format!("the output failed after {sent} of {all} bytes"), error);
-    let (mut chunk, mut chunks) = Chunks::begin(source, map::map).await?;
+    let (mut chunk, mut chunks) = Chunks::begin(source, map::map, site).await?;
     while sent < all {
         let mut bytes: &[u8] = bytemuck::cast_slice(&chunk);
         while !bytes.is_empty() {
