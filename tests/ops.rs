@@ -174,3 +174,18 @@ async fn buffers_that_do_not_match_are_refused() -> Result<()> {
     assert_eq!(outside.kind(), ErrorKind::Panicked);
     Ok(())
 }
+
+#[test]
+fn ranges_find_lines_and_short_chunks() {
+    let text = String::from("é\r\n\nend");
+    assert_eq!(ops::ranges_of(&text, text.lines().chain([""])), [0..2, 4..4, 5..8, 0..0]);
+    let numbers = vec![0u32; 5];
+    assert_eq!(ops::ranges_of(&numbers, numbers.chunks(2)), [0..2, 2..4, 4..5]);
+}
+
+#[test]
+#[should_panic = "part 1 lies outside the whole"]
+fn ranges_refuse_a_part_of_something_else() {
+    let numbers = [0u32; 5];
+    ops::ranges_of(&numbers[..3], numbers.chunks(2));
+}

@@ -248,3 +248,40 @@ async fn parallel_scatters_and_tallies() -> Result<()> {
     assert!(reversed.into_iter().eq((0..100_000).rev()));
     Ok(())
 }
+
+fn joined<T>(mut earlier: Vec<T>, later: Vec<T>) -> Vec<T> {
+    earlier.extend(later);
+    earlier
+}
+
+#[offload(parallel, reduce = joined, identity = Vec::new())]
+fn matching<T: Clone + PartialEq>(#[fold] found: &mut Vec<(usize, T)>, at: Item, x: &T, like: T) {
+    if *x == like {
+        found.push((at.index, x.clone()));
+    }
+}
+
+#[offload(parallel, reduce = sum)]
+fn harmonic(at: Item, #[fold] (total, count): &mut (f32, usize)) {
+    assert!(at.index != 200_000, "too far");
+    *total += 1.0 / (at.index + 1) as f32;
+    *count += 1;
+}
+
+#[tokio::test]
+async fn a_fold_keeps_item_order_and_its_bits_on_any_cores() -> Result<()> {
+    let [one, four] = [Device::open("emu?cores=1").await?, Device::open("emu?cores=4").await?];
+    let pool = outboard::Pool::new([one.clone(), four.clone()])?;
+    for len in [0, 1, 33, 100_003] {
+        let digits: Vec<_> = (0..len).map(|i| (i % 7) as u8).collect();
+        let expected: Vec<_> = (0..len).step_by(7).map(|i| (i, 0)).collect();
+        assert_eq!(matching(&digits, 0).on(&four).await?, expected);
+        let alone = harmonic().grid(len).on(&one).await?;
+        assert_eq!(alone.1, len);
+        assert_eq!(harmonic().grid(len).on(&four).await?, alone);
+        assert_eq!(harmonic().grid(len).on(&pool).await?, alone);
+    }
+    let error = harmonic().grid(300_000).on(&four).await.unwrap_err().to_string();
+    assert!(error.contains("too far") && error.contains("200000"), "{error}");
+    Ok(())
+}

@@ -24,7 +24,7 @@ use options::Form;
 /// | `#[offload(parallel)]` | any Rust, once per item | all cores of a CPU device |
 /// | `#[offload(kernel)]` | the portable subset, once per item | SIMD lanes, and every accelerator |
 /// | `#[offload(kernel, group = [16, 16])]` | the subset, once per group of items | the same |
-/// | `#[offload(helper)]` | the portable subset | wherever a kernel calls it |
+/// | `#[offload(helper)]` | the portable subset, in a function or an `impl` | wherever a kernel calls it |
 ///
 /// `reduce = sum | min | max`, or `reduce = a_function, identity = EXPR`, folds the items' return
 /// values. `crate = path` says where `outboard` is, for a library that re-exports it. `export` makes
@@ -38,13 +38,16 @@ use options::Form;
 /// | `&T`, `&mut T` | the value of a `Resident<T>`; for `&T`, also of an `Arc<T>` | this item's element |
 /// | `#[row] &[T]`, `#[row] &mut [T]` | | this item's row |
 /// | `#[shared] &T` | | in `parallel`: one `Arc<T>` or `Resident<T>` for all items |
+/// | `#[fold] &mut T` | | in `parallel`: one accumulator for a run of items; not passed by the caller |
 /// | `#[out] &mut ..` | starts zeroed, and is not uploaded | the same |
 /// | `Item` | | the item's position; not passed by the caller |
 /// | `Scatter<T>`, `Tally<T>`, `&[AtomicU32]` | | writes at any index |
 #[proc_macro_attribute]
 pub fn offload(options: TokenStream, item: TokenStream) -> TokenStream {
-    let function = Function::parse(options.into(), item.clone().into());
-    let expanded = function.and_then(|function| expand(&function));
+    let expanded = match syn::parse(item.clone()) {
+        Ok(block) => kernel::expand_impl(options.into(), block),
+        Err(_) => Function::parse(options.into(), item.clone().into()).and_then(|it| expand(&it)),
+    };
     expanded.unwrap_or_else(|error| stub::expand(item.into(), error)).into()
 }
 
@@ -103,6 +106,17 @@ pub fn inline_all(options: TokenStream, item: TokenStream) -> TokenStream {
     kernel::inline_all(options.into(), item.into())
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
+}
+
+/// `#[offload(helper)]` for a function of the library's own that holds nothing but numbers.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn math_helper(_: TokenStream, item: TokenStream) -> TokenStream {
+    let expanded = Function::parse(quote::quote!(helper), item.into()).and_then(|mut function| {
+        function.options.only_numbers = true;
+        expand(&function)
+    });
+    expanded.unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 #[doc(hidden)]

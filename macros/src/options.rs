@@ -27,6 +27,8 @@ pub struct Options {
     pub group: Option<ExprArray>,
     pub fast_math: bool,
     pub export: bool,
+    /// Whether every operand is known to be a number, as in the library's own `math`.
+    pub only_numbers: bool,
     /// The path of the `outboard` crate.
     pub krate: Path,
 }
@@ -69,6 +71,12 @@ impl Written {
             "identity" => return set_once(&mut self.identity, meta.value()?.parse()?, meta),
             "group" => return set_once(&mut self.group, meta.value()?.parse()?, meta),
             "crate" => return set_once(&mut self.krate, meta.value()?.parse()?, meta),
+            "fold" => {
+                return Err(meta.error(
+                    "to fold in place, take a parameter `#[fold] total: &mut T`, \
+                     and merge those with `reduce = a_function, identity = EXPR`",
+                ));
+            }
             "fast_math" => return set_once(&mut self.fast_math, meta.path.span(), meta),
             "export" => return set_once(&mut self.export, meta.path.span(), meta),
             _ => {
@@ -101,6 +109,7 @@ impl Written {
         }
         Ok(Options {
             export: self.export.is_some(),
+            only_numbers: false,
             form,
             reduce: reduction(self.reduce, self.identity)?,
             group: self.group,

@@ -35,6 +35,8 @@ pub enum Role {
     Shared(Type),
     /// `&mut T` in a task.
     Exclusive(Type),
+    /// `#[fold] &mut T`, in `parallel`.
+    Fold(Type),
     /// `Scatter<T>`
     Scatter(Type),
     /// `Tally<T>`
@@ -52,7 +54,7 @@ impl Role {
             }
             Self::Scatter(element) | Self::Tally(element) | Self::Atomics(element) => Some(element),
             Self::Value | Self::Item | Self::Group | Self::Text => None,
-            Self::Shared(_) | Self::Exclusive(_) => None,
+            Self::Shared(_) | Self::Exclusive(_) | Self::Fold(_) => None,
         }
     }
 }
@@ -70,6 +72,7 @@ struct Marks {
     out: Option<Attribute>,
     row: Option<Attribute>,
     shared: Option<Attribute>,
+    fold: Option<Attribute>,
 }
 
 impl Param {
@@ -84,7 +87,8 @@ impl Param {
                 Some("out") => &mut marks.out,
                 Some("row") => &mut marks.row,
                 Some("shared") => &mut marks.shared,
-                _ => return refuse(attr, "expected `#[out]`, `#[row]` or `#[shared]`"),
+                Some("fold") => &mut marks.fold,
+                _ => return refuse(attr, "expected `#[out]`, `#[row]`, `#[shared]` or `#[fold]`"),
             };
             *mark = Some(attr);
         }
@@ -95,7 +99,7 @@ impl Param {
         marks.refuse_unused()?;
         if let Some(element) = role.element() {
             let message = "the elements outlive the call, so they cannot borrow; take owned ones, \
-                           such as `String`s, or take the whole and a `Range<usize>` for each part";
+                           such as `String`s, or take the whole and a `&Range<usize>`, given `ops::ranges_of(..)`";
             owned(element, message)?;
         }
         Ok(Self { pat: *input.pat, ty: *input.ty, role })
@@ -108,6 +112,7 @@ impl Marks {
             (self.out, "`#[out]` goes on a `&mut` parameter"),
             (self.row, "`#[row]` goes on a slice parameter of a `kernel` or `parallel` function"),
             (self.shared, "`#[shared]` goes on a `&T` parameter of a `parallel` function"),
+            (self.fold, "`#[fold]` goes on a `&mut T` parameter of a `parallel` function"),
         ];
         unused
             .into_iter()
@@ -132,6 +137,10 @@ fn classify(ty: &Type, form: Form, marks: &mut Marks) -> syn::Result<Role> {
     match (ungrouped(&reference.elem), access) {
         (shared, Access::Read) if form == Form::Parallel && marks.shared.take().is_some() => {
             Ok(Role::Shared(shared.clone()))
+        }
+        (folded, Access::Update) if form == Form::Parallel && marks.fold.take().is_some() => {
+            owned(folded, "the result outlives the arguments, so it cannot borrow")?;
+            Ok(Role::Fold(folded.clone()))
         }
         (Type::Slice(slice), _) if per_item && marks.row.take().is_some() => {
             Ok(Role::Row((*slice.elem).clone(), access))
@@ -238,7 +247,8 @@ fn refuse<T>(tokens: impl quote::ToTokens, message: &str) -> syn::Result<T> {
     Err(Error::new_spanned(tokens, message))
 }
 
-/// Whether a per-item function's parameter of this type is one that the caller does not pass.
-pub fn is_supplied_by_device(ty: &Type) -> bool {
-    matches!(classify_value(ty, true), Ok(Role::Item | Role::Group))
+/// Whether a per-item function's parameter is one that the caller does not pass.
+pub fn is_supplied_by_device(input: &syn::PatType) -> bool {
+    input.attrs.iter().any(|attr| attr.path().is_ident("fold"))
+        || matches!(classify_value(&input.ty, true), Ok(Role::Item | Role::Group))
 }

@@ -1,5 +1,7 @@
 //! What becomes of the values that the items of a `parallel` launch return.
 
+mod in_place;
+
 use std::any::TypeId;
 use std::mem::{self, needs_drop};
 use std::ops::Range;
@@ -11,6 +13,8 @@ use crate::{Error, ErrorKind, Result};
 
 pub trait Collect<R>: Send + Sync {
     type Output: Send + 'static;
+    /// What the body is lent as its `#[fold]` parameter.
+    type Lent;
 
     /// Says how many units the items are cut into.
     fn prepare(&mut self, items: usize) -> Result<usize>;
@@ -23,7 +27,7 @@ pub trait Collect<R>: Send + Sync {
     ///
     /// # Safety
     /// No unit is run twice, and all are below the prepared number.
-    unsafe fn run(&self, units: Range<usize>, items: &mut impl Items<R>);
+    unsafe fn run(&self, units: Range<usize>, items: &mut impl Items<R, Self::Lent>);
 
     /// # Safety
     /// Every unit has run to its end.
@@ -50,8 +54,14 @@ pub trait Collect<R>: Send + Sync {
 }
 
 /// The user's function over a range of items.
-pub trait Items<R> {
-    fn fold<A>(&mut self, range: Range<usize>, start: A, step: impl FnMut(A, R) -> A) -> A;
+pub trait Items<R, Lent = ()> {
+    fn fold<A>(
+        &mut self,
+        lent: &mut Lent,
+        range: Range<usize>,
+        start: A,
+        step: impl FnMut(A, R) -> A,
+    ) -> A;
 }
 
 /// For a function that returns nothing.
@@ -59,6 +69,7 @@ pub struct Discard;
 
 impl Collect<()> for Discard {
     type Output = ();
+    type Lent = ();
 
     fn prepare(&mut self, items: usize) -> Result<usize> {
         Ok(items)
@@ -66,7 +77,7 @@ impl Collect<()> for Discard {
 
     #[inline(always)]
     unsafe fn run(&self, units: Range<usize>, items: &mut impl Items<()>) {
-        items.fold(units, (), |(), ()| ());
+        items.fold(&mut (), units, (), |(), ()| ());
     }
 
     unsafe fn finish(&mut self) {}
@@ -106,6 +117,7 @@ impl<R> Drop for Written<'_, R> {
 
 impl<R: Send + 'static> Collect<R> for Gather<R> {
     type Output = Vec<R>;
+    type Lent = ();
 
     fn prepare(&mut self, items: usize) -> Result<usize> {
         self.values.try_reserve_exact(items).map_err(|_| {
@@ -121,7 +133,7 @@ impl<R: Send + 'static> Collect<R> for Gather<R> {
     unsafe fn run(&self, units: Range<usize>, items: &mut impl Items<R>) {
         let values = self.values.as_ptr().cast_mut();
         let mut written = Written(self, units.start..units.start);
-        items.fold(units, (), |(), value| {
+        items.fold(&mut (), units, (), |(), value| {
             // SAFETY: the index is within the reserved capacity, and this call's alone.
             unsafe { values.add(written.1.end).write(value) };
             written.1.end += 1;
@@ -161,6 +173,7 @@ pub struct Fold<R, Identity, Combine> {
     items: usize,
     /// The items of the whole launch, if this is a part.
     whole: Option<usize>,
+    most_blocks: usize,
     blocks: Gather<R>,
 }
 
@@ -173,12 +186,19 @@ const PART: usize = 16;
 
 impl<R: 'static, Identity: Fn() -> R, Combine: Fn(R, R) -> R> Fold<R, Identity, Combine> {
     pub fn new(identity: Identity, combine: Combine) -> Self {
-        Self { identity, combine, items: 0, whole: None, blocks: Gather::default() }
+        Self {
+            identity,
+            combine,
+            items: 0,
+            whole: None,
+            most_blocks: MOST_BLOCKS,
+            blocks: Gather::default(),
+        }
     }
 
-    fn block_len(items: usize) -> usize {
+    fn block_len(&self, items: usize) -> usize {
         // Past the cap, more blocks rather than longer ones, to keep cancellation prompt.
-        let len = items.div_ceil(MOST_BLOCKS).clamp(1, 1 << 16);
+        let len = items.div_ceil(self.most_blocks).clamp(1, 1 << 16);
         if Self::has_parts(items) { len.next_multiple_of(PART) } else { len }
     }
 
@@ -187,6 +207,12 @@ impl<R: 'static, Identity: Fn() -> R, Combine: Fn(R, R) -> R> Fold<R, Identity, 
         let is = |float| TypeId::of::<R>() == float;
         (is(TypeId::of::<f32>()) || is(TypeId::of::<f64>())) && items >= PART * MOST_BLOCKS
     }
+}
+
+/// The items of a block, among `count` in blocks of `len`.
+#[inline(always)]
+fn block_of(block: usize, len: usize, count: usize) -> Range<usize> {
+    block * len..(block + 1).saturating_mul(len).min(count)
 }
 
 /// Presents each block of `len` items as one item, whose value is the fold of the block.
@@ -204,11 +230,17 @@ where
     I: Items<R>,
 {
     #[inline(always)]
-    fn fold<A>(&mut self, blocks: Range<usize>, mut sum: A, mut step: impl FnMut(A, R) -> A) -> A {
+    fn fold<A>(
+        &mut self,
+        (): &mut (),
+        blocks: Range<usize>,
+        mut sum: A,
+        mut step: impl FnMut(A, R) -> A,
+    ) -> A {
         let Self { fold, items, count, len } = self;
         for block in blocks {
-            let range = block * *len..(block + 1).saturating_mul(*len).min(*count);
-            sum = step(sum, items.fold(range, (fold.identity)(), &fold.combine));
+            let range = block_of(block, *len, *count);
+            sum = step(sum, items.fold(&mut (), range, (fold.identity)(), &fold.combine));
         }
         sum
     }
@@ -221,6 +253,7 @@ where
     Combine: Fn(R, R) -> R + Send + Sync,
 {
     type Output = R;
+    type Lent = ();
 
     fn prepare(&mut self, items: usize) -> Result<usize> {
         self.items = items;
@@ -228,13 +261,13 @@ where
     }
 
     fn items_per_unit(&self) -> usize {
-        Self::block_len(self.whole.unwrap_or(self.items))
+        self.block_len(self.whole.unwrap_or(self.items))
     }
 
     #[inline(always)]
     unsafe fn run(&self, units: Range<usize>, items: &mut impl Items<R>) {
         let whole = self.whole.unwrap_or(self.items);
-        let (fold, count, len) = (self, self.items, Self::block_len(whole));
+        let (fold, count, len) = (self, self.items, self.block_len(whole));
         // SAFETY: a unit here is a unit there.
         unsafe {
             if Self::has_parts(whole) {
@@ -254,12 +287,12 @@ where
     }
 
     fn grain(&self, items: usize) -> usize {
-        Self::block_len(items)
+        self.block_len(items)
     }
 
     fn narrow(&mut self, whole: usize, count: usize) -> usize {
         self.whole = Some(whole);
-        count.div_ceil(Self::block_len(whole))
+        count.div_ceil(self.block_len(whole))
     }
 
     unsafe fn finish_pieces(&mut self) -> Vec<R> {

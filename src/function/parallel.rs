@@ -25,7 +25,7 @@ impl<A, F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool>
 {
     pub fn new(arguments: A, collect: C, reaches: fn(usize) -> Reach, call: F) -> Self
     where
-        F: Fn(&[Slot; SLOTS], usize, Item, &A) -> R,
+        F: Fn(&[Slot; SLOTS], usize, Item, &A, &mut C::Lent) -> R,
     {
         Self { live: Some((arguments, collect)), call, reaches, output: None, part: None }
     }
@@ -37,7 +37,7 @@ impl<A, F, C, R, const SLOTS: usize, const POSITIONS: bool> Body
     for ParallelCall<A, F, C, R, SLOTS, POSITIONS>
 where
     A: Send + Sync + 'static,
-    F: Fn(&[Slot; SLOTS], usize, Item, &A) -> R + Send + Sync + 'static,
+    F: Fn(&[Slot; SLOTS], usize, Item, &A, &mut C::Lent) -> R + Send + Sync + 'static,
     C: Collect<R> + 'static,
     R: 'static,
 {
@@ -79,7 +79,7 @@ unsafe impl<A: Sync, F: Sync, C: Collect<R>, R, const SLOTS: usize, const POSITI
 impl<A: Sync, F, C, R, const SLOTS: usize, const POSITIONS: bool> Parallel
     for ParallelCall<A, F, C, R, SLOTS, POSITIONS>
 where
-    F: Fn(&[Slot; SLOTS], usize, Item, &A) -> R + Sync,
+    F: Fn(&[Slot; SLOTS], usize, Item, &A, &mut C::Lent) -> R + Sync,
     C: Collect<R>,
 {
     fn prepare(&mut self, items: usize) -> Result<usize> {
@@ -168,7 +168,11 @@ impl<A, F, C: Collect<R>, R, const SLOTS: usize, const POSITIONS: bool> Splittab
 /// so the results are the same.
 #[cfg(all(target_arch = "x86_64", not(target_feature = "avx2"), not(debug_assertions)))]
 #[target_feature(enable = "avx2")]
-unsafe fn run_with_avx2<R>(collect: &impl Collect<R>, units: Range<usize>, items: impl Items<R>) {
+unsafe fn run_with_avx2<R, C: Collect<R>>(
+    collect: &C,
+    units: Range<usize>,
+    items: impl Items<R, C::Lent>,
+) {
     // SAFETY: the caller's promise is the same.
     unsafe { collect.run(units, &mut { items }) }
 }
@@ -195,13 +199,19 @@ impl Drop for Cursor<'_> {
     }
 }
 
-impl<V, F, R, const SLOTS: usize, const POSITIONS: bool> Items<R>
+impl<V, F, R, L, const SLOTS: usize, const POSITIONS: bool> Items<R, L>
     for Loop<'_, V, F, SLOTS, POSITIONS>
 where
-    F: Fn(&[Slot; SLOTS], usize, Item, &V) -> R,
+    F: Fn(&[Slot; SLOTS], usize, Item, &V, &mut L) -> R,
 {
     #[inline(always)]
-    fn fold<A>(&mut self, range: Range<usize>, mut sum: A, mut step: impl FnMut(A, R) -> A) -> A {
+    fn fold<A>(
+        &mut self,
+        lent: &mut L,
+        range: Range<usize>,
+        mut sum: A,
+        mut step: impl FnMut(A, R) -> A,
+    ) -> A {
         let mut next = range.start;
         while next < range.end {
             // Without positions the rows do not matter, and the whole range is one loop.
@@ -211,7 +221,7 @@ where
             let mut cursor = Cursor { own: next, last_seen: self.failed_item };
             let in_row = (range.end - next).min(grid[0] - at.x);
             for _ in 0..in_row {
-                sum = step(sum, (self.call)(&self.slots, cursor.own, at, self.arguments));
+                sum = step(sum, (self.call)(&self.slots, cursor.own, at, self.arguments, lent));
                 cursor.own += 1;
                 at.index += 1;
                 at.x += 1;

@@ -11,7 +11,7 @@ use std::slice;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::kernel::{Number, Scatter, Slot, Tally};
+use crate::kernel::{Scatter, Slot, Summand, Tally};
 
 /// The elements of the `row`th row. A whole slice is row 0.
 #[inline(always)]
@@ -69,7 +69,7 @@ pub unsafe fn scatter<T: Pod>(slot: &Slot) -> Scatter<'_, T> {
 }
 
 #[inline(always)]
-pub unsafe fn tally<T: Number>(slot: &Slot) -> Tally<'_, T> {
+pub unsafe fn tally<T: Summand>(slot: &Slot) -> Tally<'_, T> {
     // SAFETY: see the module's documentation. Each thread has been given a slot of its own.
     unsafe { Tally::from_slot(*slot) }
 }

@@ -52,5 +52,5 @@ pub use portion::Reach;
 pub(crate) use portion::{Portion, Words};
 #[doc(hidden)]
 pub use program::Program;
-pub use shared::{Scatter, Tally};
+pub use shared::{Scatter, Summand, Tally};
 pub use width::LaneWidth;

@@ -70,8 +70,8 @@ pub trait Prim: Copy + PartialOrd + Send + Sync + 'static {
 /// Inside a kernel or helper, `as` converts to and from any `Number`: `2 as T`, `x as f32`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number",
-    note = "a kernel's operators and tallies take only numbers; for a struct or an array, \
-            work on each part, as in an `#[offload(helper)]` function"
+    note = "to join a number and a constant struct by `+` or `-`, give the constant a typed `let`; \
+            to add up structs, use `fold`; for an array, work on each element"
 )]
 pub trait Number:
     Prim

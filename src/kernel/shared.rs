@@ -9,9 +9,10 @@ use std::sync::atomic::{
 
 use bytemuck::Pod;
 
-use super::Slot;
-use super::ir::{atomic, binary};
+use super::ir::atomic;
+use super::lang::{SUM, Single, Uniform, combine};
 use super::number::{Integer, Number};
+use super::{Element, Slot};
 
 /// An output that any item may write at any index.
 ///
@@ -36,7 +37,8 @@ pub struct Scatter<'a, T>(pub(crate) Slot, PhantomData<&'a [std::cell::Cell<T>]>
 /// An output that any item may add to at any index, such as a histogram.
 ///
 /// Each core or group adds to a copy of its own, and the copies are added to what the buffer held.
-/// Integers wrap. Floats are added in no fixed order, so a kernel needs `fast_math` to tally them.
+/// An element is a number or an array of numbers. Integers wrap.
+/// Floats are added in no fixed order, so a kernel needs `fast_math` to tally them.
 ///
 /// ```
 /// # use outboard::{Tally, offload};
@@ -52,6 +54,20 @@ pub struct Scatter<'a, T>(pub(crate) Slot, PhantomData<&'a [std::cell::Cell<T>]>
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Tally<'a, T>(pub(crate) Slot, PhantomData<&'a [std::cell::Cell<T>]>);
+
+/// What a [`Tally`] adds up: a [`Number`], or an array of these, element by element.
+#[diagnostic::on_unimplemented(message = "a `Tally` holds numbers or arrays of them, not `{Self}`")]
+pub trait Summand: Element + Pod + sealed::Sealed {}
+
+mod sealed {
+    pub trait Sealed {}
+    impl<T: super::Number> Sealed for T {}
+    impl<T: Sealed, const N: usize> Sealed for [T; N] {}
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Number> Summand for T {}
+impl<T: Summand, const N: usize> Summand for [T; N] {}
 
 macro_rules! output {
     ($name:ident, $bound:path, $contract:literal) => {
@@ -93,7 +109,7 @@ macro_rules! output {
     };
 }
 output!(Scatter, Pod, "Meanwhile nothing but scatters of the same `T`s touches them.");
-output!(Tally, Number, "Meanwhile no other thread touches them.");
+output!(Tally, Summand, "Meanwhile no other thread touches them.");
 
 impl<T: Pod> Scatter<'_, T> {
     /// Writes `value` at `index`.
@@ -108,7 +124,7 @@ impl<T: Pod> Scatter<'_, T> {
     }
 }
 
-impl<T: Number> Tally<'_, T> {
+impl<T: Summand> Tally<'_, T> {
     /// Adds `value` to the element at `index`.
     ///
     /// # Panics
@@ -124,9 +140,12 @@ impl<T: Number> Tally<'_, T> {
 /// # Safety
 /// `target` is valid, and no other thread touches it.
 #[inline(always)]
-pub(crate) unsafe fn add_to<T: Number>(target: *mut T, value: T) {
+pub(crate) unsafe fn add_to<T: Summand>(target: *mut T, value: T) {
     // SAFETY: as the caller promises.
-    unsafe { *target = T::binary::<{ binary::ADD }>(*target, value) }
+    unsafe {
+        let sum = combine::<SUM, Single, T>(Single::read_at(target), Single::constant(value));
+        Single::write_at(target, sum);
+    }
 }
 
 /// Writes so that racing writers leave one whole value (rule 1).

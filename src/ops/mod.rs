@@ -14,15 +14,19 @@
 //!
 //! Each is a few kernels written on the public API, and gives the same bits everywhere (rule 7).
 //! The scans work in place. The others leave their inputs alone, and give new buffers.
+//!
+//! [`ranges_of`] is plain host code, which cuts an input into items for a `parallel` function.
 
 mod compact;
 mod order;
+mod ranges;
 mod scan;
 mod settle;
 mod sort;
 mod top;
 
 pub use compact::{compact, gather, positions};
+pub use ranges::ranges_of;
 pub use scan::{exclusive_scan, inclusive_scan};
 pub use sort::{sort, sort_by_key};
 pub use top::top_k;

@@ -163,3 +163,39 @@ async fn atomics_lose_no_update() -> Result<()> {
     }
     Ok(())
 }
+
+#[offload(kernel)]
+fn total_by_class(
+    class: &u8,
+    point: &[u16; 3],
+    totals: Tally<[u16; 3]>,
+    wide: Tally<[[u64; 1]; 2]>,
+) {
+    totals.add(*class as usize, *point);
+    wide.add(point[0] as usize % wide.len(), [[1], [point[1] as u64]]);
+}
+
+#[tokio::test]
+async fn a_tally_of_arrays_adds_element_by_element() -> Result<()> {
+    let mut random = Random(8);
+    let classes: Vec<_> = (0..331).map(|_| random.below(5) as u8).collect();
+    let points = random.samples::<[u16; 3]>(331);
+    // The second is too long for a GPU's local memory.
+    let start = (vec![[7u16; 3]; 5], vec![[[1u64]; 2]; 600]);
+    let mut expected = start.clone();
+    for (&class, point) in classes.iter().zip(&points) {
+        let (total, wide) =
+            (&mut expected.0[class as usize], &mut expected.1[point[0] as usize % 600]);
+        *total = std::array::from_fn(|i| total[i].wrapping_add(point[i]));
+        *wide = [[wide[0][0] + 1], [wide[1][0] + point[1] as u64]];
+    }
+    for device in devices().await? {
+        let mut found = start.clone();
+        total_by_class(&classes, &points, &mut found.0, &mut found.1).on(&device).await?;
+        assert_eq!(found, expected);
+        let beyond =
+            total_by_class(&[5], &points[..1], &mut found.0, &mut found.1).on(&device).await;
+        assert!(beyond.unwrap_err().to_string().contains("the len is 5 but the index is 5"));
+    }
+    Ok(())
+}

@@ -13,7 +13,7 @@ fn allocation(x: &mut u32) {
 
 #[offload(kernel)]
 fn iterator(all: &[f32], #[out] total: &mut f32) {
-    *total = all.iter().product();
+    *total = all.iter().skip(1).sum();
 }
 
 #[offload(kernel)]
@@ -76,8 +76,15 @@ fn keeps_an_option(x: &mut f32) {
 }
 
 #[offload(kernel)]
-fn returns_from_a_map(all: &[f32], #[out] total: &mut f32) {
-    *total = all.iter().map(|x| return 1.0).sum();
+fn breaks_out_of_a_map(all: &[f32], #[out] total: &mut f32) {
+    for _ in 0..2 {
+        *total = all.iter().map(|x| if *x < 0.0 { break } else { *x }).sum();
+    }
+}
+
+#[offload(kernel)]
+fn other_ending(all: &[f32], #[out] total: &mut f32) {
+    *total = all.iter().copied().min_by(f32::total_cmp).unwrap();
 }
 
 fn main() {}

@@ -33,4 +33,16 @@ fn adds_arrays(a: [f32; 3], x: &mut f32) {
     *x = (a + a)[0];
 }
 
+#[offload(helper)]
+fn halved(x: f32) -> f32 {
+    x / 2.0
+}
+
+#[offload(kernel)]
+fn passes_and_assigns_other_types(n: &u32, wide: &f64, x: &mut f32) {
+    *x = halved(*n);
+    *x = *wide;
+    if *n {}
+}
+
 fn main() {}

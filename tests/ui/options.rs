@@ -47,3 +47,6 @@ async fn caller() -> outboard::Result<f32> {
 fn main() {
     let _ = caller();
 }
+
+#[offload(parallel)]
+fn folds_without_merging(#[fold] all: &mut Vec<u8>, x: &u8) {}

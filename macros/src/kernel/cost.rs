@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::quote;
+use quote::{quote, quote_spanned};
 
 use super::generate::helper_item;
-use super::hir::{Argument, Body, Effect, Place, Shape, Spacing, Stmt, Test, Value, local, walk};
+use super::hir::{
+    Argument, Body, Callee, Effect, Place, Shape, Spacing, Stmt, Test, Value, local, walk,
+};
 use crate::function::Function;
 use crate::options::Reduce;
 use crate::param::{Access, Role};
@@ -57,6 +59,16 @@ pub fn helper_cost(
             #estimate
         }
     }
+}
+
+/// A statement for a method or an operator, whose callers cannot name its cost.
+pub fn assert_fits_lanes(function: &Function, body: &Body, items: &[syn::Item]) -> TokenStream {
+    let (estimate, scattered) =
+        (Estimator { body, in_helper: true }.whole(function, items), scattered());
+    quote_spanned!(function.name.span()=> const {
+        let #scattered = false;
+        #estimate.assert_fits_lanes()
+    };)
 }
 
 fn scattered() -> Ident {
@@ -146,15 +158,25 @@ impl Estimator<'_> {
         let scattered = scattered();
         let name = match value {
             Value::Read(place) => return self.place(place),
-            Value::Op { .. } | Value::Contract { .. } | Value::Load { .. }
+            Value::Shortcut { .. } => return Term::Free,
+            Value::Op { .. }
+            | Value::Operator { .. }
+            | Value::Contract { .. }
+            | Value::Load { .. }
                 if shape == Shape::Uniform =>
             {
                 "SHARED_OPERATION"
             }
             _ if shape == Shape::Uniform => return Term::Free,
-            Value::Op { spacing: Spacing::Divides, .. } => "DIVISION",
+            Value::Op { function, args, .. }
+                if function.to_string() == "rem" && self.body.is_constant(args[1]) =>
+            {
+                "REMAINDER"
+            }
+            Value::Op { spacing: Spacing::Divides, .. }
+            | Value::Operator { spacing: Spacing::Divides, .. } => "DIVISION",
             Value::Op { spacing: Spacing::Uses, .. } => "CONVERSION",
-            Value::Op { .. } => "OPERATION",
+            Value::Op { .. } | Value::Operator { .. } => "OPERATION",
             Value::Contract { .. } => return Term::Named("OPERATION", 2),
             Value::Select { .. } => "BRANCH",
             Value::Load { index, .. } if self.body.shape(*index) == Shape::Varying => "GATHER",
@@ -166,7 +188,10 @@ impl Estimator<'_> {
             }
             Value::Load { .. } => "ROW_LOAD",
             Value::Effect { .. } => "SERIAL_WRITE",
-            Value::Call { helper, args } => return Term::Computed(self.call(helper, args)),
+            Value::Call { callee: Callee::Helper(helper), args } => {
+                return Term::Computed(self.call(helper, args));
+            }
+            Value::Call { callee, .. } if callee.numeric().is_none() => "METHOD",
             _ => return Term::Free,
         };
         Term::Named(name, 1)
@@ -194,9 +219,8 @@ impl Estimator<'_> {
 /// Whether the body only computes, with no branch, load or call.
 fn is_straight(body: &Body) -> bool {
     body.stmts.iter().all(|stmt| match stmt {
-        Stmt::Let { value, .. } => {
-            !matches!(value, Value::Load { .. } | Value::Call { .. } | Value::Effect { .. })
-        }
+        Stmt::Let { value: Value::Call { callee, .. }, .. } => callee.numeric().is_some(),
+        Stmt::Let { value, .. } => !matches!(value, Value::Load { .. } | Value::Effect { .. }),
         _ => stmt.blocks().is_empty() && !matches!(stmt, Stmt::Check { .. }),
     })
 }

@@ -22,8 +22,13 @@ fn visit(stmts: &mut Vec<Stmt>, vars: &mut Vec<VarInfo>) {
             Stmt::Scope { repeats: true, body, .. } => {
                 for &(counter, init) in &untouched {
                     if counts(body, counter) {
-                        let name = vars[counter.id].name.clone();
-                        vars.push(VarInfo { name, shape: Shape::Uniform, kind: VarKind::Mutable });
+                        let (name, kind) = (vars[counter.id].name.clone(), VarKind::Mutable);
+                        vars.push(VarInfo {
+                            name,
+                            shape: Shape::Uniform,
+                            kind,
+                            ..vars[counter.id]
+                        });
                         let twin = Var { id: vars.len() - 1, ..counter };
                         stmts.push(Stmt::Declare { var: twin, ty: None, init: Some(init) });
                         redirect(body, counter, twin);

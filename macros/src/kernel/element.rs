@@ -62,6 +62,18 @@ pub fn derive_element(input: TokenStream) -> syn::Result<TokenStream> {
                     })
                 }
             }
+
+            impl #bounds #lang::Receiver for #name #arguments #clause {
+                type Operand<__G: #lang::Element, __H: #lang::Element> = __H;
+
+                #[inline(always)]
+                fn operand<__D: #lang::Ops, __G: #lang::Element, __H: #lang::Element>(
+                    _: #lang::Val<__D, __G>,
+                    harmless: #lang::Val<__D, __H>,
+                ) -> #lang::Val<__D, __H> {
+                    harmless
+                }
+            }
         };
     })
 }

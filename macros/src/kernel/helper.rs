@@ -1,14 +1,14 @@
 //! `#[offload(helper)]`: a plain function, and an enum of the same name that holds its lowered form.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
 use syn::spanned::Spanned;
-use syn::{Type, parse_quote};
+use syn::{Generics, Type, WhereClause, parse_quote};
 
 use super::analyse::analyse;
-use super::cost::helper_cost;
+use super::cost::{assert_fits_lanes, helper_cost};
 use super::generate::{domain, generate, mask};
-use super::hir::{Place, Shape, Stmt, local};
+use super::hir::{Body, Place, Shape, Stmt, Var, local};
 use super::lower::{Binding, Lowerer, MemoryKind, Writable, is_float};
 use super::signature::{
     MemoryType, bound_name, fast_math, generic_arguments, lints, memory_type, output, param_name,
@@ -27,11 +27,11 @@ enum Passed {
 
 /// A helper's parameters read as a kernel's do, with `&mut [T]` for a row.
 fn passed(param: &Param) -> syn::Result<Passed> {
-    let Param { pat, ty, .. } = param;
+    let ty = &param.ty;
     let is_row = matches!(ungrouped(ty), Type::Reference(reference)
         if reference.mutability.is_some() && matches!(ungrouped(&reference.elem), Type::Slice(_)));
     let row = is_row.then(|| quote!(#[row]));
-    Ok(match Param::parse(parse_quote!(#row #pat: #ty), Form::Kernel)?.role {
+    Ok(match Param::parse(parse_quote!(#row _: #ty), Form::Kernel)?.role {
         Role::Element(ty, Access::Read) => Passed::Value(ty, true),
         Role::Element(ty, _) => Passed::Lent(ty),
         role => memory_type(&role).map_or_else(|| Passed::Value(ty.clone(), false), Passed::Memory),
@@ -40,12 +40,21 @@ fn passed(param: &Param) -> syn::Result<Passed> {
 
 /// Emits a helper: the plain function and its lowered form.
 pub fn expand_helper(function: &Function) -> syn::Result<TokenStream> {
-    let passed = function.params.iter().map(passed).collect::<syn::Result<Vec<_>>>()?;
-    let (lowered, plain) = (lowered(function, &passed)?, plain(function, &passed));
-    let Function { vis, name, options, .. } = function;
-    let (krate, lints) = (&options.krate, lints());
+    let helper = Helper::new(function)?;
+    let Function { attrs, vis, name, generics, params, options, .. } = function;
+    let (lowered, krate, lints) = (helper.as_enum(), &options.krate, lints());
+    let own = generic_arguments(generics);
+    let body = helper
+        .plain_body(|caller, args| quote!(#name::__lowered::<#(#own,)* _, _>(#caller, #(#args),*)));
+    let (names, types) = (helper.names(), params.iter().map(|param| &param.ty));
+    let (output, clause) = (function.output.iter(), &generics.where_clause);
+    let inline =
+        (!attrs.iter().any(|attr| attr.path().is_ident("inline"))).then(|| quote!(#[inline]));
     Ok(quote! {
-        #plain
+        #(#attrs)*
+        #inline
+        #lints
+        #vis fn #name #generics(#(#names: #types),*) #(-> #output)* #clause #body
 
         #[doc(hidden)]
         #[allow(non_camel_case_types, dead_code)]
@@ -54,141 +63,222 @@ pub fn expand_helper(function: &Function) -> syn::Result<TokenStream> {
         #lints
         const _: () = {
             use #krate::kernel::lang as __k;
-            impl #name { #lowered }
+            #lowered
         };
     })
 }
 
-fn lowered(function: &Function, passed: &[Passed]) -> syn::Result<TokenStream> {
-    let (mut lowerer, index) = (Lowerer::new(function), domain(Shape::Index));
-    let (mut inputs, mut lent) = (Vec::new(), Vec::new());
-    for (position, (Param { pat, .. }, passed)) in function.params.iter().zip(passed).enumerate() {
-        let (input, span) =
-            (local(&format!("__argument{position}"), Span::call_site()), pat.span());
-        match passed {
-            Passed::Value(ty, by_reference) => {
-                let (passed, value) = match by_reference {
-                    true => {
-                        (quote!(impl __k::Borrowed<__E, #ty>), quote!(__k::Borrowed::value(#input)))
-                    }
-                    false => (quote!(__k::Val<#index, #ty>), quote!(#input)),
-                };
-                inputs.push(quote!(#input: #passed));
-                let value = lowerer.given(Shape::Index, value, span);
-                let value = if is_float(function, ty) {
-                    lowerer.widen(value, Shape::Varying)
-                } else {
-                    value
-                };
-                lowerer.bind_value(pat, value)?;
-            }
-            Passed::Lent(ty) => {
-                inputs.push(quote!(#input: &mut __k::Val<__E, #ty>));
-                let value =
-                    lowerer.given(Shape::Varying, quote!(<__E as __k::Ops>::read(#input)), span);
-                let Some(name) = bound_name(pat)? else { continue };
-                let var = lowerer.variable(&name.to_string(), Some(value), None, span);
-                lowerer.bind(name, Binding::Value { var, access: Writable::Reference });
-                lent.push((input, var));
-            }
-            Passed::Memory(MemoryType { kind, element, marker }) => {
-                let marker =
-                    if *kind == MemoryKind::Slice { &quote!(impl __k::Readable) } else { marker };
-                inputs.push(quote!(#input: __k::Memory<'_, #index, #element, #marker>));
-                let var = lowerer.given_memory(Shape::Index, quote!(#input), span);
-                bound_name(pat)?
-                    .into_iter()
-                    .for_each(|name| lowerer.bind(name, Binding::Memory { var, kind: *kind }));
-            }
-        }
-    }
-    let result = lowerer.function_body(Shape::Index)?;
-    for (input, var) in lent {
-        let value = lowerer.read_place(Place::whole(var));
-        lowerer.push(Stmt::Verbatim(quote!(<__E as __k::Ops>::assign(#input, #value);)));
-    }
-    let (mut body, items) = lowerer.finish();
-    analyse(&mut body, false);
-    let statements = generate(&body, fast_math(function), false);
-    let result = if body.shape(result) == Shape::Varying {
-        quote!(<__E as __k::Exec>::opaque(#result))
-    } else {
-        quote!(#result)
-    };
+pub fn inline() -> TokenStream {
+    quote!(#[cfg_attr(not(debug_assertions), inline(always))])
+}
 
-    let may_index =
-        |passed: &Passed| !matches!(passed, Passed::Value(ty, _) if is_float(function, ty));
-    let indexes = passed
-        .iter()
-        .take(u64::BITS as usize)
-        .rev()
-        .fold(0, |bits, passed| bits << 1 | u64::from(may_index(passed)));
-    let (cost, name) = (helper_cost(function, &body, &items, indexes), &function.name);
-    let separable =
-        if indexes == 0 { quote!({ #name::__cost(0).is_worth_a_call() }) } else { quote!(false) };
-    let mut generics = function.generics.clone();
+/// The generics of a lowered function.
+pub fn with_executor(own: &Generics) -> Generics {
+    let mut generics = own.clone();
     generics.params.extend::<[syn::GenericParam; 2]>([
         parse_quote!(__E: __k::Exec),
         parse_quote!(const __FAST_MATH: bool),
     ]);
-    let ((bounds, _, clause), output, mask) = (generics.split_for_impl(), output(function), mask());
-    Ok(quote! {
-        #cost
-
-        #[doc(hidden)]
-        #[cfg_attr(not(debug_assertions), inline(always))]
-        pub fn __lowered #bounds(
-            __k::Caller(mut #mask): __k::Caller<__E, __FAST_MATH>,
-            #(#inputs),*
-        ) -> __k::Step<__k::Val<#index, #output>> #clause {
-            <__E as __k::Exec>::helper::<#separable, _>(#[cfg_attr(not(debug_assertions), inline(always))] move || {
-                #statements
-                ::core::result::Result::Ok(#result)
-            })
-        }
-    })
+    generics
 }
 
-/// Runs the lowered form on one lane, so that the host gets the same bits (rule 7).
-fn plain(function: &Function, passed: &[Passed]) -> TokenStream {
-    let Function { attrs, vis, name, generics, params, options, .. } = function;
-    let names: Vec<_> =
-        params.iter().enumerate().map(|(position, param)| param_name(param, position)).collect();
-    let (mut before, mut after) = (Vec::new(), Vec::new());
-    let constant = quote!(<__k::Single as __k::Uniform>::constant);
-    let args = names.iter().zip(passed).enumerate().map(|(position, (name, passed))| match passed {
-        Passed::Value(_, false) => quote!(#constant(#name)),
-        Passed::Value(_, true) => quote!(#constant(*#name)),
-        Passed::Lent(_) => {
-            let copy = local(&format!("__lent{position}"), Span::call_site());
-            before.push(quote!(let mut #copy = #constant(*#name);));
-            after.push(quote!(*#name = __k::Single::plain(#copy);));
-            quote!(&mut #copy)
+/// A function that kernels call, lowered.
+pub struct Helper<'a> {
+    function: &'a Function,
+    passed: Vec<Passed>,
+    /// Whether it is of an `impl`, and whether it is then called as a method.
+    is_member: bool,
+    has_receiver: bool,
+    body: Body,
+    items: Vec<syn::Item>,
+    result: Var,
+}
+
+fn input(position: usize) -> Ident {
+    local(&format!("__argument{position}"), Span::call_site())
+}
+
+impl<'a> Helper<'a> {
+    fn new(function: &'a Function) -> syn::Result<Self> {
+        let passed = function.params.iter().map(passed).collect::<syn::Result<Vec<_>>>()?;
+        let (mut lowerer, mut lent) = (Lowerer::new(function), Vec::new());
+        for (position, (Param { pat, ty, .. }, passed)) in
+            function.params.iter().zip(&passed).enumerate()
+        {
+            let (input, span) = (input(position), pat.span());
+            match passed {
+                Passed::Value(ty, _) => {
+                    let mut value = lowerer.given(Shape::Index, quote!(#input), span);
+                    lowerer.typed(value, ty);
+                    if is_float(function, ty) {
+                        value = lowerer.widen(value, Shape::Varying);
+                    }
+                    lowerer.bind_value(pat, value)?;
+                }
+                Passed::Lent(_) => {
+                    let read = quote!(<__E as __k::Ops>::read(#input));
+                    let value = lowerer.given(Shape::Varying, read, span);
+                    lowerer.typed(value, ty);
+                    let Some(name) = bound_name(pat)? else { continue };
+                    let var = lowerer.variable(&name.to_string(), Some(value), None, span);
+                    lowerer.bind(name, Binding::Value { var, access: Writable::Reference });
+                    lent.push((input, var));
+                }
+                Passed::Memory(MemoryType { kind, .. }) => {
+                    let var = lowerer.given_memory(Shape::Index, quote!(#input), span);
+                    lowerer.typed(var, ty);
+                    if let Some(name) = bound_name(pat)? {
+                        lowerer.bind(name, Binding::Memory { var, kind: *kind });
+                    }
+                }
+            }
         }
-        Passed::Memory(MemoryType { element, marker, .. }) => {
-            quote!(unsafe { __k::Single::memory::<#element, #marker>(__k::IntoSlot::into_slot(#name)) })
+        let result = lowerer.function_body(Shape::Index)?;
+        for (input, var) in lent {
+            let value = lowerer.read_place(Place::whole(var));
+            lowerer.push(Stmt::Verbatim(quote!(<__E as __k::Ops>::assign(#input, #value);)));
         }
-    });
-    let args: Vec<_> = args.collect();
-    let (types, generic_arguments) =
-        (params.iter().map(|param| &param.ty), generic_arguments(generics));
-    let (clause, krate, lints) = (&generics.where_clause, &options.krate, lints());
-    let output = function.output.iter();
-    let inline =
-        (!attrs.iter().any(|attr| attr.path().is_ident("inline"))).then(|| quote!(#[inline]));
-    quote! {
-        #(#attrs)*
-        #inline
-        #lints
-        #vis fn #name #generics(#(#names: #types),*) #(-> #output)* #clause {
+        let (mut body, items) = lowerer.finish();
+        analyse(&mut body, false);
+        Ok(Self { function, passed, is_member: false, has_receiver: false, body, items, result })
+    }
+
+    pub fn member(function: &'a Function, has_receiver: bool) -> syn::Result<Self> {
+        Ok(Self { is_member: true, has_receiver, ..Self::new(function)? })
+    }
+
+    /// The first parameter of a lowered function.
+    pub fn caller() -> TokenStream {
+        let mask = mask();
+        quote!(__k::Caller(mut #mask): __k::Caller<__E, __FAST_MATH>)
+    }
+
+    /// The type of a lowered parameter, and the function that unwraps it if it needs one.
+    fn input_type(&self, position: usize) -> (TokenStream, Option<TokenStream>) {
+        let (index, is_receiver) = (domain(Shape::Index), self.has_receiver && position == 0);
+        match &self.passed[position] {
+            Passed::Value(ty, by_reference) if *by_reference || is_receiver => {
+                (quote!(impl __k::Borrowed<__E, #ty>), Some(quote!(__k::Borrowed::value)))
+            }
+            Passed::Value(ty, _) => {
+                (quote!(__k::Val<#index, impl __k::Is<#ty>>), Some(quote!(__k::Is::same)))
+            }
+            Passed::Lent(ty) if is_receiver => {
+                (quote!(impl __k::Lent<__E, #ty>), Some(quote!(__k::Lent::place)))
+            }
+            Passed::Lent(ty) => (quote!(&mut __k::Val<__E, #ty>), None),
+            Passed::Memory(MemoryType { kind, element, marker }) => {
+                let marker =
+                    if *kind == MemoryKind::Slice { &quote!(impl __k::Readable) } else { marker };
+                (quote!(__k::Memory<'_, #index, #element, #marker>), None)
+            }
+        }
+    }
+
+    /// The names and the types of the other parameters.
+    pub fn inputs(&self) -> (Vec<Ident>, Vec<TokenStream>) {
+        (0..self.passed.len()).map(|at| (input(at), self.input_type(at).0)).unzip()
+    }
+
+    /// A bit for each parameter that may be an index or a row.
+    fn indexes(&self) -> u64 {
+        let may_index = |passed: &Passed| !matches!(passed, Passed::Value(ty, _) if is_float(self.function, ty));
+        let passed = self.passed.iter().take(u64::BITS as usize);
+        passed.rev().fold(0, |bits, passed| bits << 1 | u64::from(may_index(passed)))
+    }
+
+    /// What follows the parameters of the lowered function.
+    pub fn body(&self, clause: Option<&WhereClause>) -> TokenStream {
+        let Self { function, body, result, .. } = self;
+        let statements = generate(body, fast_math(function), false);
+        let result = match body.shape(*result) {
+            Shape::Varying => quote!(<__E as __k::Exec>::opaque(#result)),
+            _ => quote!(#result),
+        };
+        let name = &function.name;
+        let separable = match self.indexes() {
+            0 if !self.is_member => quote!({ #name::__cost(0).is_worth_a_call() }),
+            _ => quote!(false),
+        };
+        let check = self.is_member.then(|| assert_fits_lanes(function, body, &self.items));
+        let unwrapped = (0..self.passed.len()).filter_map(|at| {
+            let (input, unwrap) = (input(at), self.input_type(at).1?);
+            Some(match self.passed[at] {
+                Passed::Lent(_) => {
+                    quote!(let mut #input = #input; let #input = #unwrap(&mut #input);)
+                }
+                Passed::Value(ref ty, _) => quote!(let #input: __k::Val<_, #ty> = #unwrap(#input);),
+                Passed::Memory(_) => return None,
+            })
+        });
+        let (index, output, inline) = (domain(Shape::Index), output(function), inline());
+        quote! {
+            -> __k::Step<__k::Val<#index, #output>> #clause {
+                #check
+                #(#unwrapped)*
+                <__E as __k::Exec>::helper::<#separable, _>(#inline move || {
+                    #statements
+                    ::core::result::Result::Ok(#result)
+                })
+            }
+        }
+    }
+
+    /// The lowered function and its cost, as items of an enum that has the function's name.
+    pub fn as_enum(&self) -> TokenStream {
+        let Self { function, body, items, .. } = self;
+        let cost = (!self.is_member).then(|| helper_cost(function, body, items, self.indexes()));
+        let (name, generics) = (&function.name, with_executor(&function.generics));
+        let (bounds, _, clause) = generics.split_for_impl();
+        let ((names, types), rest) = (self.inputs(), self.body(clause));
+        let (caller, inline) = (Self::caller(), inline());
+        quote! {
+            impl #name {
+                #cost
+
+                #[doc(hidden)]
+                #inline
+                pub fn __lowered #bounds(#caller, #(#names: #types),*) #rest
+            }
+        }
+    }
+
+    /// The names of the plain function's parameters.
+    pub fn names(&self) -> Vec<Ident> {
+        let params = self.function.params.iter().enumerate();
+        params.map(|(position, param)| param_name(param, position)).collect()
+    }
+
+    /// Runs the lowered form on one lane, so that the host gets the same bits (rule 7). `call` is
+    /// given the caller and the other arguments.
+    pub fn plain_body(
+        &self,
+        call: impl FnOnce(TokenStream, &[TokenStream]) -> TokenStream,
+    ) -> TokenStream {
+        let (mut before, mut after) = (Vec::new(), Vec::new());
+        let (constant, names) = (quote!(<__k::Single as __k::Uniform>::constant), self.names());
+        let args = names.iter().zip(&self.passed).enumerate().map(|(position, (name, passed))| match passed {
+            Passed::Value(_, false) => quote!(#constant(#name)),
+            Passed::Value(_, true) => quote!(#constant(*#name)),
+            Passed::Lent(_) => {
+                let copy = local(&format!("__lent{position}"), Span::call_site());
+                before.push(quote!(let mut #copy = #constant(*#name);));
+                after.push(quote!(*#name = __k::Single::plain(#copy);));
+                quote!(&mut #copy)
+            }
+            Passed::Memory(MemoryType { element, marker, .. }) => {
+                quote!(unsafe { __k::Single::memory::<#element, #marker>(__k::IntoSlot::into_slot(#name)) })
+            }
+        });
+        let args: Vec<_> = args.collect();
+        let call = call(quote!(__k::Caller::<__k::Single, false>(__k::Alone)), &args);
+        let krate = &self.function.options.krate;
+        quote!({
             use #krate::kernel::lang as __k;
             #(#before)*
-            let __result = __k::Single::expect(#name::__lowered::<#(#generic_arguments,)* __k::Single, false>(
-                __k::Caller(__k::Alone),
-                #(#args),*
-            ));
+            let __result = __k::Single::expect(#call);
             #(#after)*
             __result
-        }
+        })
     }
 }

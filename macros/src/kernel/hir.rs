@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::ToTokens;
-use syn::{Member, Path, Type};
+use syn::{AngleBracketedGenericArguments, ExprPath, Member, Path, Type};
 
 /// What is known of a value across the lanes of a warp. Each converts to those after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,6 +50,23 @@ pub struct VarInfo {
     /// A floor until the analysis has run.
     pub shape: Shape,
     pub kind: VarKind,
+    pub holds: Holds,
+}
+
+/// What the syntax shows of a value's type.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Holds {
+    /// Numbers and `bool`s, alone or in arrays and tuples.
+    Numbers,
+    /// It is a constant of an unknown type.
+    Constant,
+    Anything,
+}
+
+impl Holds {
+    pub fn numbers_if(known: bool) -> Self {
+        if known { Self::Numbers } else { Self::Anything }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,6 +91,8 @@ pub struct Body {
     pub vars: Vec<VarInfo>,
     /// For each label, whether lanes reach the scope's end at different times.
     pub divergent: Vec<bool>,
+    /// Whether it is the library's own, whose errors no user reads.
+    pub is_trusted: bool,
 }
 
 #[derive(Clone)]
@@ -216,6 +235,18 @@ pub enum Value {
         product: [Var; 2],
         other: Var,
     },
+    /// An operator whose operands may be structs, by the name of its trait.
+    Operator {
+        name: Ident,
+        spacing: Spacing,
+        args: [Var; 2],
+    },
+    /// `exact`, unless `fast_math` has a quicker form of it, which `lang::shortcut` names.
+    Shortcut {
+        form: &'static str,
+        args: [Var; 3],
+        exact: Var,
+    },
     Select {
         test: Var,
         then: Var,
@@ -247,9 +278,29 @@ pub enum Value {
         operands: Vec<Var>,
     },
     Call {
-        helper: Path,
+        callee: Callee,
         args: Vec<Argument>,
     },
+}
+
+pub enum Callee {
+    Helper(Path),
+    /// `Type::function`
+    Associated(ExprPath),
+    /// The receiver is the first argument, and if it `is_lent` the second too.
+    Method {
+        name: Ident,
+        turbofish: Option<AngleBracketedGenericArguments>,
+        is_lent: bool,
+        /// The result if the receiver is a number.
+        numeric: Option<Var>,
+    },
+}
+
+impl Callee {
+    pub fn numeric(&self) -> Option<Var> {
+        if let Self::Method { numeric, .. } = self { *numeric } else { None }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -302,6 +353,8 @@ impl Value {
             Self::Read(place) => place.indexes().chain([place.var]).collect(),
             Self::Op { args, .. } | Self::Tuple(args) | Self::Array(args) => args.clone(),
             Self::Contract { product: [a, b], other, .. } => vec![*a, *b, *other],
+            Self::Operator { args, .. } => args.to_vec(),
+            Self::Shortcut { args: [a, b, c], exact, .. } => vec![*a, *b, *c, *exact],
             Self::Select { test, then, otherwise } => vec![*test, *then, *otherwise],
             Self::Struct { fields, rest, .. } => {
                 fields.iter().map(|field| field.1).chain(*rest).collect()
@@ -312,18 +365,25 @@ impl Value {
             Self::Effect { memory, index, operands, .. } => {
                 [&[*memory, *index], &operands[..]].concat()
             }
-            Self::Call { args, .. } => args.iter().map(|arg| arg.var()).collect(),
+            Self::Call { callee, args } => {
+                args.iter().map(|arg| arg.var()).chain(callee.numeric()).collect()
+            }
         }
+    }
+
+    pub fn is_arithmetic(&self) -> bool {
+        matches!(
+            self,
+            Self::Op { .. } | Self::Contract { .. } | Self::Operator { .. } | Self::Shortcut { .. }
+        )
     }
 
     /// Whether it can neither fail nor have an effect.
     fn is_harmless(&self) -> bool {
         match self {
             Self::Read(place) => place.indexes().next().is_none(),
-
-            Self::Load { .. } | Self::Effect { .. } | Self::Call { .. } | Self::Repeat { .. } => {
-                false
-            }
+            Self::Load { .. } | Self::Effect { .. } | Self::Repeat { .. } => false,
+            Self::Call { .. } | Self::Operator { .. } => false,
             _ => true,
         }
     }
@@ -410,6 +470,16 @@ impl Body {
         vars.into_iter().map(|var| self.shape(var)).max().unwrap_or(Shape::Uniform)
     }
 
+    pub fn is_constant(&self, wanted: Var) -> bool {
+        let mut found = false;
+        walk(
+            &self.stmts,
+            0,
+            &mut |stmt, _| found |= matches!(stmt, Stmt::Let { var, value: Value::Constant(_), .. } if var.id == wanted.id),
+        );
+        found
+    }
+
     pub fn reads(&self, var: Var) -> bool {
         let mut found = false;
         walk(&self.stmts, 0, &mut |stmt, _| {
@@ -426,11 +496,15 @@ impl Body {
         let dense = if joined == Shape::Uniform { joined } else { Shape::Varying };
         let effectful = if per_item { Shape::Varying } else { Shape::Uniform };
         match value {
-            Value::Op { spacing: Spacing::Uses, .. } => (joined, dense),
-            Value::Op { spacing: Spacing::Divides, args, .. } => {
-                (self.shape(args[1]).max(joined.min(Shape::Index)), joined)
-            }
-            Value::Op { spacing: Spacing::Ignores, .. } | Value::Load { .. } => (dense, dense),
+            Value::Op { spacing, .. } | Value::Operator { spacing, .. } => match spacing {
+                Spacing::Keeps => (joined, joined),
+                Spacing::Uses => (joined, dense),
+                Spacing::Divides => {
+                    (self.shape(value.operands()[1]).max(joined.min(Shape::Index)), joined)
+                }
+                Spacing::Ignores => (dense, dense),
+            },
+            Value::Load { .. } => (dense, dense),
             Value::Read(place) if self.join(place.indexes()) != Shape::Uniform => (dense, dense),
             Value::Select { then, otherwise, test } => {
                 let arms = self.join([*then, *otherwise]);
@@ -442,10 +516,10 @@ impl Body {
                 (shape, shape)
             }
             Value::Effect { .. } => (effectful, effectful),
-            Value::Call { args, .. } => {
+            Value::Call { callee, args } => {
                 let writes = args.iter().any(|arg| matches!(arg, Argument::Written { .. }));
                 let executor = if writes { effectful } else { dense };
-                (executor, executor.min(Shape::Index))
+                (executor, executor.min(Shape::Index).max(self.join(callee.numeric())))
             }
             _ => (joined, joined),
         }

@@ -13,10 +13,13 @@ mod helper;
 mod hir;
 mod inline;
 mod lower;
+mod members;
 mod program;
 mod signature;
 
 pub use element::derive_element;
 pub use helper::expand_helper;
 pub use inline::inline_all;
+pub use lower::mentions;
+pub use members::expand_impl;
 pub use program::expand;

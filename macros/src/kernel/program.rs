@@ -255,6 +255,7 @@ impl Binder<'_> {
             }
             (Role::Element(_, access), ..) => {
                 let memory = self.lowerer.given_memory(Shape::Uniform, argument, span);
+                self.lowerer.typed(memory, &param.ty);
                 self.element(param, memory, *access)
             }
             (Role::Row(_, access), _, Some(MemoryType { kind, .. })) => {
@@ -267,14 +268,17 @@ impl Binder<'_> {
                     quote!(unsafe { #cursor.rows::<__E, _, _>(#argument) }),
                     span,
                 );
+                self.lowerer.typed(var, &param.ty);
                 self.bind_name(pat, Binding::Memory { var, kind })
             }
             (.., Some(MemoryType { kind, .. })) => {
                 let var = self.lowerer.given_memory(Shape::Uniform, argument, span);
+                self.lowerer.typed(var, &param.ty);
                 self.bind_name(pat, Binding::Memory { var, kind })
             }
             _ => {
                 let value = self.lowerer.given(Shape::Uniform, argument, span);
+                self.lowerer.typed(value, &param.ty);
                 self.lowerer.bind_value(pat, value)
             }
         }
@@ -307,8 +311,10 @@ impl Binder<'_> {
     fn element(&mut self, param: &Param, memory: Var, access: Access) -> syn::Result<()> {
         let (pat, span, cursor) = (&param.pat, memory.span, cursor());
         let (name, lowerer) = (param_name(param, self.slot).to_string(), &mut self.lowerer);
-        let zero =
-            |lowerer: &mut Lowerer<'_>| lowerer.constant(quote!(__k::zero_of(#memory)), span);
+        let zero = |lowerer: &mut Lowerer<'_>| {
+            let zero = lowerer.constant(quote!(__k::zero_of(#memory)), span);
+            lowerer.typed(zero, &param.ty)
+        };
         let binding = if self.group.is_some() && access == Access::Read {
             Binding::OwnElement { memory, written: false }
         } else if self.group.is_some() {
@@ -327,6 +333,7 @@ impl Binder<'_> {
             } else {
                 lowerer.given(Shape::Varying, load, span)
             };
+            lowerer.typed(value, &param.ty);
             if access == Access::Read {
                 return lowerer.bind_value(pat, value);
             }

@@ -43,6 +43,11 @@ pub fn param_name(param: &Param, position: usize) -> Ident {
     }
 }
 
+/// The name of the lowered form of a function in an `impl`.
+pub fn member_name(name: &Ident) -> Ident {
+    format_ident!("__helper_{name}", name = name, span = name.span())
+}
+
 pub fn output(function: &Function) -> TokenStream {
     function.output.as_ref().map_or(quote!(()), Type::to_token_stream)
 }

@@ -30,7 +30,8 @@ impl<'a> Argument<'a> {
     /// The element type and access of a parameter that stands for memory.
     pub fn region(&self) -> Option<(Type, Access)> {
         match &self.param.role {
-            Role::Value | Role::Shared(_) | Role::Exclusive(_) | Role::Item | Role::Group => None,
+            Role::Value | Role::Shared(_) | Role::Exclusive(_) => None,
+            Role::Item | Role::Group | Role::Fold(_) => None,
             Role::Text => Some((parse_quote!(u8), Access::Read)),
             Role::Slice(element, access)
             | Role::Element(element, access)

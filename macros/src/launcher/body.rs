@@ -1,7 +1,7 @@
 //! The end of the launcher: the body that the device will run.
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 
 use super::argument::{Argument, standard_atomic};
@@ -14,7 +14,7 @@ use crate::param::{Access, Role};
 /// What the offload yields.
 pub fn output(function: &Function) -> TokenStream {
     let gathers = function.options.form == Form::Parallel && function.options.reduce.is_none();
-    match &function.output {
+    match function.result() {
         None => quote!(()),
         Some(output) if gathers => quote!(::std::vec::Vec<#output>),
         Some(output) => quote!(#output),
@@ -78,7 +78,7 @@ pub fn parallel(function: &Function, arguments: &[Argument]) -> syn::Result<Toke
     let krate = &function.options.krate;
     let private = quote!(#krate::__private);
     let builtin = |operation: TokenStream| {
-        let (output, reduce) = (&function.output, quote!(#private::reduce));
+        let (output, reduce) = (function.result(), quote!(#private::reduce));
         let of_output = quote_spanned!(output.span()=> <#output as #reduce::Reducible>);
         let operation = quote!(::<{ #reduce::#operation }>);
         // In closures, so that a type that cannot be folded is reported once.
@@ -98,6 +98,7 @@ pub fn parallel(function: &Function, arguments: &[Argument]) -> syn::Result<Toke
             quote!(#private::Fold::new(|| #identity, #combine))
         }
     };
+    let in_place = function.folded().map(|_| quote!(.in_place()));
     let regions = || arguments.iter().filter(|it| it.is_region());
     let reaches = regions().enumerate().filter_map(|(region, it)| {
         let reach = match &it.param.role {
@@ -114,9 +115,9 @@ pub fn parallel(function: &Function, arguments: &[Argument]) -> syn::Result<Toke
     let regions = regions().count();
     let positions = function.params.iter().any(|param| matches!(param.role, Role::Item));
     let (slots, at, call) = (hidden("slots"), hidden("at"), call_local(function, arguments)?);
-    let (values, by_value) = (hidden("values"), by_value(arguments));
+    let (values, by_value, lent) = (hidden("values"), by_value(arguments), hidden("lent"));
     Ok(quote!(#private::ParallelCall::<_, _, _, _, #regions, #positions>::new(
-        #values, #collect, #reaches, #[inline(always)] |#slots, #own, #at, #by_value| #call
+        #values, #collect #(#in_place)*, #reaches, #[inline(always)] |#slots, #own, #at, #by_value, #lent| #call
     )))
 }
 
@@ -129,6 +130,7 @@ fn call_local(function: &Function, arguments: &[Argument]) -> syn::Result<TokenS
     let values = function.params.iter().map(|param| {
         match param.role {
             Role::Item => return Ok(quote!(#at)),
+            Role::Fold(_) => return Ok(hidden("lent").into_token_stream()),
             Role::Group => {
                 return Err(syn::Error::new_spanned(
                     &param.ty,
@@ -149,7 +151,7 @@ fn call_local(function: &Function, arguments: &[Argument]) -> syn::Result<TokenS
             Role::Exclusive(_) => return Ok(quote!(&mut *{ #value })),
             Role::Shared(_) if is_task => return Ok(quote!(&*#value)),
             Role::Shared(_) => return Ok(quote!(&**#value)),
-            Role::Value | Role::Item | Role::Group => {
+            Role::Value | Role::Item | Role::Group | Role::Fold(_) => {
                 let cloned = quote_spanned!(param.ty.span()=> ::core::clone::Clone::clone(#value));
                 return Ok(if is_task { quote!(#value) } else { cloned });
             }

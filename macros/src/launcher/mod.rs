@@ -56,7 +56,7 @@ pub fn expand(function: &Function) -> syn::Result<TokenStream> {
     }
     if function.generics.type_params().next().is_some() {
         predicates.extend(arguments.iter().flat_map(Argument::bounds));
-        if let Some(output) = &function.output {
+        if let Some(output) = function.result() {
             predicates.push(parse_quote!(#output: ::core::marker::Send + 'static));
         }
     }

@@ -125,7 +125,8 @@ impl Thread {
                 let total = launch.load(memory, at, amount.ty()).value;
                 let overflow = || binary_overflow(BinaryOp::Add, total, amount);
                 if let Some(overflow) = amount.ty().is_integer().then(overflow).flatten() {
-                    let name = launch.code.kernel.params[*param].name;
+                    let tally = &launch.code.kernel.params[*param];
+                    let (name, index) = (tally.name, index / tally.layout.fields.len());
                     return Err(Stop::Found(finding(
                         self.at.item,
                         format!("{overflow}, at `{name}[{index}]`"),

@@ -43,7 +43,7 @@ impl Dialect {
     pub(super) fn traits(self) -> Traits {
         match self {
             Self::Cuda => Traits {
-                prelude: include_str!("cuda.h"),
+                prelude: concat!(include_str!("types.h"), include_str!("cuda.h")),
                 exact_pragma: "/* Compile with --fmad=false for exact results. */",
                 long: "LL",
                 warp: 32,
@@ -69,6 +69,7 @@ impl Dialect {
             },
             Self::Vortex => Traits {
                 prelude: concat!(
+                    include_str!("types.h"),
                     include_str!("vortex/prelude.h"),
                     include_str!("vortex/numbers.h")
                 ),

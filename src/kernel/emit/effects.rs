@@ -114,7 +114,19 @@ COLD void {name}(GLOBAL u64* report, GLOBAL u32* flag, u64 rank, u64 site, u64 a
 
     /// Whether this launch keeps the tally in `counters`.
     pub fn counters_fit(&self, counters: &Counters) -> String {
-        format!("{} <= {}", self.argument(Argument::Len(counters.param)), counters.capacity)
+        format!("{} <= {}", self.tally_len(counters.param), counters.capacity)
+    }
+
+    /// How many numbers a tally has.
+    pub fn tally_len(&self, param: usize) -> String {
+        let each = self.kernel.params[param].layout.fields.len();
+        format!("{} * {each}", self.argument(Argument::Len(param)))
+    }
+
+    /// A pointer to a tally's first number.
+    pub fn tally_numbers(&self, param: usize) -> String {
+        let ty = self.kernel.params[param].layout.fields[0].ty;
+        format!("(GLOBAL {}*){}", type_name(ty), self.param(param))
     }
 
     pub fn tally(&mut self, param: usize, index: Value, value: Value) {
@@ -128,7 +140,8 @@ COLD void {name}(GLOBAL u64* report, GLOBAL u32* flag, u64 rank, u64 site, u64 a
             otherwise = "else ";
         }
         let add = self.adder("GLOBAL", ty);
-        say!(self, "{otherwise}{add}({} + {index}, {});", self.param(param), self.value(value));
+        let (numbers, value) = (self.tally_numbers(param), self.value(value));
+        say!(self, "{otherwise}{add}({numbers} + {index}, {value});");
     }
 
     /// A function that atomically adds to a number in this address space.

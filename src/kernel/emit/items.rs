@@ -6,7 +6,7 @@ use super::interface::identifier;
 use super::scalar::type_name;
 use super::shape::{LOAD_BYTES, ROW_STEP};
 use super::writer::{Writer, say};
-use super::{Argument, Buffer, Hardware, Mapping};
+use super::{Buffer, Hardware, Mapping};
 use crate::kernel::ir::{Access, Layout, Role};
 
 /// A parameter of which each item has an element.
@@ -61,14 +61,17 @@ impl<'a> Writer<'a> {
         self.line("BARRIER();");
         self.each_counter(&counters, |writer, Counters { param, name, .. }| {
             let add = writer.adder("GLOBAL", writer.kernel.params[*param].layout.fields[0].ty);
-            format!("if ({name}[at] != 0) {add}({} + at, {name}[at]);", writer.param(*param))
+            format!(
+                "if ({name}[at] != 0) {add}({} + at, {name}[at]);",
+                writer.tally_numbers(*param)
+            )
         });
         self.line("}");
     }
 
     fn each_counter(&mut self, all: &[Counters], step: fn(&mut Self, &Counters) -> String) {
         for counters in all {
-            let (len, threads) = (self.argument(Argument::Len(counters.param)), self.shape.threads);
+            let (len, threads) = (self.tally_len(counters.param), self.shape.threads);
             let step = step(self, counters);
             say!(self, "if ({}) {{", self.counters_fit(counters));
             say!(self, "for (u32 at = THREAD_X; at < {len}; at += {threads}) {step}");

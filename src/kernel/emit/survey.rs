@@ -43,7 +43,7 @@ impl Survey {
             survey.uses_f64 |= ty == Scalar::F64;
         }
         let is_wide = |param: &Param| match param.role {
-            Role::Tally | Role::Atomics => param.layout.size == 8,
+            Role::Tally | Role::Atomics => param.layout.fields.iter().any(|it| it.ty.size() == 8),
             Role::Scatter => !is_stored_at_once(&param.layout),
             _ => false,
         };

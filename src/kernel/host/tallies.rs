@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::scratch::{Block, ScratchTooLarge};
 use crate::kernel::shared::add_to;
-use crate::kernel::{Number, Slot};
+use crate::kernel::{Slot, Summand};
 
 /// Keeps the copies of different threads out of each other's cache lines.
 const GAP: usize = 128;
@@ -19,14 +19,14 @@ pub struct TallyType {
 
 impl TallyType {
     /// Describes `Tally<T>`.
-    pub const fn of<T: Number>() -> Self {
+    pub const fn of<T: Summand>() -> Self {
         Self { size: size_of::<T>(), merge: merge::<T> }
     }
 }
 
 /// # Safety
 /// The slots have as many `T`s each, and no other thread touches them.
-unsafe fn merge<T: Number>(total: Slot, part: Slot) {
+unsafe fn merge<T: Summand>(total: Slot, part: Slot) {
     for i in 0..total.len {
         // SAFETY: as the caller promises.
         unsafe { add_to(total.ptr.cast::<T>().add(i), *part.ptr.cast::<T>().add(i)) };

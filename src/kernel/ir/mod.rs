@@ -321,7 +321,7 @@ pub enum Stmt {
     Tally {
         /// An index into [`Kernel::params`].
         param: usize,
-        /// A `U64` that is in bounds.
+        /// A `U64` that is in bounds. It counts numbers, of which an element may have several.
         index: Value,
         /// What to add.
         value: Value,

@@ -22,7 +22,8 @@ pub struct Spilled<T>(MaybeUninit<[T; MAX_WARP]>);
 #[inline_all(optimised)]
 impl<T: Element> Spilled<T> {
     pub fn uninit() -> Self {
-        Self(MaybeUninit::uninit())
+        // Outside a `const` block, rustc copies the undefined bytes from a constant.
+        const { Self(MaybeUninit::uninit()) }
     }
 
     pub fn start(&mut self) -> *mut T {

@@ -157,6 +157,13 @@ impl<I: Isa, const R: usize> Lanes<I, R> {
         let (results, mut pending) = (results.start(), mask.bits());
         // SAFETY: there is room for every lane, and each is written before it is read.
         unsafe {
+            // Counting takes half as long as finding each next bit.
+            if const { size_of::<T>() == 0 } && pending.count_ones() as usize == Self::LANES {
+                for lane in 0..Self::LANES {
+                    visit(lane, indexes.get(lane));
+                }
+                pending = 0;
+            }
             results.write_bytes(0, Self::LANES);
             while pending != 0 {
                 let lane = pending.trailing_zeros() as usize;

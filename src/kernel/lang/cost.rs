@@ -79,7 +79,11 @@ impl Cost {
     /// Mostly counting and indexing, which one item hides or unrolls away.
     pub const SHARED_OPERATION: Self = cost(1, 0, 1);
     pub const OPERATION: Self = cost(4, 1, 1);
+    /// A struct's, whose real cost its caller cannot name.
+    pub const METHOD: Self = Self { is_intricate: true, ..cost(32, 8, 8) };
     pub const DIVISION: Self = Self { is_intricate: true, ..cost(20, 5, 25) };
+    /// By a constant, which the optimiser turns into a mask or a multiplication.
+    pub const REMAINDER: Self = Self { is_intricate: true, ..cost(6, 5, 25) };
     /// An operation that gives a float.
     pub const CONVERSION: Self = Self { is_intricate: true, ..Self::OPERATION };
     /// One item pays for the mispredictions.
@@ -157,6 +161,14 @@ impl Cost {
     /// The same, with a `#[row]`, or an element that is written.
     pub const fn with_kept<T: Element>(self) -> Self {
         Self { keeps_others: self.keeps_others || !(T::IS_SCALAR && T::CENSUS.floats), ..self }
+    }
+
+    /// For a method, whose caller may have chosen lanes without knowing this.
+    pub const fn assert_fits_lanes(self) {
+        assert!(
+            self.array_len <= MAX_ARRAY_LEN,
+            "a method's local array holds at most 256 entries; move this to a free helper"
+        );
     }
 
     /// Whether a helper may be left out of line.

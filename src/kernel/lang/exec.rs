@@ -318,6 +318,23 @@ pub(crate) use attempt;
 /// Gives a helper its executor, its mask and its caller's `fast_math`.
 pub struct Caller<E: Exec, const FAST_MATH: bool>(pub E::Mask);
 
+/// The type of a helper's argument, so that a mismatch names the user's own types.
+#[diagnostic::on_unimplemented(
+    message = "mismatched types",
+    label = "expected `{T}`, found `{Self}`"
+)]
+pub trait Is<T: Element>: Element {
+    fn same<D: Domain>(value: Val<D, Self>) -> Val<D, T>;
+}
+
+#[inline_all]
+#[diagnostic::do_not_recommend]
+impl<T: Element> Is<T> for T {
+    fn same<D: Domain>(value: Val<D, T>) -> Val<D, T> {
+        value
+    }
+}
+
 /// What a helper's `&T` parameter takes: a value, or a `&mut` that its caller passes on.
 #[diagnostic::on_unimplemented(message = "the helper takes a `&{T}` here")]
 pub trait Borrowed<E: Exec, T: Element> {

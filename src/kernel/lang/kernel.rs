@@ -3,8 +3,7 @@
 use super::{Cursor, Exec, Fit, Step, Uniform};
 use crate::kernel::element::{Element, Val, layout};
 use crate::kernel::ir::{Layout, Role};
-use crate::kernel::number::Number;
-use crate::kernel::shared::{Scatter, Tally};
+use crate::kernel::shared::{Scatter, Summand, Tally};
 use crate::kernel::{Slot, TallyType};
 
 /// A lowered kernel.
@@ -83,8 +82,9 @@ impl ParamInfo {
         Self { name, role, layout: layout::<T>, tally: None }
     }
 
-    pub const fn tally<T: Number>(name: &'static str, fast_math: bool) -> Self {
-        assert!(fast_math || !T::IS_FLOAT, "a `Tally` of floats needs `fast_math`");
+    pub const fn tally<T: Summand>(name: &'static str, fast_math: bool) -> Self {
+        assert!(fast_math || !T::CENSUS.floats, "a `Tally` of floats needs `fast_math`");
+        assert!(size_of::<T>() > 0, "a `Tally`'s arrays cannot be empty");
         Self { tally: Some(TallyType::of::<T>()), ..Self::of::<T>(name, Role::Tally) }
     }
 }

@@ -10,8 +10,7 @@ use super::ops::{lt, mul};
 use super::{Address, Alone, Exec, Indexed, Ops, Same, Step, Uniform};
 use crate::kernel::element::{Element, Val};
 use crate::kernel::ir::{AtomicOp, Constant};
-use crate::kernel::number::Number;
-use crate::kernel::shared::{self, Atomic};
+use crate::kernel::shared::{self, Atomic, Summand};
 
 /// A run of `len` elements that begins `start` elements after `address`. `K` says what it allows.
 pub struct Memory<'a, D: Ops, T, K> {
@@ -99,7 +98,7 @@ macro_rules! plain_effects {
 plain_effects! {
     Store[Element] = Store, std::ptr::write;
     Set[Element + Pod] = Scatter, shared::write_whole;
-    AddTo[Number] = Tally, shared::add_to;
+    AddTo[Summand] = Tally, shared::add_to;
 }
 
 struct Update<A, const OP: u8>(A);
@@ -230,7 +229,7 @@ mod access {
     }
 
     #[track_caller]
-    pub fn tally<E: Exec, T: Number>(
+    pub fn tally<E: Exec, T: Summand>(
         mask: E::Mask,
         output: Memory<'_, E::Index, T, kind::Tally>,
         index: Indexed<E, usize>,

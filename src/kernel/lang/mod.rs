@@ -20,6 +20,7 @@ mod exec;
 mod kernel;
 mod memory;
 mod ops;
+mod overload;
 mod position;
 mod reduce;
 
@@ -29,6 +30,7 @@ pub use exec::*;
 pub use kernel::*;
 pub use memory::*;
 pub use ops::*;
+pub use overload::*;
 pub use position::*;
 pub use reduce::*;
 

@@ -5,7 +5,7 @@ use outboard_macros::inline_all;
 use super::exec::attempt;
 use super::{Direct, Exec, Indexed, Message, Ops, Same, Step, Uniform};
 use crate::kernel::element::{Domain, Element, Val};
-use crate::kernel::ir::{binary, compare, unary};
+use crate::kernel::ir::{Constant, binary, compare, unary};
 use crate::kernel::number::{Bits, Float, Integer, Number, Prim, Signed};
 
 macro_rules! unary_ops {
@@ -325,11 +325,24 @@ mod composite {
         crate::kernel::element::zeroed()
     }
 
+    /// The reverse of [`plain`].
+    pub fn typed<D: Domain, T: Element>(_: T) -> Val<D, T> {
+        Val::blank()
+    }
+
     pub fn lift<E: Exec, T: Element>(value: Same<E, T>) -> Indexed<E, T> {
         E::Index::splat(value)
     }
 }
 pub use composite::*;
+
+pub fn division_by_zero(_: &[Constant]) -> String {
+    "attempt to divide by zero".into()
+}
+
+pub fn remainder_of_zero(_: &[Constant]) -> String {
+    "attempt to calculate the remainder with a divisor of zero".into()
+}
 
 /// A tuple of values in one domain.
 pub trait TupleOf<D: Domain, T: Element> {

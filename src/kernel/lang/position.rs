@@ -193,7 +193,8 @@ impl<U: Uniform, T: Element, const W: usize, const H: usize, const D: usize>
             let fits = matches!(K::GROUP, Some([w, h, d]) if w == W && h == H && d == D);
             assert!(fits, "the body redefines a constant that `group` uses");
         }
-        Self(MaybeUninit::uninit())
+        // As in `Spilled::uninit`, the `const` block saves a copy.
+        const { Self(MaybeUninit::uninit()) }
     }
 
     /// # Safety

@@ -3,7 +3,9 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::marker::PhantomData;
 
-use crate::{Float, offload};
+use outboard_macros::math_helper;
+
+use crate::Float;
 
 /// The constants that differ between `f32` and `f64`. Those of type `f64` are used `as T`.
 pub struct Format<T>(PhantomData<T>);
@@ -33,13 +35,13 @@ impl<T: Float> Format<T> {
 }
 
 /// The sign, the exponent and the top of the fraction. SIMD lanes and GPUs work best in 32 bits.
-#[offload(helper)]
+#[math_helper]
 pub fn high_word<T: Float>(x: T) -> u32 {
     if const { T::BITS == 32 } { x.to_bits() as u32 } else { (x.to_bits() >> 32) as u32 }
 }
 
 /// The bits of a float that has this [`high_word`], and zeros after it.
-#[offload(helper)]
+#[math_helper]
 pub fn from_high_word<T: Float>(word: u32) -> T::Bits {
     if const { T::BITS == 32 } { word as T::Bits } else { (word as T::Bits) << 32 }
 }
@@ -47,7 +49,7 @@ pub fn from_high_word<T: Float>(word: u32) -> T::Bits {
 /// The integer nearest to `x * factor`, as a float and as an `i32`, if it is below 2²².
 ///
 /// Adding a number whose last place is 1 does the rounding, and leaves the integer in the low bits.
-#[offload(helper)]
+#[math_helper]
 pub fn nearest<T: Float>(x: T, factor: T) -> (T, i32) {
     let shift = const { 1.5 * Format::<T>::WHOLE } as T;
     let shifted = x * factor + shift;
@@ -55,20 +57,20 @@ pub fn nearest<T: Float>(x: T, factor: T) -> (T, i32) {
 }
 
 /// `2ⁿ`, if that is normal.
-#[offload(helper)]
+#[math_helper]
 pub fn power_of_two<T: Float>(n: i32) -> T {
     let word = (n + Format::<T>::BIAS) << Format::<T>::HIGH_FRACTION;
     T::from_bits(from_high_word::<T>(word as u32))
 }
 
 /// `x` with the lower half of its digits cleared, so that two such multiply exactly.
-#[offload(helper)]
+#[math_helper]
 pub fn upper_half<T: Float>(x: T) -> T {
     T::from_bits(x.to_bits() & const { !0u64 << (Format::<T>::FRACTION / 2 + 1) } as T::Bits)
 }
 
 /// Whether `x` is positive, finite and not subnormal, in one comparison.
-#[offload(helper)]
+#[math_helper]
 pub fn is_positive_normal<T: Float>(x: T) -> bool {
     let least = high_word(T::MIN_POSITIVE);
     high_word(x).wrapping_sub(least) < high_word(T::INFINITY) - least

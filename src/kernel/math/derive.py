@@ -178,11 +178,11 @@ def evaluation(coefficients, bits):
 
 
 def polynomials():
-    yield "use crate::{Float, offload};"
+    yield "use outboard_macros::math_helper;\n\nuse crate::Float;"
     for p in POLYNOMIALS:
         single, double = (evaluation(fit(p, bits), bits) for bits in (SINGLE, DOUBLE))
         yield (
-            f"/// {p.doc}\n#[offload(helper)]\npub fn {p.name}<T: Float>(x: T) -> T {{\n"
+            f"/// {p.doc}\n#[math_helper]\npub fn {p.name}<T: Float>(x: T) -> T {{\n"
             f"if const {{ T::BITS == 32 }} {{\n{single}\n}} else {{\n{double}\n}}\n}}"
         )
 

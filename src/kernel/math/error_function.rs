@@ -1,13 +1,15 @@
 //! The error function and its complement.
 
+use outboard_macros::math_helper;
+
 use super::bits::{Format, power_of_two};
 use super::exponential::{reduce, scale};
 use super::pair::{exact_product, exact_sum, pair_quotient};
 use super::polynomials::{erf_near_zero, erfc_excess, ln_erfc};
-use crate::{Float, offload};
+use crate::Float;
 
 /// The error function.
-#[offload(helper)]
+#[math_helper]
 pub fn erf<T: Float>(x: T) -> T {
     if x.abs() < T::ONE {
         x * erf_near_zero(x * x) + x
@@ -21,7 +23,7 @@ pub fn erf<T: Float>(x: T) -> T {
 }
 
 /// `1 - erf(x)`, accurate where that is small.
-#[offload(helper)]
+#[math_helper]
 pub fn erfc<T: Float>(x: T) -> T {
     if x.abs() < 0.5 as T {
         let (head, lost) = exact_sum(T::ONE, -x);
@@ -33,7 +35,7 @@ pub fn erfc<T: Float>(x: T) -> T {
 }
 
 /// `exp(-x² - ln √π) / (x + h)`, in which the fitted `h` is only a small part.
-#[offload(helper)]
+#[math_helper]
 fn far_erfc<T: Float>(x: T) -> T {
     // From here on it rounds to 0.
     let limit = const { Format::<T>::either(10.5, 27.5) } as T;

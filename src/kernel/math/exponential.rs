@@ -2,12 +2,14 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
+use outboard_macros::math_helper;
+
 use super::bits::{Format, nearest, power_of_two};
 use super::polynomials::exp_tail;
-use crate::{Float, offload};
+use crate::Float;
 
 /// `eˣ`
-#[offload(helper)]
+#[math_helper]
 pub fn exp<T: Float>(x: T) -> T {
     if fast_math!() {
         quick_exp(x)
@@ -18,7 +20,7 @@ pub fn exp<T: Float>(x: T) -> T {
 }
 
 /// Scales in one step, and gives zero in place of the least normal numbers and all below.
-#[offload(helper)]
+#[math_helper]
 fn quick_exp<T: Float>(x: T) -> T {
     // At these bounds the exponent field of `2ⁿ⁻¹` is that of zero, and of infinity.
     let least = const { (1 - Format::<T>::BIAS) as f64 * LN_2 } as T;
@@ -31,7 +33,7 @@ fn quick_exp<T: Float>(x: T) -> T {
 }
 
 /// `2ˣ`
-#[offload(helper)]
+#[math_helper]
 pub fn exp2<T: Float>(x: T) -> T {
     let limit = Format::<T>::EXP2_LIMIT as T;
     let x = x.clamp(-limit, limit);
@@ -41,7 +43,7 @@ pub fn exp2<T: Float>(x: T) -> T {
 }
 
 /// `eˣ - 1`, accurate near zero.
-#[offload(helper)]
+#[math_helper]
 pub fn exp_m1<T: Float>(x: T) -> T {
     let (n, r, rest) = reduce(bounded(x), T::ZERO);
     if n.abs() < Format::<T>::BIAS {
@@ -53,7 +55,7 @@ pub fn exp_m1<T: Float>(x: T) -> T {
 }
 
 /// Gives `n`, `r` and `rest` such that `e^(x + low)` is `2ⁿ (1 + r + rest)`.
-#[offload(helper)]
+#[math_helper]
 pub fn reduce<T: Float>(x: T, low: T) -> (i32, T, T) {
     let (whole, n) = nearest(x, LOG2_E as T);
     let exact = x - whole * Format::<T>::LN_2_HIGH as T;
@@ -63,14 +65,14 @@ pub fn reduce<T: Float>(x: T, low: T) -> (i32, T, T) {
 }
 
 /// Brings `x` to where `eˣ` has overflowed or underflowed, but [`scale`] still works.
-#[offload(helper)]
+#[math_helper]
 pub fn bounded<T: Float>(x: T) -> T {
     let limit = const { Format::<T>::EXP2_LIMIT * LN_2 } as T;
     x.clamp(-limit, limit)
 }
 
 /// `2ⁿ y` in two steps, since `2ⁿ` itself may not be a normal number.
-#[offload(helper)]
+#[math_helper]
 pub fn scale<T: Float>(y: T, n: i32) -> T {
     y * power_of_two::<T>(n >> 1) * power_of_two::<T>(n - (n >> 1))
 }

@@ -1,13 +1,15 @@
 //! The hyperbolic functions and their inverses.
 
+use outboard_macros::math_helper;
+
 use super::bits::Format;
 use super::exponential::{bounded, exp, reduce, scale};
 use super::logarithm::ln_1p;
 use super::polynomials::{sinh_tail, tanh_tail};
-use crate::{Float, offload};
+use crate::Float;
 
 /// The hyperbolic sine.
-#[offload(helper)]
+#[math_helper]
 pub fn sinh<T: Float>(x: T) -> T {
     if x.abs() < T::ONE {
         x * x * x * sinh_tail(x * x) + x
@@ -18,14 +20,14 @@ pub fn sinh<T: Float>(x: T) -> T {
 }
 
 /// The hyperbolic cosine.
-#[offload(helper)]
+#[math_helper]
 pub fn cosh<T: Float>(x: T) -> T {
     let half = half_exp(x.abs());
     half + 0.25 as T / half
 }
 
 /// The hyperbolic tangent.
-#[offload(helper)]
+#[math_helper]
 pub fn tanh<T: Float>(x: T) -> T {
     let a = x.abs();
     let magnitude = if a < 0.625 as T {
@@ -37,21 +39,21 @@ pub fn tanh<T: Float>(x: T) -> T {
 }
 
 /// The inverse hyperbolic sine.
-#[offload(helper)]
+#[math_helper]
 pub fn asinh<T: Float>(x: T) -> T {
     let a = x.abs();
     ln_1p_or_twice(a + a * a / (T::ONE + (a * a + T::ONE).sqrt()), a).copysign(x)
 }
 
 /// The inverse hyperbolic cosine.
-#[offload(helper)]
+#[math_helper]
 pub fn acosh<T: Float>(x: T) -> T {
     let t = if x < T::ONE { T::NAN } else { x - T::ONE };
     ln_1p_or_twice(t + (t * t + (t + t)).sqrt(), t)
 }
 
 /// The inverse hyperbolic tangent.
-#[offload(helper)]
+#[math_helper]
 pub fn atanh<T: Float>(x: T) -> T {
     let (a, twice) = (x.abs(), 2.0 as T * x.abs());
     let gap = if a > T::ONE { T::NAN } else { T::ONE - a };
@@ -59,14 +61,14 @@ pub fn atanh<T: Float>(x: T) -> T {
 }
 
 /// `eˣ / 2`, which is finite a little further than `eˣ`.
-#[offload(helper)]
+#[math_helper]
 fn half_exp<T: Float>(x: T) -> T {
     let (n, r, rest) = reduce(bounded(x), T::ZERO);
     scale(T::ONE + (r + rest), n - 1)
 }
 
 /// `ln(1 + sum)`, where for a large `x` the sum is `2x`, or has overflowed on the way there.
-#[offload(helper)]
+#[math_helper]
 fn ln_1p_or_twice<T: Float>(sum: T, x: T) -> T {
     let is_large = x > Format::<T>::WHOLE as T;
     let (argument, offset) =

@@ -1,12 +1,14 @@
 //! The inverse trigonometric functions: a small angle, added to a number of quarter turns.
 
+use outboard_macros::math_helper;
+
 use super::bits::Format;
 use super::pair::exact_sum;
 use super::polynomials::{asin_tail, atan_tail};
-use crate::{Float, offload};
+use crate::Float;
 
 /// The arcsine, between −π/2 and π/2.
-#[offload(helper)]
+#[math_helper]
 pub fn asin<T: Float>(x: T) -> T {
     let (is_folded, s, tail) = small_asin(x.abs());
     let angle = if is_folded { turned(T::ONE, -2.0 as T, s, tail) } else { s + tail };
@@ -14,7 +16,7 @@ pub fn asin<T: Float>(x: T) -> T {
 }
 
 /// The arccosine, between 0 and π.
-#[offload(helper)]
+#[math_helper]
 pub fn acos<T: Float>(x: T) -> T {
     let (is_folded, s, tail) = small_asin(x.abs());
     let sign = T::ONE.copysign(x);
@@ -23,7 +25,7 @@ pub fn acos<T: Float>(x: T) -> T {
 }
 
 /// The arctangent, between −π/2 and π/2.
-#[offload(helper)]
+#[math_helper]
 pub fn atan<T: Float>(x: T) -> T {
     let is_steep = x.abs() > T::ONE;
     let t = if is_steep { x.abs().recip() } else { x.abs() };
@@ -32,7 +34,7 @@ pub fn atan<T: Float>(x: T) -> T {
 }
 
 /// The angle of the point `(x, y)`, between −π and π.
-#[offload(helper)]
+#[math_helper]
 pub fn atan2<T: Float>(y: T, x: T) -> T {
     let (rise, run) = (y.abs(), x.abs());
     let is_steep = rise > run;
@@ -47,7 +49,7 @@ pub fn atan2<T: Float>(y: T, x: T) -> T {
 }
 
 /// `asin(s)` as `s` and a tail. Above one half it folds: `asin(x) = π/2 - 2 asin(√((1 - x) / 2))`.
-#[offload(helper)]
+#[math_helper]
 fn small_asin<T: Float>(x: T) -> (bool, T, T) {
     let is_folded = x > 0.5 as T;
     let square = if is_folded { 0.5 as T - 0.5 as T * x } else { x * x };
@@ -56,7 +58,7 @@ fn small_asin<T: Float>(x: T) -> (bool, T, T) {
 }
 
 /// `quarters π/2 + factor (head + tail)`, rounded once.
-#[offload(helper)]
+#[math_helper]
 fn turned<T: Float>(quarters: T, factor: T, head: T, tail: T) -> T {
     let (sum, lost) = exact_sum(quarters * Format::<T>::HALF_PI_HIGH as T, factor * head);
     sum + (factor * tail + (quarters * Format::<T>::HALF_PI_LOW as T + lost))

@@ -2,20 +2,22 @@
 
 use std::f64::consts::{LOG2_E, LOG10_E};
 
+use outboard_macros::math_helper;
+
 use super::bits::{Format, from_high_word, high_word, is_positive_normal, upper_half};
 use super::pair::exact_sum;
 use super::polynomials::{ln_fine_tail, ln_tail};
-use crate::{Float, offload};
+use crate::Float;
 
 /// The natural logarithm.
-#[offload(helper)]
+#[math_helper]
 pub fn ln<T: Float>(x: T) -> T {
     let (n, f) = split(x);
     natural(n, f, correction(f))
 }
 
 /// `ln(1 + x)`, accurate near zero.
-#[offload(helper)]
+#[math_helper]
 pub fn ln_1p<T: Float>(x: T) -> T {
     let sum = T::ONE + x;
     let lost = if is_positive_normal(sum) { (x - (sum - T::ONE)) / sum } else { T::ZERO };
@@ -24,7 +26,7 @@ pub fn ln_1p<T: Float>(x: T) -> T {
 }
 
 /// The logarithm to base 2.
-#[offload(helper)]
+#[math_helper]
 pub fn log2<T: Float>(x: T) -> T {
     let (n, f) = split(x);
     let factor = (Format::<T>::LOG2_E_HIGH as T, Format::<T>::LOG2_E_LOW as T);
@@ -33,7 +35,7 @@ pub fn log2<T: Float>(x: T) -> T {
 }
 
 /// The logarithm to base 10.
-#[offload(helper)]
+#[math_helper]
 pub fn log10<T: Float>(x: T) -> T {
     let (n, f) = split(x);
     let factor = (Format::<T>::LOG10_E_HIGH as T, Format::<T>::LOG10_E_LOW as T);
@@ -44,14 +46,14 @@ pub fn log10<T: Float>(x: T) -> T {
 }
 
 /// The logarithm to any base.
-#[offload(helper)]
+#[math_helper]
 pub fn log<T: Float>(x: T, base: T) -> T {
     log2(x) / log2(base)
 }
 
 /// `ln(x)` to about ten more bits, which `powf` multiplies up. The second part is a NaN unless
 /// the first is finite.
-#[offload(helper)]
+#[math_helper]
 pub fn fine_ln<T: Float>(x: T) -> (T, T) {
     let (n, f) = split(x);
     // `s` is cut short so that its products are exact, and the slope of `atanh` makes up for that.
@@ -75,7 +77,7 @@ pub fn fine_ln<T: Float>(x: T) -> (T, T) {
 }
 
 /// Gives `n` and `f`. If the logarithm is not finite, `n` is that logarithm and `f` is finite.
-#[offload(helper)]
+#[math_helper]
 fn split<T: Float>(x: T) -> (T, T) {
     let (mut x, mut offset) = (x, T::ZERO);
     if !is_positive_normal(x) {
@@ -88,7 +90,7 @@ fn split<T: Float>(x: T) -> (T, T) {
 }
 
 /// A normal number, and what to add to its logarithm to base 2.
-#[offload(helper)]
+#[math_helper]
 fn normalise<T: Float>(x: T) -> (T, T) {
     if x > T::ZERO && x < T::INFINITY {
         (x * Format::<T>::WHOLE as T, -(Format::<T>::FRACTION as T))
@@ -100,7 +102,7 @@ fn normalise<T: Float>(x: T) -> (T, T) {
 }
 
 /// `ln(1 + f) - f`, from `ln(1 + f) = 2 atanh(s)` and `2s = f - sf`.
-#[offload(helper)]
+#[math_helper]
 fn correction<T: Float>(f: T) -> T {
     let s = f / (2.0 as T + f);
     let square = s * s;
@@ -108,13 +110,13 @@ fn correction<T: Float>(f: T) -> T {
 }
 
 /// `n ln(2) + f + small`. Both parts of `ln(2)` are positive, so an infinite `n` comes through.
-#[offload(helper)]
+#[math_helper]
 fn natural<T: Float>(n: T, f: T, small: T) -> T {
     (n * Format::<T>::LN_2_HIGH as T + f) + (n * Format::<T>::LN_2_LOW as T + small)
 }
 
 /// `factor * ln(1 + f)`, as an exact product and the rest.
-#[offload(helper)]
+#[math_helper]
 fn rebase<T: Float>(f: T, factor: T, parts: (T, T)) -> (T, T) {
     let high = upper_half(f);
     (high * parts.0, (f - high + correction(f)) * factor + high * parts.1)

@@ -1,9 +1,11 @@
 //! The approximations. Written by `derive.py`: change that, not this.
 
-use crate::{Float, offload};
+use outboard_macros::math_helper;
+
+use crate::Float;
 
 /// `(eˣ - 1 - x) / x²`, for `|x|` up to `ln(2) / 2`.
-#[offload(helper)]
+#[math_helper]
 pub fn exp_tail<T: Float>(x: T) -> T {
     if const { T::BITS == 32 } {
         let x = x as f32;
@@ -24,7 +26,7 @@ pub fn exp_tail<T: Float>(x: T) -> T {
 }
 
 /// `(2 atanh(s) - 2s) / s³` at `s²`, for `|s|` up to 0.1717.
-#[offload(helper)]
+#[math_helper]
 pub fn ln_tail<T: Float>(x: T) -> T {
     if const { T::BITS == 32 } {
         let x = x as f32;
@@ -41,7 +43,7 @@ pub fn ln_tail<T: Float>(x: T) -> T {
 }
 
 /// `(2 atanh(s) - 2s - 2s³/3) / s⁵` at `s²`, with the extra bits that `powf` needs.
-#[offload(helper)]
+#[math_helper]
 pub fn ln_fine_tail<T: Float>(x: T) -> T {
     if const { T::BITS == 32 } {
         let x = x as f32;
@@ -58,7 +60,7 @@ pub fn ln_fine_tail<T: Float>(x: T) -> T {
 }
 
 /// `(sin(x) - x) / x³` at `x²`, for `|x|` up to 0.787.
-#[offload(helper)]
+#[math_helper]
 pub fn sin_tail<T: Float>(x: T) -> T {
     if const { T::BITS == 32 } {
         let x = x as f32;
@@ -75,7 +77,7 @@ pub fn sin_tail<T: Float>(x: T) -> T {
 }
 
 /// `(cos(x) - 1 + x²/2) / x⁴` at `x²`, for `|x|` up to 0.787.
-#[offload(helper)]
+#[math_helper]
 pub fn cos_tail<T: Float>(x: T) -> T {
     if const { T::BITS == 32 } {
         let x = x as f32;
@@ -92,7 +94,7 @@ pub fn cos_tail<T: Float>(x: T) -> T {
 }
 
 /// `(asin(x) - x) / x³` at `x²`, for `|x|` up to 0.5.
-#[offload(helper)]
+#[math_helper]
 pub fn asin_tail<T: Float>(x: T) -> T {
     if const { T::BITS == 32 } {
         let x = x as f32;
@@ -114,7 +116,7 @@ pub fn asin_tail<T: Float>(x: T) -> T {
 }
 
 /// `(atan(x) - x) / x³` at `x²`, for `|x|` up to 1.
-#[offload(helper)]
+#[math_helper]
 pub fn atan_tail<T: Float>(x: T) -> T {
     if const { T::BITS == 32 } {
         let x = x as f32;
@@ -142,7 +144,7 @@ pub fn atan_tail<T: Float>(x: T) -> T {
 }
 
 /// `(sinh(x) - x) / x³` at `x²`, for `|x|` up to 1.
-#[offload(helper)]
+#[math_helper]
 pub fn sinh_tail<T: Float>(x: T) -> T {
     if const { T::BITS == 32 } {
         let x = x as f32;
@@ -161,7 +163,7 @@ pub fn sinh_tail<T: Float>(x: T) -> T {
 }
 
 /// `(tanh(x) - x) / x³` at `x²`, for `|x|` up to 0.625.
-#[offload(helper)]
+#[math_helper]
 pub fn tanh_tail<T: Float>(x: T) -> T {
     if const { T::BITS == 32 } {
         let x = x as f32;
@@ -182,7 +184,7 @@ pub fn tanh_tail<T: Float>(x: T) -> T {
 }
 
 /// `erf(x) / x - 1` at `x²`, for `|x|` up to 1.
-#[offload(helper)]
+#[math_helper]
 pub fn erf_near_zero<T: Float>(x: T) -> T {
     if const { T::BITS == 32 } {
         let x = x as f32;
@@ -205,7 +207,7 @@ pub fn erf_near_zero<T: Float>(x: T) -> T {
 }
 
 /// `ln(erfc(1 + x))`, well enough for `1 - erfc`, until that rounds to 1.
-#[offload(helper)]
+#[math_helper]
 pub fn ln_erfc<T: Float>(x: T) -> T {
     if const { T::BITS == 32 } {
         let x = x as f32;
@@ -231,7 +233,7 @@ pub fn ln_erfc<T: Float>(x: T) -> T {
 }
 
 /// `h / t` at `t - 1/4`, where `erfc(x) = exp(-x²) / (√π (x + h))` and `t = 1 / (x + 2)`.
-#[offload(helper)]
+#[math_helper]
 pub fn erfc_excess<T: Float>(x: T) -> T {
     if const { T::BITS == 32 } {
         let x = x as f32;

@@ -1,13 +1,15 @@
 //! Powers and roots.
 
+use outboard_macros::math_helper;
+
 use super::bits::{Format, power_of_two};
 use super::exponential::{bounded, exp, reduce, scale};
 use super::logarithm::{fine_ln, ln};
 use super::pair::exact_product;
-use crate::{Float, offload};
+use crate::Float;
 
 /// `xʸ`
-#[offload(helper)]
+#[math_helper]
 pub fn powf<T: Float>(x: T, y: T) -> T {
     let magnitude = if fast_math!() {
         exp(y * ln(x.abs()))
@@ -24,7 +26,7 @@ pub fn powf<T: Float>(x: T, y: T) -> T {
 }
 
 /// For a base that is not positive, and where the exponent of `e` was zero times infinity.
-#[offload(helper)]
+#[math_helper]
 fn special_power<T: Float>(x: T, y: T, magnitude: T) -> T {
     let half = 0.5 as T * y;
     let is_whole = y.trunc() == y;
@@ -40,7 +42,7 @@ fn special_power<T: Float>(x: T, y: T, magnitude: T) -> T {
 }
 
 /// The cube root.
-#[offload(helper)]
+#[math_helper]
 pub fn cbrt<T: Float>(x: T) -> T {
     let third = const { 1.0 / 3.0 } as T;
     // A step of Newton's method squares the guess's error.
@@ -50,7 +52,7 @@ pub fn cbrt<T: Float>(x: T) -> T {
 }
 
 /// `√(x² + y²)`, without overflow or underflow on the way.
-#[offload(helper)]
+#[math_helper]
 pub fn hypot<T: Float>(x: T, y: T) -> T {
     let sum = x * x + y * y;
     let least = T::MIN_POSITIVE * Format::<T>::WHOLE as T;

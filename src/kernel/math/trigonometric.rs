@@ -2,26 +2,28 @@
 
 use std::f64::consts::FRAC_2_PI;
 
+use outboard_macros::math_helper;
+
 use super::bits::{Format, from_high_word, high_word, nearest, power_of_two};
 use super::constants::TWO_OVER_PI;
 use super::pair::{exact_sum, pair_product, pair_quotient};
 use super::polynomials::{cos_tail, sin_tail};
-use crate::{Float, offload};
+use crate::Float;
 
 /// The sine of an angle in radians.
-#[offload(helper)]
+#[math_helper]
 pub fn sin<T: Float>(x: T) -> T {
     sin_cos(x).0
 }
 
 /// The cosine of an angle in radians.
-#[offload(helper)]
+#[math_helper]
 pub fn cos<T: Float>(x: T) -> T {
     sin_cos(x).1
 }
 
 /// The sine and the cosine, for little more than the price of one.
-#[offload(helper)]
+#[math_helper]
 pub fn sin_cos<T: Float>(x: T) -> (T, T) {
     let (quarters, sine, cosine) = reduced_sin_cos(x.abs());
     let (sine, cosine) = (sine.0 + sine.1, cosine.0 + cosine.1);
@@ -33,7 +35,7 @@ pub fn sin_cos<T: Float>(x: T) -> (T, T) {
 }
 
 /// The tangent of an angle in radians.
-#[offload(helper)]
+#[math_helper]
 pub fn tan<T: Float>(x: T) -> T {
     let (quarters, sine, cosine) = reduced_sin_cos(x.abs());
     let (sine, cosine) = (exact_sum(sine.0, sine.1), exact_sum(cosine.0, cosine.1));
@@ -42,13 +44,13 @@ pub fn tan<T: Float>(x: T) -> T {
 }
 
 /// Negates `x` if the top bit of `sign` is set.
-#[offload(helper)]
+#[math_helper]
 fn flip<T: Float>(x: T, sign: u32) -> T {
     T::from_bits(x.to_bits() ^ from_high_word::<T>(sign & 0x8000_0000))
 }
 
 /// The quarter turns in a positive angle, and the sine and cosine of the rest, each as a sum.
-#[offload(helper)]
+#[math_helper]
 fn reduced_sin_cos<T: Float>(x: T) -> (i32, (T, T), (T, T)) {
     let (quarters, r, low) = reduce(x);
     let square = r * r;
@@ -62,7 +64,7 @@ fn reduced_sin_cos<T: Float>(x: T) -> (i32, (T, T), (T, T)) {
 }
 
 /// Subtracts quarter turns a part at a time, while those products are exact (Cody and Waite).
-#[offload(helper)]
+#[math_helper]
 fn reduce<T: Float>(x: T) -> (i32, T, T) {
     let (n, quarters) = nearest(x, FRAC_2_PI as T);
     let exact = x - n * Format::<T>::QUARTER_TURN_1 as T - n * Format::<T>::QUARTER_TURN_2 as T;
@@ -81,7 +83,7 @@ fn reduce<T: Float>(x: T) -> (i32, T, T) {
 
 /// Multiplies by those bits of 2/π that reach the last two places before the point, or come
 /// after it (Payne and Hanek).
-#[offload(helper)]
+#[math_helper]
 fn reduce_huge<T: Float>(x: T) -> (i32, T, T) {
     let one = const { 1u64 << Format::<T>::FRACTION };
     let mantissa = x.to_bits() as u64 & (one - 1) | one;

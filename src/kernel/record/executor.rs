@@ -209,7 +209,10 @@ impl Exec for Recorder {
 
     #[inline(never)]
     fn helper<const SEPARABLE: bool, T>(body: impl FnOnce() -> T) -> T {
-        body()
+        with_tape(Tape::enter_call);
+        let result = body();
+        with_tape(|tape| tape.calls -= 1);
+        result
     }
 
     fn takes(test: Val<Self, bool>) -> bool {

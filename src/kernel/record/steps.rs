@@ -108,7 +108,15 @@ pub fn apply(
         match kind {
             EffectKind::Store => store(tape, storage, index, &layout, fields),
             EffectKind::Scatter => tape.push(Stmt::Scatter { param, index, fields }),
-            EffectKind::Tally => tape.push(Stmt::Tally { param, index, value: fields[0] }),
+            EffectKind::Tally => {
+                let count = tape.size(fields.len());
+                let first = tape.arithmetic(BinaryOp::Mul, index, count);
+                for (field, value) in fields.into_iter().enumerate() {
+                    let field = tape.size(field);
+                    let index = tape.arithmetic(BinaryOp::Add, first, field);
+                    tape.push(Stmt::Tally { param, index, value });
+                }
+            }
             EffectKind::Atomic(op) => {
                 let address = storage.at(index, layout.size, 0);
                 let op = Op::Atomic { op, address, value: fields[0], expected: fields[1] };

@@ -20,6 +20,8 @@ pub fn with_tape<T>(action: impl FnOnce(&mut Tape) -> T) -> T {
 
 pub struct Tape {
     pub kernel: Kernel,
+    /// How many calls of helpers are open.
+    pub calls: usize,
     /// The constructs that are open, innermost last.
     open: Vec<Open>,
     constants: HashMap<Value, Constant>,
@@ -47,6 +49,12 @@ enum Kind {
 }
 
 impl Tape {
+    /// The compiler refuses helpers that call each other, but cannot see that methods do.
+    pub fn enter_call(&mut self) {
+        self.calls += 1;
+        assert!(self.calls <= 48, "a kernel's methods cannot recurse; use a loop");
+    }
+
     pub fn begin(
         name: &'static str,
         params: Vec<Param>,
@@ -56,6 +64,7 @@ impl Tape {
         let kernel = Kernel::empty(name, params, group, fast_math);
         let mut tape = Self {
             kernel,
+            calls: 0,
             open: Vec::new(),
             constants: HashMap::new(),
             labels: 0,

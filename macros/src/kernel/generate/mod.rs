@@ -3,18 +3,22 @@
 //! The surrounding function has `__k` for the module `lang`, `__E` for its executor, and the mask of
 //! its active lanes. A call that can fail takes its source's span, which `#[track_caller]` reports.
 
+mod call;
 mod control;
 mod marks;
 mod paired;
 mod place;
+mod types;
 mod value;
 mod written;
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 
-pub use self::value::{helper_item, lowered_path};
-use super::hir::{Body, Checked, Label, Shape, Stmt, Var, VarKind, harmless_operations, local};
+pub use self::call::{helper_item, lowered_path};
+use super::hir::{
+    Body, Checked, Label, Shape, Stmt, Value, Var, VarKind, harmless_operations, local,
+};
 
 /// How much may be run in vain after the last lane has left.
 const OPERATIONS_BEFORE_A_CHECK: usize = 24;
@@ -131,7 +135,15 @@ impl Generator<'_> {
 
     fn stmt(&mut self, stmt: &Stmt) -> TokenStream {
         match stmt {
-            Stmt::Let { var, ty, value } => self.bind(*var, ty.as_deref(), self.value(*var, value)),
+            Stmt::Let { var, ty, value } => {
+                let code = match (ty, value) {
+                    (Some(ty), Value::Copy(source)) => {
+                        self.expecting(ty, *source, self.value(*var, value))
+                    }
+                    _ => self.with_checks(*var, value, self.value(*var, value)),
+                };
+                self.bind(*var, ty.as_deref(), code)
+            }
             Stmt::Declare { var, ty, init } => {
                 let shape = self.body.shape(*var);
                 let init =

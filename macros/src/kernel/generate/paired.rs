@@ -99,7 +99,7 @@ fn has_one_sum(body: &Body, round: &[Stmt]) -> bool {
     let mut is_simple = true;
     walk(round, 0, &mut |stmt, loops| match stmt {
         _ if loops > 0 => is_simple = false,
-        Stmt::Let { var, value: Value::Op { .. } | Value::Contract { .. }, .. } => {
+        Stmt::Let { var, value, .. } if value.is_arithmetic() => {
             numbers.push(var.id);
         }
         Stmt::Declare { var, .. } => locals.push(var.id),

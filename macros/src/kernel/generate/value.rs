@@ -1,12 +1,11 @@
 //! The expression that computes each kind of value.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::spanned::Spanned;
-use syn::{Member, Path, PathArguments, parse_quote};
+use syn::{Member, Path};
 
 use super::{Generator, attempt, convert, domain, executor, on_lanes, uniform};
-use crate::kernel::hir::{Argument, Contraction, Effect, Shape, Value, Var};
+use crate::kernel::hir::{Contraction, Effect, Shape, Value, Var};
 
 /// The constants of `lang::Direct`.
 const DIRECT: &str = "not add sub mul wrapping_add and or xor eq ne lt le";
@@ -14,7 +13,7 @@ const DIRECT: &str = "not add sub mul wrapping_add and or xor eq ne lt le";
 impl Generator<'_> {
     /// The value, in the domain of the variable that it defines.
     pub(super) fn value(&self, var: Var, value: &Value) -> TokenStream {
-        let (span, (shape, result)) = (var.span, self.body.shapes_of(value, self.per_item));
+        let (span, (shape, _)) = (var.span, self.body.shapes_of(value, self.per_item));
         let tokens = match value {
             Value::Given(tokens) => return tokens.clone(),
             Value::Constant(tokens) => {
@@ -39,6 +38,16 @@ impl Generator<'_> {
                     }
                     _ => sum,
                 }
+            }
+            Value::Operator { name, args, .. } => self.operator(name, args, shape),
+            // The product is cheaper on its own.
+            Value::Shortcut { args: [a, b, _], exact, .. } if self.body.join([*a, *b]) != shape => {
+                self.operand(*exact, shape)
+            }
+            Value::Shortcut { form, .. } => {
+                let (form, fast_math) = (Ident::new(form, span), &self.fast_math);
+                let args = self.operands(&value.operands(), shape);
+                quote_spanned!(span=> __k::shortcut_or::<#fast_math, { __k::shortcut::#form }, _, _>(#(#args),*))
             }
             Value::Select { test, then, otherwise } => {
                 let (domain, arms) = (domain(shape), self.operands(&[*then, *otherwise], shape));
@@ -83,13 +92,9 @@ impl Generator<'_> {
                 );
                 attempt(quote_spanned!(span=> __k::#function(#mask, #(#at,)* #(#operands),*)))
             }
-            Value::Call { helper, args } => {
-                return convert(
-                    self.call(helper, args, shape, span),
-                    result,
-                    self.body.shape(var),
-                    span,
-                );
+            Value::Call { callee, args } => {
+                let call = self.call(callee, args, shape, span);
+                return convert(call, shape.min(Shape::Index), self.body.shape(var), span);
             }
         };
         convert(super::written::mark(var, value, tokens), shape, self.body.shape(var), span)
@@ -173,41 +178,4 @@ impl Generator<'_> {
             }
         })
     }
-
-    fn call(&self, helper: &Path, args: &[Argument], shape: Shape, span: Span) -> TokenStream {
-        let helper = lowered_path(helper);
-        let ((executor, mask), fast_math) = (executor(shape), &self.fast_math);
-        let args = args.iter().map(|arg| match *arg {
-            Argument::Lent(var) => quote_spanned!(var.span=> &mut #var),
-            Argument::LentTwice(var) => {
-                let value = self.operand(var, shape.min(Shape::Index));
-                quote_spanned!(var.span=> __k::LentTwice(#value))
-            }
-            _ => self.operand(arg.var(), shape.min(Shape::Index)),
-        });
-        attempt(
-            quote_spanned!(span=> #helper(__k::Caller::<#executor, #fast_math>(#mask), #(#args),*)),
-        )
-    }
-}
-
-/// The lowered form of a helper. Its own generic arguments come first, so a turbofish only grows.
-pub fn lowered_path(helper: &Path) -> TokenStream {
-    let mut generics = helper.segments.last().expect("a path has a segment").arguments.clone();
-    if let PathArguments::AngleBracketed(list) = &mut generics {
-        list.args.extend::<[syn::GenericArgument; 2]>([parse_quote!(_), parse_quote!(_)]);
-    }
-    helper_item(helper, quote_spanned!(helper.span()=> __lowered #generics))
-}
-
-/// An item of the enum that shares a helper's name. A plain function has no such enum, so the
-/// glob's stands in and says what is wrong.
-pub fn helper_item(helper: &Path, item: TokenStream) -> TokenStream {
-    let (span, mut helper) = (helper.span(), helper.clone());
-    helper.segments.iter_mut().for_each(|segment| segment.arguments = PathArguments::None);
-    quote_spanned!(span=> ({
-        use __k::not_a_helper::*;
-        use #helper as __Callee;
-        __Callee::#item
-    }))
 }

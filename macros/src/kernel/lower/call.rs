@@ -2,14 +2,13 @@
 
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{
-    Expr, ExprCall, ExprMethodCall, Ident, Member, Path, RangeLimits, Result, Type, parse_quote,
-};
+use syn::{Expr, ExprCall, ExprMethodCall, Ident, Member, RangeLimits, Result, Type, parse_quote};
 
-use super::expr::{FLOATS, INTEGERS, radicand};
+use super::expr::{FLOATS, INTEGERS};
+use super::operator::radicand;
 use super::place::{Target, is_constant};
 use super::{Binding, Lowerer, MemoryKind, Outcome, bare, is_float, refuse};
-use crate::kernel::hir::{Argument, Effect, Place, Spacing, Stmt, Value, Var};
+use crate::kernel::hir::{Argument, Callee, Effect, Place, Spacing, Stmt, Value, Var};
 
 const ATOMIC_METHODS: [(&str, &str); 12] = [
     ("load", "LOAD"),
@@ -26,6 +25,9 @@ const ATOMIC_METHODS: [(&str, &str); 12] = [
     ("compare_exchange_weak", "COMPARE_EXCHANGE"),
 ];
 
+/// The places that a call is lent, each with the variable that stands in for it.
+type Loans = Vec<(Target, Var)>;
+
 fn lent(expr: &Expr) -> Option<&Expr> {
     match bare(expr) {
         Expr::Reference(reference) => Some(&reference.expr),
@@ -35,7 +37,7 @@ fn lent(expr: &Expr) -> Option<&Expr> {
 
 impl Lowerer<'_> {
     pub(super) fn call(&mut self, call: &ExprCall) -> Result<Outcome> {
-        let Expr::Path(syn::ExprPath { qself, path, .. }) = bare(&call.func) else {
+        let Expr::Path(function @ syn::ExprPath { qself, path, .. }) = bare(&call.func) else {
             return refuse(&call.func, "a kernel calls `#[offload(helper)]` functions by name");
         };
         let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
@@ -72,16 +74,17 @@ impl Lowerer<'_> {
                     (0..).map(|index: usize| Member::from(index)).zip(self.values(args)?).collect();
                 self.define(Value::Struct { path: path.clone(), fields, rest: None }, span)
             }
-            (Some(owner), _) if is_type(owner) => {
-                return refuse(
-                    &call.func,
-                    "a kernel cannot call this; write an `#[offload(helper)]` function, or wrap a constant in `const { .. }`",
-                );
-            }
+            (Some(owner), _) if is_type(owner) => self.call_associated(function, &args)?,
             (None, _) if *name == self.function.name => {
                 return refuse(call, "a kernel cannot recurse; use a loop");
             }
-            _ => self.call_helper(path, &args)?,
+            _ => {
+                let (args, returned) = self.arguments(&args)?;
+                let callee = Callee::Helper(path.clone());
+                let result = self.define(Value::Call { callee, args }, path.span());
+                self.take_back(returned);
+                result
+            }
         };
         Ok(Outcome::Value(value))
     }
@@ -116,8 +119,8 @@ impl Lowerer<'_> {
     }
 
     /// What is lent as `&mut` is copied in and out, so that the helper need not know the caller's mask.
-    fn call_helper(&mut self, helper: &Path, args: &[&Expr]) -> Result<Var> {
-        let mut returned: Vec<(Target, Var)> = Vec::new();
+    pub(super) fn arguments(&mut self, args: &[&Expr]) -> Result<(Vec<Argument>, Loans)> {
+        let mut returned = Loans::new();
         let mut lowered = Vec::new();
         for &arg in args {
             let (place, span) = (lent(arg).unwrap_or(arg), arg.span());
@@ -152,13 +155,14 @@ impl Lowerer<'_> {
                 _ => Argument::Shared(self.value(arg)?),
             });
         }
-        let result =
-            self.define(Value::Call { helper: helper.clone(), args: lowered }, helper.span());
+        Ok((lowered, returned))
+    }
+
+    pub(super) fn take_back(&mut self, returned: Loans) {
         for (target, copy) in returned {
             let value = self.read_place(Place::whole(copy));
             self.write_target(target, value);
         }
-        Ok(result)
     }
 
     fn swap(&mut self, a: &Expr, b: &Expr) -> Result<Outcome> {
@@ -176,6 +180,9 @@ impl Lowerer<'_> {
             return self.phase_alone(call);
         }
         if let Some(outcome) = self.atomic(call)? {
+            return Ok(outcome);
+        }
+        if let Some(outcome) = self.ending(call)? {
             return Ok(outcome);
         }
         let value = match (self.lookup(receiver), name.as_str(), &args[..]) {
@@ -203,24 +210,17 @@ impl Lowerer<'_> {
                 self.define(Value::Effect { effect, memory: var, index, operands }, span);
                 return Ok(Outcome::Unit);
             }
-            (_, "sum", []) => self.sum(call)?,
             (_, "swap", [i, j]) => {
                 return self.swap(&parse_quote!(#receiver[#i]), &parse_quote!(#receiver[#j]));
             }
             (Some(Binding::Memory { kind, .. }), ..) => return refuse(&call.method, kind.usage()),
-            (None, "recip", []) if let Some(radicand) = radicand(receiver) => {
-                let one = self.constant(quote!(__k::one()), span);
-                self.over_root(one, radicand, span)?
+            (None, "recip", []) if let Some(root) = radicand(receiver) => {
+                self.over_root(None, root, span)?
             }
-            (None, "contains", [value]) => {
-                let Expr::Range(syn::ExprRange {
-                    start: Some(start), limits, end: Some(end), ..
-                }) = receiver
+            (None, "contains", [value]) if let Expr::Range(range) = receiver => {
+                let syn::ExprRange { start: Some(start), limits, end: Some(end), .. } = range
                 else {
-                    return refuse(
-                        &call.method,
-                        "in a kernel, `contains` goes on a range with both ends",
-                    );
+                    return refuse(range, "in a kernel, `contains` goes on a range with both ends");
                 };
                 let test = if matches!(limits, RangeLimits::Closed(_)) {
                     "start <= x && x <= end"
@@ -234,12 +234,7 @@ impl Lowerer<'_> {
                 ];
                 self.template(test, &operands, span)?
             }
-            _ => {
-                let mut values = vec![self.value(receiver)?];
-                super::methods::check_known(&call.method)?;
-                values.extend(self.values(args)?);
-                self.numeric_method(&call.method, values)?
-            }
+            _ => self.value_method(call)?,
         };
         Ok(Outcome::Value(value))
     }

@@ -235,7 +235,7 @@ impl Lowerer<'_> {
             }
         });
         fitting.next().map_or_else(
-            || refuse(jump, "there is no such loop around this"),
+            || refuse(jump, "there is no such loop around this, within its function or closure"),
             |(found, _)| Ok(found),
         )
     }
@@ -251,14 +251,21 @@ impl Lowerer<'_> {
             });
             self.targets[target].result = Some(result);
             self.assign(Place::whole(result), value);
-        } else if let (TargetKind::Body, Some(output), false) =
-            (self.targets[target].kind, &self.function.output, self.in_phase())
-        {
+        } else if let (0, Some(output)) = (target, &self.function.output) {
             let message = format!("this function must return a `{}`", quote!(#output));
             return refuse(output, message);
         }
+        Ok(self.leave(target))
+    }
+
+    pub(super) fn leave_loop(&mut self) -> Outcome {
+        let innermost = self.targets.iter().rposition(|target| target.kind == TargetKind::Loop);
+        self.leave(innermost.expect("a loop is open"))
+    }
+
+    fn leave(&mut self, target: usize) -> Outcome {
         self.targets[target].is_used = true;
         self.push(Stmt::Break { label: self.targets[target].label, parks: false });
-        Ok(Outcome::Never)
+        Outcome::Never
     }
 }

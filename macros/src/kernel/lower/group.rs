@@ -153,6 +153,7 @@ impl Lowerer<'_> {
     fn own_copy(&mut self, memory: Var, written: bool) -> Var {
         let fresh = self.var(VarKind::Mutable, Shape::Varying, memory.span);
         self.body.vars[fresh.id].name = self.body.vars[memory.id].name.clone();
+        self.alike(fresh, memory);
         let own = &mut self.current_phase().expect("a phase is open").own;
         let known = own.iter().position(|own| own.memory.id == memory.id).unwrap_or_else(|| {
             own.push(Own { memory, copy: fresh, written });
@@ -326,6 +327,7 @@ impl Lowerer<'_> {
     }
 
     pub fn store_own(&mut self, memory: Var, span: TokenStream, value: Var) {
+        self.alike(memory, value);
         let value = self.widen(value, Shape::Varying);
         self.push(Stmt::Verbatim(
             quote!(unsafe { __k::store_own::<__E, _, _>(#memory, #span, #value) };),

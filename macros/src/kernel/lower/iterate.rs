@@ -1,9 +1,9 @@
-//! `for` over a range, a slice or an array.
+//! Loops over a range, a slice or an array, and the adaptors that may follow those.
 
 use proc_macro2::Span;
 use quote::quote;
 use syn::spanned::Spanned;
-use syn::{Expr, ExprForLoop, RangeLimits, Result};
+use syn::{Expr, ExprForLoop, Ident, RangeLimits, Result};
 
 use super::alias::{Elements, unwrapped};
 use super::control::label_name;
@@ -12,7 +12,7 @@ use super::{Binding, Lowerer, MemoryKind, Outcome, bare, refuse};
 use crate::kernel::hir::{Origin, Place, Spacing, Test, Value, Var};
 
 /// The values of a counter, and what each round makes of it.
-struct Sequence {
+pub struct Sequence {
     first: Var,
     end: Var,
     inclusive: bool,
@@ -20,8 +20,19 @@ struct Sequence {
     step: Option<Var>,
     /// What the counter indexes: nothing, one thing, or two that are zipped.
     sources: Vec<Source>,
-    numbered: bool,
+    stages: Vec<Stage>,
+    span: Span,
 }
+
+/// What is done to each item on its way to the body.
+enum Stage {
+    /// With the variable that counts.
+    Enumerate(Var),
+    Map(Expr),
+    Filter(Expr),
+}
+
+type Visitor<'v, 'a> = &'v mut dyn FnMut(&mut Lowerer<'a>, Parts) -> Result<Outcome>;
 
 struct Source {
     whole: Var,
@@ -29,23 +40,36 @@ struct Source {
     mutable: Option<Elements>,
 }
 
-const SUPPORTED: &str = "a kernel's `for` takes a range, a slice or an array, with `.iter()` or `.iter_mut()`, `.zip(..)`, `.rev()`, \
-                         `.step_by(..)` and `.enumerate()` in that order; otherwise loop over indexes";
+const SUPPORTED: &str = "a kernel loops over a range, a slice or an array, with `.iter()` or `.iter_mut()`, `.zip(..)`, `.rev()` \
+                         and `.step_by(..)` in that order, and then `.enumerate()`, `.map(..)` and `.filter(..)`; otherwise loop over indexes";
 
-impl Lowerer<'_> {
+impl<'a> Lowerer<'a> {
     pub(super) fn for_loop(&mut self, repeat: &ExprForLoop) -> Result<Outcome> {
-        let (sequence, span) = (self.sequence(&repeat.expr)?, repeat.expr.span());
-        let Sequence { first, end, inclusive, reversed, step, .. } = sequence;
-        let zero = self.constant(quote!(0usize), span);
-        let rounds = sequence.numbered.then(|| self.variable("round", Some(zero), None, span));
-        let name = label_name(&repeat.label);
+        let sequence = self.sequence(&repeat.expr)?;
+        self.each_item(sequence, label_name(&repeat.label), &mut |this, item| {
+            let body = |this: &mut Self| {
+                this.bind_parts(&repeat.pat, item)?;
+                this.block(&repeat.body)
+            };
+            this.round(repeat.expr.span(), body).map(|()| Outcome::Unit)
+        })
+    }
+
+    /// A loop with this label, whose body `visitor` lowers.
+    pub(super) fn each_item(
+        &mut self,
+        sequence: Sequence,
+        name: Option<Ident>,
+        visitor: Visitor<'_, 'a>,
+    ) -> Result<Outcome> {
+        let Sequence { first, end, inclusive, reversed, step, span, .. } = sequence;
         if !inclusive && !reversed && step.is_none() {
             let counter = self.variable("i", Some(first), None, span);
             return self.repeat(name, span, |this| {
                 let now = this.read_place(Place::whole(counter));
                 let goes_on = this.op("lt", Spacing::Keeps, &[now, end], span);
                 this.leave_unless(goes_on, Origin::BeforeRound);
-                this.visit(repeat, &sequence, now, rounds)?;
+                this.visit(&sequence, now, visitor)?;
                 this.advance(counter, "wrapping_add", None);
                 Ok(())
             });
@@ -58,7 +82,7 @@ impl Lowerer<'_> {
             let counter = this.variable("i", Some(from), None, span);
             this.repeat(name, span, |this| {
                 let now = this.read_place(Place::whole(counter));
-                this.visit(repeat, &sequence, now, rounds)?;
+                this.visit(&sequence, now, visitor)?;
                 let goes_on = match step {
                     None => this.op("ne", Spacing::Keeps, &[now, to], span),
                     Some(step) => this.template(
@@ -75,44 +99,43 @@ impl Lowerer<'_> {
         self.branch(Test::Value(any), span, lower, |_| Ok(Outcome::Unit))
     }
 
-    fn visit(
-        &mut self,
-        repeat: &ExprForLoop,
-        sequence: &Sequence,
-        counter: Var,
-        rounds: Option<Var>,
-    ) -> Result<()> {
+    fn visit(&mut self, sequence: &Sequence, counter: Var, visitor: Visitor<'_, 'a>) -> Result<()> {
         let span = counter.span;
-        self.round(span, |this| {
-            let mut elements: Vec<_> = sequence
-                .sources
-                .iter()
-                .map(|source| match &source.mutable {
-                    None => Parts::One(this.element_of(source.whole, counter, span)),
-                    Some(elements) => Parts::Borrow(elements.at(counter)),
-                })
-                .collect();
-            let mut item = match elements.len() {
-                0 => Parts::One(counter),
-                1 => elements.remove(0),
-                _ => Parts::Tuple(elements, span),
-            };
-            if let Some(rounds) = rounds {
-                item = Parts::Tuple(
-                    vec![Parts::One(this.read_place(Place::whole(rounds))), item],
-                    span,
-                );
-            }
-            this.bind_parts(&repeat.pat, item)?;
-            this.block(&repeat.body)
-        })?;
-        if let Some(rounds) = rounds {
-            self.advance(rounds, "wrapping_add", None);
-        }
-        Ok(())
+        let mut elements: Vec<_> = sequence
+            .sources
+            .iter()
+            .map(|source| match &source.mutable {
+                None => Parts::One(self.element_of(source.whole, counter, span)),
+                Some(elements) => Parts::Borrow(elements.at(counter)),
+            })
+            .collect();
+        let item = match elements.len() {
+            0 => Parts::One(counter),
+            1 => elements.remove(0),
+            _ => Parts::Tuple(elements, span),
+        };
+        self.feed(&sequence.stages, item, visitor).map(drop)
     }
 
-    fn advance(&mut self, counter: Var, direction: &str, step: Option<Var>) {
+    fn feed(&mut self, stages: &[Stage], item: Parts, visitor: Visitor<'_, 'a>) -> Result<Outcome> {
+        let Some((stage, rest)) = stages.split_first() else { return visitor(self, item) };
+        let item = match stage {
+            Stage::Enumerate(count) => {
+                let number = self.read_place(Place::whole(*count));
+                self.advance(*count, "wrapping_add", None);
+                Parts::Tuple(vec![Parts::One(number), item], count.span)
+            }
+            Stage::Map(closure) => Parts::One(self.closure_value(closure, vec![item])?),
+            Stage::Filter(closure) => {
+                let test = Test::Value(self.closure_condition(closure, item.clone())?);
+                let then = |this: &mut Self| this.feed(rest, item, visitor).map(|_| Outcome::Unit);
+                return self.branch(test, closure.span(), then, |_| Ok(Outcome::Unit));
+            }
+        };
+        self.feed(rest, item, visitor)
+    }
+
+    pub(super) fn advance(&mut self, counter: Var, direction: &str, step: Option<Var>) {
         let now = self.read_place(Place::whole(counter));
         let next = self.offset(now, direction, step);
         self.assign(Place::whole(counter), next);
@@ -127,7 +150,7 @@ impl Lowerer<'_> {
         self.op(direction, Spacing::Keeps, &[from, step], from.span)
     }
 
-    fn sequence(&mut self, expr: &Expr) -> Result<Sequence> {
+    pub(super) fn sequence(&mut self, expr: &Expr) -> Result<Sequence> {
         let span = expr.span();
         let plain = |first, end, sources| Sequence {
             first,
@@ -136,7 +159,8 @@ impl Lowerer<'_> {
             reversed: false,
             step: None,
             sources,
-            numbered: false,
+            stages: Vec::new(),
+            span,
         };
         let is_row =
             matches!(self.lookup(expr), Some(Binding::Memory { kind: MemoryKind::SliceMut, .. }));
@@ -171,7 +195,7 @@ impl Lowerer<'_> {
     fn adapt(&mut self, call: &syn::ExprMethodCall, span: Span) -> Result<Sequence> {
         let mut sequence = self.sequence(&call.receiver)?;
         let is_plain = |sequence: &Sequence| {
-            !sequence.reversed && sequence.step.is_none() && !sequence.numbered
+            !sequence.reversed && sequence.step.is_none() && sequence.stages.is_empty()
         };
         match (call.method.to_string().as_str(), call.args.first()) {
             ("into_iter", None) => {}
@@ -179,8 +203,14 @@ impl Lowerer<'_> {
                 sequence.sources.iter_mut().for_each(|source| source.mutable = None)
             }
             ("rev", None) if is_plain(&sequence) => sequence.reversed = true,
-            ("enumerate", None) if !sequence.numbered => sequence.numbered = true,
-            ("step_by", Some(step)) if sequence.step.is_none() && !sequence.numbered => {
+            ("enumerate", None) => {
+                let zero = self.constant(quote!(0usize), span);
+                let count = self.variable("round", Some(zero), None, span);
+                sequence.stages.push(Stage::Enumerate(count));
+            }
+            ("map", Some(closure)) => sequence.stages.push(Stage::Map(closure.clone())),
+            ("filter", Some(closure)) => sequence.stages.push(Stage::Filter(closure.clone())),
+            ("step_by", Some(step)) if sequence.step.is_none() && sequence.stages.is_empty() => {
                 let step = self.value(step)?;
                 let checked =
                     "{ let step: usize = step; assert!(step != 0, \"the step is zero\"); step }";

@@ -1,10 +1,11 @@
 //! The methods of numbers.
 
 use proc_macro2::{Group, Span, TokenStream, TokenTree};
+use quote::quote;
 use syn::{Ident, Result, parse_quote_spanned};
 
 use super::{Binding, Lowerer, Writable, refuse};
-use crate::kernel::hir::{Argument, Spacing, Value, Var};
+use crate::kernel::hir::{Argument, Callee, Spacing, Value, Var};
 
 /// Each is the function of `lang` with its name, and takes so many operands.
 const PRIMITIVES: [(usize, Spacing, &str); 4] = [
@@ -119,19 +120,33 @@ pub fn spacing_of(function: &Ident) -> Spacing {
     }
 }
 
-pub fn check_known(method: &Ident) -> Result<()> {
-    if PRIMITIVES.iter().any(|(.., names)| has(names, method))
-        || has(MATH, method)
-        || DEFINED.iter().any(|(name, ..)| method == name)
-    {
-        return Ok(());
+/// The methods that only floats have, apart from those of `MATH`.
+const OF_FLOATS: &str = "sqrt floor ceil trunc round round_ties_even to_bits copysign mul_add recip fract \
+                         is_nan is_infinite is_finite is_sign_negative is_sign_positive to_radians \
+                         to_degrees powi";
+
+/// Operands for which a method of numbers cannot fail, the receiver first. `None` for other methods.
+pub fn harmless_operands(method: &Ident) -> Option<Vec<TokenStream>> {
+    let primitive = PRIMITIVES.iter().find(|(.., names)| has(names, method)).map(|entry| entry.0);
+    let defined = DEFINED.iter().find(|(name, ..)| method == name).map(|entry| entry.1);
+    let math = has(MATH, method).then(|| 1 + usize::from(has("log powf hypot atan2", method)));
+    let one = if math.is_some() || has(OF_FLOATS, method) { quote!(1f32) } else { quote!(1i32) };
+    let mut operands = vec![one; primitive.or(defined).or(math)?];
+    if method == "powi" {
+        operands[1] = quote!(1i32);
+    } else if has("pow wrapping_pow rotate_left rotate_right", method) {
+        operands[1] = quote!(1u32);
     }
+    Some(operands)
+}
+
+pub fn unknown_method<T>(method: &Ident) -> Result<T> {
     let instead = match method.to_string() {
         name if name.starts_with("checked_") || name.starts_with("overflowing_") => {
             "use the `wrapping_` or `saturating_` form"
         }
         _ if has("iter into_iter iter_mut map fold for_each filter any all", method) => {
-            "write a `for` loop"
+            "begin with `.iter()` and end with `.sum()` or the like, or write a `for` loop"
         }
         _ => "write a free `#[offload(helper)]` function and call that",
     };
@@ -155,28 +170,26 @@ fn respan(tokens: TokenStream, span: Span) -> TokenStream {
 impl Lowerer<'_> {
     /// The receiver is the first operand.
     pub(super) fn numeric_method(&mut self, method: &Ident, operands: Vec<Var>) -> Result<Var> {
-        check_known(method)?;
-        let span = method.span();
-        let takes = |count: usize| match operands.len() == count {
-            true => Ok(()),
-            false => refuse(method, format!("`{method}` takes {} arguments here", count - 1)),
+        let Some(count) = harmless_operands(method).map(|all| all.len()) else {
+            return unknown_method(method);
         };
-        if let Some((count, spacing, _)) = PRIMITIVES.iter().find(|(.., names)| has(names, method))
-        {
-            takes(*count)?;
+        if operands.len() != count {
+            return refuse(method, format!("`{method}` takes {} arguments here", count - 1));
+        }
+        let span = method.span();
+        if let Some((_, spacing, _)) = PRIMITIVES.iter().find(|(.., names)| has(names, method)) {
             return Ok(self.op(&method.to_string(), *spacing, &operands, span));
         }
-        if let Some((_, count, source)) = DEFINED.iter().find(|(name, ..)| method == name) {
-            takes(*count)?;
+        if let Some((.., source)) = DEFINED.iter().find(|(name, ..)| method == name) {
             return self.template(
                 source,
                 &["x", "y", "z"].into_iter().zip(operands).collect::<Vec<_>>(),
                 span,
             );
         }
-        let helper = parse_quote_spanned!(span=> __k::math::#method);
+        let callee = Callee::Helper(parse_quote_spanned!(span=> __k::math::#method));
         let result = self.define(
-            Value::Call { helper, args: operands.into_iter().map(Argument::Shared).collect() },
+            Value::Call { callee, args: operands.into_iter().map(Argument::Shared).collect() },
             span,
         );
         Ok(self.op("unspaced", Spacing::Ignores, &[result], span))

@@ -3,15 +3,18 @@
 mod alias;
 mod call;
 mod control;
+mod ending;
 mod expr;
 mod group;
 mod iterate;
 mod macros;
+mod member;
 mod methods;
 mod names;
+mod numbers;
+mod operator;
 mod pattern;
 mod place;
-mod sum;
 
 use std::collections::HashMap;
 use std::mem::replace;
@@ -22,7 +25,13 @@ use syn::spanned::Spanned;
 use syn::{Block, Error, Expr, Ident, Result, Type};
 
 pub use self::group::Groups;
-use super::hir::{Blend, Body, Label, Place, Shape, Spacing, Stmt, Value, Var, VarInfo, VarKind};
+pub use self::methods::harmless_operands;
+pub use self::names::mentions;
+pub use self::numbers::is_float;
+pub use self::operator::ARITHMETIC;
+use super::hir::{
+    Blend, Body, Holds, Label, Place, Shape, Spacing, Stmt, Value, Var, VarInfo, VarKind,
+};
 use crate::function::Function;
 
 /// What a name stands for.
@@ -152,7 +161,12 @@ impl<'a> Lowerer<'a> {
     pub fn new(function: &'a Function) -> Self {
         Self {
             function,
-            body: Body { stmts: Vec::new(), vars: Vec::new(), divergent: Vec::new() },
+            body: Body {
+                stmts: Vec::new(),
+                vars: Vec::new(),
+                divergent: Vec::new(),
+                is_trusted: function.options.only_numbers,
+            },
             scopes: vec![HashMap::new()],
             targets: Vec::new(),
             groups: None,
@@ -184,7 +198,7 @@ impl<'a> Lowerer<'a> {
     }
 
     fn var(&mut self, kind: VarKind, shape: Shape, span: Span) -> Var {
-        self.body.vars.push(VarInfo { name: "value".into(), shape, kind });
+        self.body.vars.push(VarInfo { name: "value".into(), shape, kind, holds: Holds::Anything });
         Var {
             id: self.body.vars.len() - 1,
             span,
@@ -195,6 +209,7 @@ impl<'a> Lowerer<'a> {
 
     fn define(&mut self, value: Value, span: Span) -> Var {
         let var = self.var(VarKind::Temporary, Shape::Uniform, span);
+        self.set_holds(var, self.holds_of(&value));
         self.push(Stmt::Let { var, ty: None, value });
         var
     }
@@ -226,6 +241,8 @@ impl<'a> Lowerer<'a> {
             ty: Some(Box::new(without_reference(ty))),
             value: Value::Copy(value),
         });
+        self.typed(var, ty);
+        self.alike(var, value);
         var
     }
 
@@ -247,11 +264,18 @@ impl<'a> Lowerer<'a> {
     ) -> Var {
         let var = self.var(VarKind::Mutable, Shape::Uniform, span);
         self.body.vars[var.id].name = name.into();
+        if let Some(ty) = ty {
+            self.typed(var, ty);
+        }
+        init.into_iter().for_each(|init| self.alike(var, init));
         self.push(Stmt::Declare { var, ty: ty.map(|ty| Box::new(without_reference(ty))), init });
         var
     }
 
     fn assign(&mut self, place: Place, value: Var) {
+        if place.steps.is_empty() {
+            self.alike(place.var, value);
+        }
         self.push(Stmt::Assign { place, value, blend: Blend::Unneeded });
     }
 
@@ -259,7 +283,7 @@ impl<'a> Lowerer<'a> {
         match outcome {
             Outcome::Value(var) => var,
             Outcome::Unit => self.constant(quote_spanned!(span=> ()), span),
-            Outcome::Never => self.constant(quote!(__k::zeroed()), span),
+            Outcome::Never => self.unknown_constant(quote!(__k::zeroed()), span),
         }
     }
 
@@ -344,13 +368,4 @@ fn without_reference(ty: &Type) -> Type {
         Type::Reference(reference) => without_reference(&reference.elem),
         _ => ty.clone(),
     }
-}
-
-/// Whether the type is plainly a float.
-pub fn is_float(function: &Function, ty: &Type) -> bool {
-    let is_float_bound = |bound: &syn::TypeParamBound| matches!(bound, syn::TypeParamBound::Trait(bound) if bound.path.segments.last().is_some_and(|name| name.ident == "Float"));
-    let mut generic =
-        function.generics.type_params().filter(|param| param.bounds.iter().any(is_float_bound));
-    expr::is_one_of(ty, &expr::FLOATS)
-        || generic.any(|param| expr::is_one_of(ty, &[&param.ident.to_string()]))
 }

@@ -11,6 +11,7 @@ use super::{Binding, Lowerer, Outcome, POSITION_FIELDS, Position, Writable, bare
 use crate::kernel::hir::{Place, Spacing, Step, Stmt, Test, Value, Var};
 
 /// A value, or a tuple that has not been built, whose parts keep their own shapes.
+#[derive(Clone)]
 pub enum Parts {
     One(Var),
     Tuple(Vec<Parts>, Span),

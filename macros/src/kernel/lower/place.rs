@@ -10,7 +10,7 @@ use super::{
     Binding, Lowerer, MemoryKind, POSITION_FIELDS, Position, PositionKind, Writable, bare, refuse,
 };
 use crate::kernel::generate::domain;
-use crate::kernel::hir::{Effect, Place, Shape, Step, Value, Var, VarKind};
+use crate::kernel::hir::{Effect, Holds, Place, Shape, Step, Value, Var, VarKind};
 
 /// Where an assignment goes.
 #[derive(Clone)]
@@ -48,13 +48,13 @@ impl Target {
     }
 }
 
-enum Projection<'e> {
+pub enum Projection<'e> {
     Field(&'e Member),
     Index(&'e Expr),
 }
 
 /// Takes `root.a[i].b` apart.
-fn project(expr: &Expr) -> (&Expr, Vec<Projection<'_>>) {
+pub fn project(expr: &Expr) -> (&Expr, Vec<Projection<'_>>) {
     let (base, last) = match bare(expr) {
         Expr::Field(field) => (&field.base, Projection::Field(&field.member)),
         Expr::Index(index) => (&index.expr, Projection::Index(&index.index)),
@@ -108,9 +108,9 @@ impl Lowerer<'_> {
                 let (table, index) = (self.table(root), self.index(index)?);
                 self.load(table, index, rest, span)?
             }
-            (None, all) if matches!(root, Expr::Path(_)) => (self.constant(root, span), all),
+            (None, all) if let Expr::Path(path) = root => (self.named_constant(path, span), all),
             (None, [Projection::Index(index), rest @ ..]) if is_constant(root) => {
-                (self.constant(quote_spanned!(span=> const { #root[#index] }), span), rest)
+                (self.unknown_constant(quote_spanned!(span=> const { #root[#index] }), span), rest)
             }
             (None, all) => (self.value(root)?, all),
         };
@@ -159,11 +159,9 @@ impl Lowerer<'_> {
 
     pub(super) fn table(&mut self, constant: &Expr) -> Var {
         let (span, uniform) = (constant.span(), domain(Shape::Uniform));
-        self.given_memory(
-            Shape::Uniform,
-            quote_spanned!(span=> __k::table::<#uniform, _>(&#constant[..])),
-            span,
-        )
+        let table = quote_spanned!(span=> __k::table::<#uniform, _>(&#constant[..]));
+        let table = self.given_memory(Shape::Uniform, table, span);
+        self.set_holds(table, Holds::Anything)
     }
 
     /// A memory or an array.

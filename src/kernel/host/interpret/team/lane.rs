@@ -64,7 +64,9 @@ impl Pass<'_> {
                     (Memory::Param(param), bytes.len())
                 }
                 Stmt::Tally { param, index, value } => {
-                    let (target, amount) = (indexed(param, index), team.value(code, value, lane));
+                    let amount = team.value(code, value, lane);
+                    let offset = team.bits(index, lane) as usize * amount.ty().size();
+                    let target = self.element(param, 0).add(offset);
                     let total = memory::read(target, amount.ty());
                     memory::write(target, binary(BinaryOp::Add, total, amount));
                     (Memory::Param(param), amount.ty().size())
