@@ -5,40 +5,65 @@
 //! on, however much is dropped meanwhile.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use crate::support::{background, lock};
+
+/// Waking two threads costs more than a small free, and an allocation collects by itself.
+const DELAY: Duration = Duration::from_millis(2);
 
 pub(super) struct Garbage<T> {
     /// Never locked for longer than a push.
     waiting: Mutex<Vec<T>>,
     /// Held while garbage is freed, so that an allocation finds all of it gone.
     collecting: Mutex<()>,
+    /// Whether a thread is yet to come for it.
+    is_due: AtomicBool,
 }
 
 impl<T> Default for Garbage<T> {
     fn default() -> Self {
-        Self { waiting: Mutex::default(), collecting: Mutex::default() }
+        Self { waiting: Mutex::default(), collecting: Mutex::default(), is_due: false.into() }
     }
 }
 
 impl<T: Send> Garbage<T> {
     /// With no thread to spare, it is kept until the next [`collect`](Self::collect).
     pub fn add(&'static self, memory: T) {
-        let mut waiting = lock(&self.waiting);
-        waiting.push(memory);
-        let is_first = waiting.len() == 1;
-        drop(waiting);
-        if is_first && let Ok(runtime) = background::runtime() {
-            // Inside a task, because it panics if the system refuses a thread.
-            runtime.spawn(async { tokio::task::spawn_blocking(|| self.collect()).await });
+        lock(&self.waiting).push(memory);
+        if let Ok(runtime) = background::runtime()
+            && !self.is_due.swap(true, SeqCst)
+        {
+            runtime.spawn(async {
+                tokio::time::sleep(DELAY).await;
+                let due = Due(&self.is_due);
+                // Inside a task, because it panics if the system refuses a thread.
+                tokio::task::spawn_blocking(|| self.collect_after(|| drop(due))).await
+            });
         }
     }
 
     /// May wait for the driver.
     pub fn collect(&self) {
+        self.collect_after(|| ());
+    }
+
+    fn collect_after(&self, when_alone: impl FnOnce()) {
         let _alone = lock(&self.collecting);
+        when_alone();
         let garbage = std::mem::take(&mut *lock(&self.waiting));
         drop(garbage);
+    }
+}
+
+/// Lowers the flag, also if no thread ever comes.
+struct Due(&'static AtomicBool);
+
+impl Drop for Due {
+    fn drop(&mut self) {
+        self.0.store(false, SeqCst);
     }
 }
 
