@@ -43,6 +43,9 @@ const LINGER: Duration = Duration::from_micros(50);
 /// Beyond this, a wait gives its core to whoever else wants it.
 const SHORT_WAIT: Duration = Duration::from_micros(50);
 
+/// A driver on the host's own cores ends brief work within this, and sooner than a sleeper wakes.
+const GLANCE: Duration = Duration::from_micros(40);
+
 /// What must last until the device has got past a command.
 pub(super) struct Baggage<D: Driver> {
     pub answer: Option<Answer<D>>,
@@ -88,6 +91,7 @@ pub(super) struct Worker<D: Driver> {
     /// Whether a graph's round has ended in the latest launches.
     has_ended_round: bool,
     lingering: Record,
+    glancing: Record,
     pub timing: Timing<D>,
     /// The kernel of the latest launch, which saves a look at the card's table.
     latest: Option<(&'static Program, &'static Recorded<D>)>,
@@ -113,6 +117,7 @@ impl<D: Driver> Worker<D> {
             has_unmarked_work: false,
             has_ended_round: false,
             lingering: Record::new(),
+            glancing: Record::new(),
             timing: Timing::default(),
             latest: None,
         };
@@ -410,6 +415,9 @@ impl<D: Driver> Worker<D> {
             return false;
         };
         let (driver, began) = (&self.card.driver, Instant::now());
+        // Longer work needs this thread's core, and so does the work of several lanes.
+        let is_glancing =
+            driver.patience().is_zero() && self.lane.number == 0 && self.glancing.allows_spin();
         let failure = loop {
             match driver.is_reached(&mark) {
                 Ok(false) if has_better_to_do(self) => return false,
@@ -418,13 +426,16 @@ impl<D: Driver> Worker<D> {
             }
             let waited = began.elapsed();
             if waited >= SHORT_WAIT.min(driver.patience()) {
-                if waited < driver.patience() {
+                if waited < driver.patience() || (is_glancing && waited < GLANCE) {
                     thread::yield_now()
                 } else {
                     driver.doze(&mark, waited)
                 }
             }
         };
+        if is_glancing {
+            self.glancing.note(began.elapsed() < GLANCE);
+        }
         lock(&self.lane.marks).ahead.pop_front();
         self.end_up_to(number, failure);
         true
