@@ -79,6 +79,10 @@ impl<Room: Send> Wire<Room> {
         self.has_bulk() || self.has_unsent.load(Relaxed) || !self.outbox.is_empty()
     }
 
+    pub fn is_being_read(&self) -> bool {
+        self.inbox.try_lock().is_err()
+    }
+
     /// Letters to one rank arrive in the order of these calls. It runs nobody else's code.
     #[inline]
     pub fn post(&self, rank: usize, letter: Letter) {

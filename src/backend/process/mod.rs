@@ -3,7 +3,7 @@
 //! | Part | Modules |
 //! |---|---|
 //! | memory | `mapping`, `arena`, `staging`, and in a worker `windows` |
-//! | transport | `ring`, `channel`, `turns`; the messages are [`remote`](super::remote)'s |
+//! | transport | `ring`, `channel`; the messages are [`remote`](super::remote)'s |
 //! | the host | `roster` picks a `station` of the `yard`, whose `attendant` has a `child` |
 //! | a worker | `entry`, `limits`, `worker` |
 //!
@@ -21,7 +21,6 @@ mod ring;
 mod roster;
 mod staging;
 mod station;
-mod turns;
 mod windows;
 mod worker;
 mod yard;

@@ -13,11 +13,11 @@ use std::task::Wake;
 
 use super::arena::Arena;
 use super::channel::{BRIEF_BYTES, Channel, Side};
+use super::lock;
 use super::ring::{Garbled, Receiver, Sender};
 use super::roster::Job;
 use super::staging::Staging;
-use super::{lock, turns};
-use crate::backend::remote::{Departure, request};
+use crate::backend::remote::{Departure, request, turns};
 use crate::function::travel::{Encoder, Keeper, Receipt};
 use crate::{Error, Result};
 

@@ -15,6 +15,7 @@ mod fuzz;
 pub(super) mod reply;
 pub(super) mod request;
 mod timing;
+pub(super) mod turns;
 mod visit;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -29,6 +29,7 @@ use super::envelope::{Envelope, Kind};
 use super::letter::Letter;
 use super::port::Port;
 use super::wire::Wire;
+use crate::backend::remote::turns;
 use crate::support::lock;
 
 /// While polls take the replies, the pump looks only this often.
@@ -36,6 +37,7 @@ const DOZE: Duration = Duration::from_micros(500);
 
 /// After so many looks in vain, a poll is about to give up and leave its reply to the pump.
 const LOOKS_OF_A_POLL: u32 = 256;
+const LOOKS_PER_TURN: u32 = 16;
 
 /// If the ranks have not left by then, this one exits without them and the launcher kills them.
 const LONGEST_FAREWELL: Duration = Duration::from_secs(10);
@@ -129,6 +131,9 @@ impl Host {
         self.is_polled.store(looks < LOOKS_OF_A_POLL, Relaxed);
         if looks == LOOKS_OF_A_POLL {
             self.wire.bell.ring();
+        } else if looks % LOOKS_PER_TURN == LOOKS_PER_TURN - 1 && self.wire.is_being_read() {
+            // A task that the pump has woken may have taken its core, in the middle of a letter.
+            turns::give_way();
         }
     }
 

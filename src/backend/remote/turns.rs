@@ -1,5 +1,5 @@
-//! When the host and a worker are on one core, spinning is useless. They hand it straight to each
-//! other instead, which takes two switches where sleeping takes three.
+//! When a thread waits for another on the same core, spinning is useless. They hand the core
+//! straight to each other instead, which takes two switches where sleeping takes three.
 
 use std::cell::Cell;
 use std::thread::yield_now;
