@@ -26,6 +26,7 @@ pub(crate) fn default_device() -> Result<Cow<'static, Device>, Opening> {
     DEFAULT.get().map_or_else(begin_opening, Ok).map(Cow::Borrowed)
 }
 
+#[inline]
 pub(crate) fn is_default_open() -> bool {
     DEFAULT.get().is_some()
 }

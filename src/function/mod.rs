@@ -27,6 +27,7 @@ mod travel {
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use smallbox::SmallBox;
@@ -59,6 +60,8 @@ pub struct Descriptor {
     pub parameters: &'static [Parameter],
     /// How long one unit of work has lately taken, in nanoseconds. A hint for CPU devices.
     pub(crate) unit_cost: AtomicU32,
+    /// Whether it is a kernel with loops, once a CPU device has asked.
+    pub(crate) has_loops: OnceLock<bool>,
 }
 
 /// The cost of a function that has not run yet: as if very high.
@@ -74,7 +77,12 @@ impl Descriptor {
     }
 
     pub const fn new(name: &'static str, parameters: &'static [Parameter]) -> Self {
-        Self { name, parameters, unit_cost: AtomicU32::new(UNKNOWN_COST) }
+        Self {
+            name,
+            parameters,
+            unit_cost: AtomicU32::new(UNKNOWN_COST),
+            has_loops: OnceLock::new(),
+        }
     }
 }
 

@@ -203,7 +203,7 @@ impl Books {
             let buffers = written.filter(is_buffer);
             let outputs = buffers.chain(writes().map(|it| &it.of.operand)).cloned().collect();
             let writes = writes().map(|placed| placed.of.clone()).collect();
-            undo.guardian = Some(Box::new(Warden { ticket, writes, outputs }));
+            undo.guard(Box::new(Warden { ticket, writes, outputs }));
         }
         (owner, undo)
     }

@@ -14,7 +14,7 @@ use super::{Loan, Target, Yield};
 use crate::backend::WorkKind;
 use crate::backend::host::Foreign;
 use crate::buffer::{Base, Data, Origin};
-use crate::device::{Opening, default_device};
+use crate::device::{Opening, default_device, is_default_open};
 use crate::function::{Descriptor, inside_body};
 use crate::profile::{Fingerprint, Phase};
 use crate::schedule::{Mode, NewOp, Op, Operand, Owner, Scheduler, Step, Submission};
@@ -73,9 +73,7 @@ impl Draft {
         let mut draft = Self::new(op.plan.descriptor);
         (draft.plan.call_site, draft.plan.label) = (op.plan.call_site, op.plan.label.clone());
         draft.rare.get_or_insert_default().home = op.scheduler().cloned();
-        draft
-            .plan
-            .inherit_outputs(undo.guardian.as_ref().map_or(&op.plan.operands, |it| it.outputs()));
+        draft.plan.inherit_outputs(undo.guardian().map_or(&op.plan.operands, |it| it.outputs()));
         draft.is_prepared = true;
         draft
     }
@@ -267,9 +265,12 @@ impl Draft {
     /// Waits for the default device to open, if this offload is to run there.
     #[inline]
     pub(super) fn poll_device(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.is_prepared || self.named_scheduler().is_some() {
-            return Poll::Ready(());
-        }
+        let is_known = is_default_open() || self.is_prepared || self.named_scheduler().is_some();
+        if is_known { Poll::Ready(()) } else { self.poll_opening(cx) }
+    }
+
+    #[cold]
+    fn poll_opening(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if let Err(opening) = default_device() {
             let opening = self.rare.get_or_insert_default().opening.get_or_insert(opening);
             ready!(opening.poll_unpin(cx)).err().into_iter().for_each(|error| self.refuse(error));

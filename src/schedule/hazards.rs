@@ -107,14 +107,14 @@ impl Hazards {
         &mut self,
         range: Range<usize>,
         op: &Op,
-        mut undo: Option<&mut Replaced>,
+        mut undo: Option<&mut dyn FnMut(Replaced)>,
         mut follow: impl FnMut(&Op),
     ) {
         let Some(users) = self.ranges.exactly(&range) else {
             return self.write_new_range(range, op, undo, &mut follow);
         };
         if let Some(undo) = undo.take_if(|_| users.is_pending()) {
-            undo.push((range, users.clone()));
+            undo(vec![(range, users.clone())]);
         }
         users.replace_by_writer(op, &mut follow);
     }
@@ -124,7 +124,7 @@ impl Hazards {
         &mut self,
         range: Range<usize>,
         op: &Op,
-        undo: Option<&mut Replaced>,
+        undo: Option<&mut dyn FnMut(Replaced)>,
         follow: &mut dyn FnMut(&Op),
     ) {
         if range.is_empty() {
@@ -133,8 +133,8 @@ impl Hazards {
         let replaced = self.take_pending(range.clone());
         replaced.iter().flat_map(|(_, users)| users.all()).for_each(follow);
         self.ranges.insert(range, Users { writer: Some(op.clone()), readers: SmallVec::new() });
-        if let Some(undo) = undo {
-            *undo = replaced;
+        if let Some(undo) = undo.filter(|_| !replaced.is_empty()) {
+            undo(replaced);
         }
     }
 

@@ -59,11 +59,29 @@ impl Submission<'_> {
     }
 }
 
-/// The pending users that an awaited operation's writes replaced, by the number of the output.
+/// What the withdrawal of an awaited operation must put right. Mostly that is nothing.
 #[derive(Default)]
-pub(crate) struct Undo {
+pub(crate) struct Undo(Option<Box<Amends>>);
+
+#[derive(Default)]
+struct Amends {
+    /// The pending users that its writes replaced, by the number of the output.
     replaced: Vec<(usize, Replaced)>,
-    pub guardian: Option<Box<dyn Guardian>>,
+    guardian: Option<Box<dyn Guardian>>,
+}
+
+impl Undo {
+    pub fn guardian(&self) -> Option<&dyn Guardian> {
+        self.0.as_ref()?.guardian.as_deref()
+    }
+
+    pub fn guard(&mut self, guardian: Box<dyn Guardian>) {
+        self.0.get_or_insert_default().guardian = Some(guardian);
+    }
+
+    pub(super) fn take_guardian(&mut self) -> Option<Box<dyn Guardian>> {
+        self.0.as_mut()?.guardian.take()
+    }
 }
 
 /// Keeps submissions on shared storages from interleaving, which could make a cycle of them.
@@ -212,17 +230,23 @@ impl Scheduler {
         let may_withdraw =
             mode == Mode::Awaited || (mode == Mode::Offered && !op.state().has(State::ADMITTED));
         let mut outputs = 0;
+        // Buffers that are used together mostly have the same users. The addresses cannot come to
+        // mean other operations meanwhile, since all that this one can meet are older than it.
+        let mut followed = [std::ptr::null(); 3];
         // SAFETY: the caller keeps the buffers alive until this returns.
         for (storage, range, usage) in unsafe { op.plan.buffers() } {
-            let follow = |earlier: &Op| self.follow(earlier, op, ready);
+            let follow = |earlier: &Op| {
+                if !followed.contains(&Arc::as_ptr(earlier)) {
+                    followed = [Arc::as_ptr(earlier), followed[0], followed[1]];
+                    self.follow(earlier, op, ready);
+                }
+            };
             let mut hazards = storage.hazards.lock();
             if usage.excludes_readers() {
-                let mut replaced = Replaced::new();
                 let is_undoable = may_withdraw && usage.writes();
-                hazards.write(range, op, is_undoable.then_some(&mut replaced), follow);
-                if !replaced.is_empty() {
-                    undo.replaced.push((outputs, replaced));
-                }
+                let keep =
+                    &mut |users| undo.0.get_or_insert_default().replaced.push((outputs, users));
+                hazards.write(range, op, is_undoable.then_some(keep), follow);
                 outputs += usize::from(usage.writes());
             } else {
                 hazards.read(range, op, follow);
@@ -348,7 +372,7 @@ impl Node {
             let mut is_counted_on = self.home.get().is_none_or(|home| home.stream != 0)
                 || self.plan.is_replay()
                 || self.plan.operands.iter().any(|operand| operand.usage == Use::Claim);
-            let mut replaced = undo.replaced.into_iter().peekable();
+            let mut replaced = undo.0.into_iter().flat_map(|it| it.replaced).peekable();
             for (output, (storage, range, _)) in outputs().enumerate() {
                 let users = replaced.next_if(|(of, _)| *of == output);
                 let mut hazards = storage.hazards.lock();

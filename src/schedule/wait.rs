@@ -127,7 +127,7 @@ impl Owner {
         self.detach();
         // SAFETY: the caller's promise is the same.
         unsafe {
-            match undo.guardian.take() {
+            match undo.take_guardian() {
                 Some(guardian) => guardian.withdraw(&self.op, undo),
                 None => self.op.withdraw(undo),
             }

@@ -25,6 +25,9 @@ pub(super) const CHUNK_TIME: u64 = 100_000;
 /// Less work than this is finished before a second thread could wake.
 const WORTH_SHARING: u64 = 25_000;
 
+/// Reading the clock would add much to a launch that is shorter.
+const WORTH_TIMING: u64 = 4_000;
+
 /// With every core taken, a second thread may be preempted while it holds a chunk.
 const WORTH_CROWDING: u64 = 4 * CHUNK_TIME;
 
@@ -148,13 +151,13 @@ fn start(turn: Turn<'_>, command: Command) {
 fn lead(turn: Turn<'_>, run: HostRun, threads: usize) {
     let units = run.units();
     let mut outcome = Ok(());
-    if units == 1 {
-        // SAFETY: this is the only unit.
-        outcome = unsafe { run.execute(0, 0..1) };
+    // A few units may each be long. What they cost before says whether to wait and see.
+    let mut time_left =
+        u64::from(unit_cost(run.running().command()).load(Relaxed)).saturating_mul(units as u64);
+    if units == 1 || (units > 1 && time_left < WORTH_TIMING && run.is_small_and_steady()) {
+        // SAFETY: these are all the units.
+        outcome = unsafe { run.execute(0, 0..units) };
     } else if units > 1 {
-        // A few units may each be long. What they cost before says whether to wait and see.
-        let mut time_left = u64::from(unit_cost(run.running().command()).load(Relaxed))
-            .saturating_mul(units as u64);
         let (mut pace, mut done) = (Pace::new(&turn), 0);
         // If it is as cheap as it was, a second chunk will finish it.
         pace.next_chunk = units.div_ceil(GROWTH).min(LARGEST_FIRST_CHUNK);
@@ -173,7 +176,7 @@ fn lead(turn: Turn<'_>, run: HostRun, threads: usize) {
             outcome = unsafe { run.execute(0, done..done + chunk) };
             done += chunk;
             if outcome.is_err() || done == units {
-                if is_plain_rust {
+                if run.commands() == 1 {
                     pace.ran(chunk);
                     remember_cost(unit_cost(run.running().command()), pace.time_for(1));
                 }

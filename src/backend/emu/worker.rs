@@ -20,7 +20,7 @@ pub(super) const SPIN_TIME: u64 = 100_000;
 /// A worker that keeps up with a busy submitter fights it for every cache line, and both crawl.
 /// So one that runs dry looks away for this long, as long as that keeps bringing it a batch
 /// and nobody is waiting.
-const PAUSE: Duration = Duration::from_micros(20);
+const PAUSE: Duration = Duration::from_micros(14);
 const BATCH: usize = 4;
 const YIELD_AFTER: u32 = 2;
 

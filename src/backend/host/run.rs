@@ -18,6 +18,8 @@ const TRANSFER_UNIT: usize = 64 << 10;
 /// A chunk that was sized on cheap items may hold dear ones, so it can be stopped within.
 const UNITS_PER_LOOK: usize = 2048;
 
+const FEW_ITEMS: usize = 16 << 10;
+
 /// A started command, ready to run on host threads.
 ///
 /// A backend in the host's memory needs only [`HostRun::run`]. One that spreads a command over
@@ -114,6 +116,15 @@ impl HostRun {
     /// How many commands it runs: more than one if [`fuse`](Self::fuse) found any.
     pub fn commands(&self) -> usize {
         1 + self.followers().count()
+    }
+
+    /// Whether it is one kernel of few items, which take about the same time whatever their data.
+    #[inline]
+    pub(crate) fn is_small_and_steady(&self) -> bool {
+        let (Job::Kernel(_, run), None) = (&self.job, &self.tiles) else { return false };
+        let descriptor = self.running.command().operation().descriptor();
+        kernel::count_items(self.grid) <= FEW_ITEMS
+            && !descriptor.has_loops.get_or_init(|| run.program().has_loops())
     }
 
     /// Publishes how much of each command is done, from 0 to 1.
