@@ -19,6 +19,7 @@ pub(crate) mod mpi;
 mod open;
 #[cfg(feature = "opencl")]
 mod opencl;
+mod operation;
 mod own_memory;
 #[cfg(all(feature = "process", target_os = "linux"))]
 mod process;
@@ -37,13 +38,13 @@ pub use async_trait::async_trait;
 
 pub use abilities::{BuiltIn, Queues, Replies, Streams};
 pub use command::{Access, Command, Place, Position, Region, Running, Work, WorkKind};
-pub(crate) use command::{Follower, Fusing, Operation, Queued, Slots, Store};
 pub(crate) use completions::Completions;
 pub use counted::{Controlled, Counted};
 pub use host::HostRun;
 pub use info::{DeviceInfo, Occupancy};
 pub use open::open;
 pub(crate) use open::{KINDS, list};
+pub(crate) use operation::{Follower, Fusing, Operation, Queued, Slots, Store};
 pub use own_memory::{Allocation, MappedMemory, OwnMemory, PinnedMemory};
 pub use spec::Spec;
 pub use stream_options::{Affinity, Cores, Priority, StreamOptions};

@@ -46,7 +46,7 @@ pub(super) struct Sampler {
 
 #[derive(Default)]
 struct State {
-    /// How many more operations it takes, unless it has stopped.
+    /// How many more operations it takes, until it has stopped or has all its records.
     wanted: Option<(usize, Interest)>,
     is_stopped: bool,
     unfinished: usize,
@@ -135,8 +135,8 @@ impl Sampler {
             return None;
         }
         let mut state = lock(&self.state);
-        let (samples, interest) = state.wanted.take()?;
-        state.wanted = (samples > 1).then_some((samples - 1, interest));
+        let (samples, _) = state.wanted.as_mut()?;
+        *samples = samples.checked_sub(1)?;
         state.unfinished += 1;
         Some(Ticket { sampler: self.clone(), offered: None, record: None })
     }
@@ -172,7 +172,12 @@ impl Drop for Ticket {
         state.unfinished -= 1;
         match self.record.take() {
             Some(_) if state.unread.len() >= MOST_UNREAD => state.dropped += 1,
-            record => state.unread.extend(record),
+            Some(record) => state.unread.push_back(record),
+            // It turned out not to be needed, so another takes its place.
+            None => state.wanted.iter_mut().for_each(|(samples, _)| *samples += 1),
+        }
+        if state.unfinished == 0 {
+            state.wanted.take_if(|(samples, _)| *samples == 0);
         }
         wake_reader(state);
     }

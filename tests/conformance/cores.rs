@@ -1,5 +1,7 @@
 //! How the emulated device shares its cores.
 
+use std::iter::repeat_n;
+
 use outboard::ErrorKind::InvalidArgument;
 use outboard::kernel::LaneWidth;
 use outboard::{Device, Event, Result};
@@ -12,6 +14,7 @@ cases! { once:
     every_core_count_and_lane_width_agrees,
     launches_share_one_core_at_chunk_boundaries,
     a_busy_submitter_gets_its_turn_among_as_many_workers_as_cores,
+    a_kernel_that_waits_for_busy_threads_runs_although_they_block,
     a_stream_keeps_its_cores_while_the_others_are_taken,
     reserved_cores_come_back_when_the_stream_has_finished,
 }
@@ -58,6 +61,28 @@ async fn a_busy_submitter_gets_its_turn_among_as_many_workers_as_cores() -> Resu
         add(1, &mut y).await?;
     }
     assert_eq!(y.read().await?, [5000]);
+    Ok(())
+}
+
+/// The tasks at the open gate keep the standby at its post, so that no thread is woken for a kernel.
+async fn a_kernel_that_waits_for_busy_threads_runs_although_they_block() -> Result<()> {
+    let device = Device::open("emu").await?;
+    let (cores, mut y) = (device.info().cores, device.zeros::<u32>(1).await?);
+    for _ in 0..20 {
+        let ((keeper, gate), (unguarded, open_gate)) = (gate(), gate());
+        unguarded.open();
+        let gates = repeat_n(open_gate, 100 * cores).chain(repeat_n(gate, cores));
+        let tasks = Vec::from_iter(gates.map(|gate| wait_at(gate).on(&device).signal()));
+        while !tasks[99 * cores].is_done() {
+            add(0, &mut y).await?;
+        }
+        for _ in 0..20 {
+            add(1, &mut y).await?;
+        }
+        keeper.open();
+        Event::all(tasks).await?;
+    }
+    assert_eq!(y.read().await?, [400]);
     Ok(())
 }
 
