@@ -3,13 +3,14 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
 
 use super::output::{at_exit, say};
 use super::report::{self, Fingerprint, Report};
 use super::switch::Interest;
 use super::{Launch, Record, Timeline};
-use crate::support::lock;
 
 const REPORT: &str = "OUTBOARD_REPORT";
 const TRACE: &str = "OUTBOARD_TRACE";
@@ -66,13 +67,13 @@ pub(super) fn launched(launch: &Launch) {
 pub(super) fn ended(record: Record, sent: &[Fingerprint]) {
     let Some(Outputs { report, trace, .. }) = outputs() else { return };
     if let Some((detail, report)) = report {
-        lock(report).add(&record, sent);
+        report.lock().add(&record, sent);
         if *detail >= Detail::Offloads {
             say(&report::lines::ended(&record, *detail == Detail::Steps));
         }
     }
     if let Some(trace) = trace {
-        lock(&trace.timeline).push(record);
+        trace.timeline.lock().push(record);
     }
 }
 
@@ -138,7 +139,7 @@ impl Trace {
     }
 
     fn write(&self) -> io::Result<u64> {
-        let timeline = std::mem::take(&mut *lock(&self.timeline));
+        let timeline = std::mem::take(&mut *self.timeline.lock());
         self.file.set_len(0)?;
         if self.is_html {
             timeline.write_html(&self.file)?
@@ -156,7 +157,7 @@ fn extension(path: &Path) -> String {
 fn write_at_exit() {
     let Some(Outputs { report, trace, .. }) = outputs() else { return };
     if let Some((_, report)) = report {
-        say(&lock(report).to_string());
+        say(&report.lock().to_string());
     }
     let Some(trace @ Trace { path, .. }) = trace else { return };
     match trace.write() {

@@ -10,15 +10,14 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
+use parking_lot::{Mutex, MutexGuard};
 use tracing::Span;
 
 use super::record::Nanos;
 use super::{Counter, Fingerprint, Kind, Launch, Observers, Phase, Timings, Track, clock};
 use crate::Error;
-use crate::support::lock;
 use notes::Notes;
 
 thread_local! {
@@ -97,7 +96,7 @@ impl Probe {
 
     #[inline]
     fn notes(&self) -> MutexGuard<'_, Notes> {
-        lock(&self.notes)
+        self.notes.lock()
     }
 }
 

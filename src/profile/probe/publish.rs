@@ -2,8 +2,9 @@
 
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{MutexGuard, Weak};
+use std::sync::Weak;
 
+use parking_lot::MutexGuard;
 use smallvec::SmallVec;
 
 use super::notes::{Notes, Rare};
