@@ -30,7 +30,7 @@ macro_rules! geometry {
                 // These are methods of numbers too, some with other parameters.
                 fn abs(self) -> V { V::new(self.x.abs(), self.y.abs()) }
                 fn sqrt(&self) -> V { V::new(self.x.sqrt(), self.y.sqrt()) }
-                fn min(self, V { x, y }: V) -> V { if self.x < x { self } else { V::new(x, y) } }
+                pub fn min(self, V { x, y }: V) -> V { if self.x < x { self } else { V::new(x, y) } }
                 fn max(self) -> f32 { if self.x > self.y { self.x } else { self.y } }
                 fn clamp(self, low: f32, high: f32) -> V { V::new(self.x.clamp(low, high), self.y) }
                 fn sum(self) -> f32 { self.x + self.y }
@@ -213,4 +213,19 @@ async fn fast_math_regroups_only_numbers() -> Result<()> {
         assert!(out.iter().all(|&[a, b, c]| [a, b] == [28.0, 18.0] && (c - 4.0).abs() < 1e-5));
     }
     Ok(())
+}
+
+macro_rules! smaller_corner {
+    ($name:ident, $ty:ty) => {
+        #[offload(helper)]
+        fn $name(a: f32, b: f32) -> f32 {
+            <$ty>::min(<$ty>::new(a, 1.0), <$ty>::new(b, 2.0)).y
+        }
+    };
+}
+smaller_corner!(corner, marked::V);
+
+#[test]
+fn a_macro_may_name_the_struct() {
+    assert_eq!([corner(0.0, 1.0), corner(1.0, 0.0)], [1.0, 2.0]);
 }

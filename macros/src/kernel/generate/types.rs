@@ -6,6 +6,7 @@
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::Type;
+use syn::spanned::Spanned;
 
 use super::Generator;
 use crate::kernel::hir::{Effect, Value, Var, VarKind};
@@ -18,13 +19,23 @@ const ALIKE: &str = "add sub mul div rem and or xor min max copysign eq ne lt le
 impl Generator<'_> {
     /// `code`, after a check that `var` has this type.
     pub(super) fn expecting(&self, ty: &Type, var: Var, code: TokenStream) -> TokenStream {
-        let check = self.check_type(var, quote_spanned!(var.span=> let __plain: #ty = __found;));
+        let check = self.check_like(quote_spanned!(ty.span()=> __k::zeroed::<#ty>()), var);
         quote!({ #check #code })
     }
 
     /// A statement that checks that `var` has the type of a plain expression.
     pub(super) fn check_like(&self, like: TokenStream, var: Var) -> Option<TokenStream> {
-        self.check_type(var, quote_spanned!(var.span=> let [_, __plain] = [#like, __found];))
+        let is_temporary = self.body.vars[var.id].kind == VarKind::Temporary;
+        // The value is bound first, or the expected type would reach into `plain`.
+        (is_temporary && !self.body.is_trusted).then(|| {
+            quote_spanned!(var.span=> let #var = if false {
+                let __found = __k::plain(&#var);
+                let [_, __plain] = [#like, __found];
+                __k::typed(__plain)
+            } else {
+                #var
+            };)
+        })
     }
 
     /// `code`, which defines `var` as `value`, after checks of its operands.
@@ -53,12 +64,5 @@ impl Generator<'_> {
         let checks =
             others.iter().map(|other| self.check_like(quote!(__k::plain(&#first)), *other));
         quote!({ #(#checks)* #code })
-    }
-
-    fn check_type(&self, var: Var, binding: TokenStream) -> Option<TokenStream> {
-        let is_temporary = self.body.vars[var.id].kind == VarKind::Temporary;
-        (is_temporary && !self.body.is_trusted).then(|| {
-            quote_spanned!(var.span=> let #var = if false { let __found = __k::plain(&#var); #binding __k::typed(__plain) } else { #var };)
-        })
     }
 }

@@ -41,7 +41,9 @@ impl Generator<'_> {
             }
             Value::Operator { name, args, .. } => self.operator(name, args, shape),
             // The product is cheaper on its own.
-            Value::Shortcut { args: [a, b, _], exact, .. } if self.body.join([*a, *b]) != shape => {
+            Value::Shortcut { args: [a, b, _], exact, .. }
+                if self.body.join([*a, *b]) == Shape::Uniform =>
+            {
                 self.operand(*exact, shape)
             }
             Value::Shortcut { form, .. } => {

@@ -5,6 +5,8 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, ExprMethodCall, Ident, Member, RangeLimits, Result, Type, parse_quote};
 
 use super::expr::{FLOATS, INTEGERS};
+use super::methods::harmless_operands;
+use super::numbers::is_numbers;
 use super::operator::radicand;
 use super::place::{Target, is_constant};
 use super::{Binding, Lowerer, MemoryKind, Outcome, bare, is_float, refuse};
@@ -28,6 +30,12 @@ const ATOMIC_METHODS: [(&str, &str); 12] = [
 /// The places that a call is lent, each with the variable that stands in for it.
 type Loans = Vec<(Target, Var)>;
 
+/// Whether numbers have an associated function of this name, with so many parameters.
+fn is_of_numbers(name: &Ident, count: usize) -> bool {
+    ["default", "from", "from_bits"].iter().any(|known| name == known)
+        || harmless_operands(name).is_some_and(|operands| operands.len() == count)
+}
+
 fn lent(expr: &Expr) -> Option<&Expr> {
     match bare(expr) {
         Expr::Reference(reference) => Some(&reference.expr),
@@ -48,6 +56,11 @@ impl Lowerer<'_> {
             (None, None) if self.is_unwritten => {
                 let args = self.values(args)?;
                 self.op(&name.to_string(), super::methods::spacing_of(name), &args, span)
+            }
+            (None, Some(owner))
+                if !is_numbers(self.function, &owner.ty) && !is_of_numbers(name, args.len()) =>
+            {
+                self.call_associated(function, &args)?
             }
             (None, Some(owner)) => self.associated(&owner.ty, name, &args)?,
             (Some(owner), _)
@@ -106,7 +119,10 @@ impl Lowerer<'_> {
             }
             (_, Some(receiver)) => {
                 *receiver = self.ascribe(*receiver, owner);
-                return self.numeric_method(name, values);
+                return match is_of_numbers(name, values.len()) {
+                    true => self.shared_method(name, values),
+                    false => self.numeric_method(name, values),
+                };
             }
             (_, None) => {
                 return refuse(
