@@ -5,6 +5,7 @@
 
 mod analyse;
 mod assigned;
+mod cheap;
 mod cost;
 mod counters;
 mod element;

@@ -9,7 +9,8 @@ use syn::Lifetime;
 
 use super::paired::{Twins, twin};
 use super::{Generator, cursor, domain, marks, mask, uniform};
-use crate::kernel::hir::{Label, Shape, Stmt, Test, is_cheap, local};
+use crate::kernel::cheap::is_cheap;
+use crate::kernel::hir::{Label, Shape, Stmt, Test, local};
 
 fn scope_label(label: Label) -> Lifetime {
     Lifetime::new(&format!("'__scope{label}"), Span::call_site())

@@ -12,13 +12,12 @@ mod types;
 mod value;
 mod written;
 
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
 
 pub use self::call::{helper_item, lowered_path};
-use super::hir::{
-    Body, Checked, Label, Shape, Stmt, Value, Var, VarKind, harmless_operations, local,
-};
+use super::cheap::harmless_operations;
+use super::hir::{Body, Checked, Label, Shape, Stmt, Value, Var, VarKind, local};
 
 /// How much may be run in vain after the last lane has left.
 const OPERATIONS_BEFORE_A_CHECK: usize = 24;
@@ -89,6 +88,22 @@ fn convert(value: TokenStream, from: Shape, to: Shape, span: Span) -> TokenStrea
         (Shape::Index, _) => quote_spanned!(span=> <__E as __k::Exec>::dense(#value)),
         (Shape::Varying, _) => quote_spanned!(span=> <__E as __k::Exec>::opaque(#value)),
     }
+}
+
+fn replace_names(
+    code: TokenStream,
+    replace: &dyn Fn(&Ident) -> Option<TokenStream>,
+) -> TokenStream {
+    let replace_one = |tree| match tree {
+        TokenTree::Ident(name) if let Some(other) = replace(&name) => other,
+        TokenTree::Group(group) => {
+            let mut inner = Group::new(group.delimiter(), replace_names(group.stream(), replace));
+            inner.set_span(group.span());
+            TokenTree::from(inner).into()
+        }
+        other => other.into(),
+    };
+    code.into_iter().flat_map(replace_one).collect()
 }
 
 struct Generator<'a> {

@@ -6,10 +6,10 @@
 use std::collections::HashSet;
 use std::slice::from_ref;
 
-use proc_macro2::{Group, Ident, TokenStream, TokenTree};
+use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
 
-use super::cursor;
+use super::{cursor, replace_names};
 use crate::kernel::hir::{Body, Shape, Stmt, Value, Var, walk};
 
 /// The names that the second row needs twins of.
@@ -43,16 +43,9 @@ impl Twins {
 
     /// The second row's form of some code.
     pub fn rename(&self, code: TokenStream) -> TokenStream {
-        let trees = code.into_iter().map(|tree| match tree {
-            TokenTree::Ident(name) if self.0.contains(&name.to_string()) => twin(&name).into(),
-            TokenTree::Group(group) => {
-                let mut inner = Group::new(group.delimiter(), self.rename(group.stream()));
-                inner.set_span(group.span());
-                inner.into()
-            }
-            other => other,
-        });
-        trees.collect()
+        replace_names(code, &|name| {
+            self.0.contains(&name.to_string()).then(|| twin(name).into_token_stream())
+        })
     }
 
     fn has(&self, var: Var) -> bool {

@@ -54,7 +54,7 @@ impl Generator<'_> {
         let (shape, mask) = (self.body.shape(place.var), mask());
         let (domain, new) = (domain(shape), self.operand(value, shape));
         let assignment = self.reach(place.var, &place.steps, &|Reached { shared, exclusive, narrowed }| {
-            let check = self.check_like(quote!(__k::plain(&#shared)), value);
+            let check = self.checked(value, &quote!(__k::plain(&#shared))).into_iter();
             let write = match shape {
                 _ if blend != Blend::Needed && !narrowed => {
                     quote_spanned!(value.span=> <#domain as __k::Ops>::assign(&mut #exclusive, #new))
@@ -62,7 +62,7 @@ impl Generator<'_> {
                 Shape::Index => quote_spanned!(value.span=> <__E as __k::Exec>::blend_index(#mask, &mut #exclusive, #new)),
                 _ => quote_spanned!(value.span=> <__E as __k::Exec>::blend(#mask, &mut #exclusive, #new)),
             };
-            quote!({ #check #write })
+            quote!({ #(let #value = #check;)* #write })
         });
         quote!(#assignment;)
     }

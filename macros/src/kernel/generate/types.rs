@@ -3,12 +3,14 @@
 //! A mismatch then reads as it does in plain Rust. It also leaves the operand without a type, so
 //! that the compiler says nothing of the `Val`s that follow.
 
+use std::collections::HashSet;
+
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::Type;
 use syn::spanned::Spanned;
 
-use super::Generator;
+use super::{Generator, replace_names};
 use crate::kernel::hir::{Effect, Value, Var, VarKind};
 
 /// The functions of `lang` whose operands all have one type.
@@ -17,28 +19,12 @@ const ALIKE: &str = "add sub mul div rem and or xor min max copysign eq ne lt le
                      saturating_mul abs_diff";
 
 impl Generator<'_> {
-    /// `code`, after a check that `var` has this type.
+    /// `code`, in which `var` is checked to have this type.
     pub(super) fn expecting(&self, ty: &Type, var: Var, code: TokenStream) -> TokenStream {
-        let check = self.check_like(quote_spanned!(ty.span()=> __k::zeroed::<#ty>()), var);
-        quote!({ #check #code })
+        self.check_in(code, var, &quote_spanned!(ty.span()=> __k::zeroed::<#ty>()))
     }
 
-    /// A statement that checks that `var` has the type of a plain expression.
-    pub(super) fn check_like(&self, like: TokenStream, var: Var) -> Option<TokenStream> {
-        let is_temporary = self.body.vars[var.id].kind == VarKind::Temporary;
-        // The value is bound first, or the expected type would reach into `plain`.
-        (is_temporary && !self.body.is_trusted).then(|| {
-            quote_spanned!(var.span=> let #var = if false {
-                let __found = __k::plain(&#var);
-                let [_, __plain] = [#like, __found];
-                __k::typed(__plain)
-            } else {
-                #var
-            };)
-        })
-    }
-
-    /// `code`, which defines `var` as `value`, after checks of its operands.
+    /// `code`, which defines `var` as `value`, with checks of its operands.
     pub(super) fn with_checks(&self, var: Var, value: &Value, code: TokenStream) -> TokenStream {
         let operands = match value {
             _ if !var.is_written => return code,
@@ -54,15 +40,38 @@ impl Generator<'_> {
                 memory,
                 operands,
                 ..
-            } => {
-                let check = self.check_like(quote!(__k::zero_of(#memory)), operands[0]);
-                return quote!({ #check #code });
-            }
+            } => return self.check_in(code, operands[0], &quote!(__k::zero_of(#memory))),
             _ => return code,
         };
-        let Some((first, others)) = operands.split_first() else { return code };
-        let checks =
-            others.iter().map(|other| self.check_like(quote!(__k::plain(&#first)), *other));
-        quote!({ #(#checks)* #code })
+        let Some(&first) = operands.first() else { return code };
+        let (like, mut seen) = (quote!(__k::plain(&#first)), HashSet::from([first.id]));
+        let others = operands.into_iter().filter(|other| seen.insert(other.id));
+        others.fold(code, |code, other| self.check_in(code, other, &like))
+    }
+
+    /// The check goes where the operand is, since a `let` would slow an unoptimised build.
+    fn check_in(&self, code: TokenStream, var: Var, like: &TokenStream) -> TokenStream {
+        let (Some(checked), name) = (self.checked(var, like), var.to_token_stream().to_string())
+        else {
+            return code;
+        };
+        replace_names(code, &|found| {
+            (*found == name).then(|| quote_spanned!(var.span=> (#checked)))
+        })
+    }
+
+    /// The variable, checked to have the type of a plain expression.
+    pub(super) fn checked(&self, var: Var, like: &TokenStream) -> Option<TokenStream> {
+        let is_temporary = self.body.vars[var.id].kind == VarKind::Temporary;
+        // The value is bound first, or the expected type would reach into `plain`.
+        (is_temporary && !self.body.is_trusted).then(|| {
+            quote_spanned!(var.span=> if false {
+                let __found = __k::plain(&#var);
+                let [_, __plain] = [#like, __found];
+                __k::typed(__plain)
+            } else {
+                #var
+            })
+        })
     }
 }

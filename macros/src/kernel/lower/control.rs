@@ -6,9 +6,8 @@ use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprBinary, ExprIf, Ident, Lifetime, Result};
 
 use super::{Lowerer, Outcome, Target, TargetKind, bare, outside_subset, refuse};
-use crate::kernel::hir::{
-    Label, Origin, Place, Shape, Spacing, Stmt, Test, Value, Var, VarKind, is_cheap_value,
-};
+use crate::kernel::cheap::is_cheap_value;
+use crate::kernel::hir::{Label, Origin, Place, Shape, Spacing, Stmt, Test, Value, Var, VarKind};
 
 pub fn label_name(label: &Option<syn::Label>) -> Option<Ident> {
     label.as_ref().map(|label| label.name.ident.clone())
