@@ -55,23 +55,21 @@ impl Generator<'_> {
         else {
             return code;
         };
-        replace_names(code, &|found| {
-            (*found == name).then(|| quote_spanned!(var.span=> (#checked)))
-        })
+        replace_names(code, &|found| (*found == name).then(|| checked.clone()))
     }
 
     /// The variable, checked to have the type of a plain expression.
     pub(super) fn checked(&self, var: Var, like: &TokenStream) -> Option<TokenStream> {
         let is_temporary = self.body.vars[var.id].kind == VarKind::Temporary;
-        // The value is bound first, or the expected type would reach into `plain`.
+        // `__found` and the tuple keep an expected type from reaching what is inside them.
         (is_temporary && !self.body.is_trusted).then(|| {
-            quote_spanned!(var.span=> if false {
+            quote_spanned!(var.span=> (if false {
                 let __found = __k::plain(&#var);
                 let [_, __plain] = [#like, __found];
                 __k::typed(__plain)
             } else {
                 #var
-            })
+            },).0)
         })
     }
 }
