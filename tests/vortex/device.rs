@@ -7,12 +7,13 @@ use outboard::profile::Register;
 use outboard::{Device, ErrorKind, Result, Rights};
 
 use crate::images::{adder, start_adder};
+use crate::support::memory_end;
 
 cases!(
     the_device_is_listed_with_its_capabilities,
     fresh_memory_is_zero_and_any_range_is_copied,
     a_range_is_reserved_only_where_buffers_may_be,
-    more_than_32_bits_of_memory_is_refused,
+    a_buffer_larger_than_any_free_range_is_refused,
     rights_hold_for_images_too,
     only_known_registers_and_classes_reach_the_library,
     devices_on_several_threads_take_turns,
@@ -20,15 +21,14 @@ cases!(
 
 async fn the_device_is_listed_with_its_capabilities(device: Device) -> Result<()> {
     let info = device.info();
-    assert!(
-        Device::list().await.contains(info) && info.name.contains("RV32IMF") && !info.runs_rust
-    );
-    assert!((3 << 30..1 << 32).contains(&info.memory));
+    let flags = device.register(Register::<u64>::named("isa_flags")).await?;
+    let (isa, end) = (format!("RV{}IMF", 16 << (flags >> 30 & 3)), memory_end(&device));
+    assert!(Device::list().await.contains(info) && info.name.contains(&isa) && !info.runs_rust);
+    assert!((end - (64 << 20)..end).contains(&(info.memory as u64)));
     assert_eq!(info.occupancy(info.lanes + 1)?.groups_per_core, info.warps / 2);
     assert!(info.occupancy(0).is_err() && info.occupancy(info.warps * info.lanes + 1).is_err());
     assert_eq!(device.register(Register::LANES).await?, info.lanes);
-    assert_eq!(device.register(Register::<u64>::named("isa_flags")).await? >> 30 & 3, 1);
-    assert_eq!(device.register(Register::<u64>::named("bank_size")).await?, 2 << 30);
+    assert_eq!(device.register(Register::<u64>::named("bank_size")).await?, end / 2);
     assert_eq!(Device::open("vortex:1").await.unwrap_err().kind(), ErrorKind::Unavailable);
     Ok(())
 }
@@ -50,8 +50,9 @@ async fn a_range_is_reserved_only_where_buffers_may_be(device: Device) -> Result
     let at = |address| device.allocate::<u32>(2000).at(address);
     let placed = at(0x2000_0010).await?;
     assert_eq!((placed.address()?, placed.read().await?), (0x2000_0010, vec![0; 2000]));
-    let (console, image, stack, beyond) = (0x40, 0x8000_0000, 0xfffe_8000, 1 << 32);
-    for address in [0x2000_1000, console, image, stack, beyond, u64::MAX - 3] {
+    let end = memory_end(&device);
+    let (console, image, stack, local) = (0x40, end - (2 << 30), end - 0x1_8000, end - 0x1_0000);
+    for address in [0x2000_1000, console, 0x8000_0000, image, stack, local, end, u64::MAX - 3] {
         assert_eq!(
             at(address).await.unwrap_err().kind(),
             ErrorKind::InvalidArgument,
@@ -62,9 +63,9 @@ async fn a_range_is_reserved_only_where_buffers_may_be(device: Device) -> Result
     Ok(())
 }
 
-async fn more_than_32_bits_of_memory_is_refused(device: Device) -> Result<()> {
+async fn a_buffer_larger_than_any_free_range_is_refused(device: Device) -> Result<()> {
     // Images are in the middle of the memory, so no buffer can have more than half.
-    for bytes in [(1 << 32) + 16, 3 << 30] {
+    for bytes in [memory_end(&device) as usize + 16, memory_end(&device) as usize / 2] {
         assert_eq!(device.zeros::<u8>(bytes).await.unwrap_err().kind(), ErrorKind::OutOfMemory);
     }
     assert_eq!(device.zeros::<u8>(3).await?.read().await?, [0; 3]);

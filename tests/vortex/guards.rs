@@ -38,7 +38,7 @@ refusals! {
     a_later_mpm_query_is_refused: "later-mpm-query" => "`vx_mpm_query` has other parameters",
     a_later_occupancy_is_refused: "later-occupancy" => "`vx_check_occupancy` has other parameters",
     another_version_of_the_device_is_refused: "version-1" => "version 1",
-    a_64_bit_build_is_refused: "64-bit" => "64-bit",
+    an_unknown_word_size_is_refused: "128-bit" => "128-bit",
     a_driver_that_finds_no_device_is_named: "no-device" => "the driver `simx`",
 }
 
@@ -128,16 +128,18 @@ fn a_libgcc_for_more_than_the_device_has_is_refused() {
     let wrapper = directory.path().join("gcc");
     let script = format!(
         r#"#!/bin/sh
-case "$*" in *-lgcc*) folder=$(dirname $({gcc} -march=rv32imafc -mabi=ilp32f -print-libgcc-file-name)); esac
+case "$*" in *-lgcc*) folder=$(dirname $({gcc} "${{1%f}}afc" "$2" -print-libgcc-file-name)); esac
 exec {gcc} -L"${{folder:-.}}" "$@""#
     );
     std::fs::write(&wrapper, script).unwrap();
     std::fs::set_permissions(&wrapper, PermissionsExt::from_mode(0o755)).unwrap();
-    Child::on_mock("").with("OUTBOARD_VORTEX_CC", wrapper).run(async || {
-        let error = square(&mut [3.0]).on(&Device::open("vortex").await?).await.unwrap_err();
-        assert_says(error, ErrorKind::Unavailable, "has the extension `c`");
-        Ok(())
-    });
+    for quirks in ["", "64-bit"] {
+        Child::on_mock(quirks).with("OUTBOARD_VORTEX_CC", &wrapper).run(async || {
+            let error = square(&mut [3.0]).on(&Device::open("vortex").await?).await.unwrap_err();
+            assert_says(error, ErrorKind::Unavailable, "has the extension `c`");
+            Ok(())
+        });
+    }
 }
 
 #[test]
@@ -160,6 +162,16 @@ fn hardware_that_cannot_vote_gives_no_result() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn the_flags_of_optional_units_reach_the_user() {
+    Child::on_mock("all-units").run(async || {
+        let device = Device::open("vortex").await?;
+        let flags = device.register(outboard::profile::Register::<u64>::named("isa_flags")).await?;
+        assert_eq!(flags >> 38, 0b1111);
+        Ok(())
+    });
 }
 
 #[test]

@@ -1,11 +1,15 @@
 //! Images that were built elsewhere. These are assembled here, and so need no compiler.
 
 use outboard::native::{Arguments, Kernel, Vxbin};
+use outboard::profile::Register;
 use outboard::{Buffer, Device, ErrorKind, Graph, Offload, Result};
+
+use crate::support::is_64_bit;
 
 cases!(
     images_with_one_link_address_take_turns,
     an_image_is_loaded_wherever_it_was_linked_unless_a_buffer_is_there,
+    an_image_beyond_4_gib_needs_a_64_bit_device,
     writing_an_input_is_a_fault,
     writing_the_image_is_a_fault,
     writing_through_a_null_pointer_is_a_fault,
@@ -100,6 +104,20 @@ async fn an_image_is_loaded_wherever_it_was_linked_unless_a_buffer_is_there(
     Ok(())
 }
 
+async fn an_image_beyond_4_gib_needs_a_64_bit_device(device: Device) -> Result<()> {
+    let (from, mut to) = (device.upload(vec![1]).await?, device.zeros(1).await?);
+    let outcome = start_adder(&image(0x1_8000_0000, &addition(2), 0), 4, &from, &mut to).await;
+    if is_64_bit(&device) {
+        outcome?;
+        assert_eq!(to.read().await?, [7]);
+        assert_eq!(device.register(Register::<u32>::named("entry_high")).await?, 1);
+    } else {
+        let error = outcome.unwrap_err();
+        assert!(error.kind() == ErrorKind::Unsupported && error.message().contains("is 32-bit"));
+    }
+    start_adder(&adder(1), 0, &from, &mut to).await
+}
+
 /// The `stray` store fails its launch and all later ones, and no other buffer is lost.
 async fn faults(device: Device, stray: &[u32]) -> Result<()> {
     let (from, mut to) = (device.upload(vec![5]).await?, device.zeros(1).await?);
@@ -165,7 +183,7 @@ fn a_file_that_is_no_image_says_why() {
         (Vec::new(), "too short"),
         (b"\x7fELF".repeat(9), "ELF"),
         (b"#include <vx_spawn.h>\nint main() {}".to_vec(), "no range"),
-        (file(0x1_8000_0000, 0x1_8000_1000), "32-bit"),
+        (file(0x2_8000_0000, 0x2_8000_1000), "no range"),
         (file(0x1_0000, 0x1_0004), "8 bytes follow"),
         (file(0x1_0004, 0x1_0010), "page"),
     ] {

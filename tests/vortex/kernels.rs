@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::Relaxed};
 use outboard::profile::{Counter, Counting, Register};
 use outboard::{Device, ErrorKind, Group, Item, Result, Scatter, Tally, offload};
 
-use crate::support::{agree, words};
+use crate::support::{agree, memory_end, words};
 
 cases!(
     compiled: each_thread_takes_its_own_way,
@@ -17,6 +17,7 @@ cases!(
     a_fault_in_a_phase_stops_its_group,
     atomics_tallies_and_scatters_lose_nothing,
     a_large_array_gets_a_large_stack,
+    buffers_may_be_at_high_addresses,
     every_thread_works_and_is_counted,
     a_record_has_the_counts_of_its_own_launch,
     a_grid_beyond_32_bits_is_refused,
@@ -144,14 +145,17 @@ async fn a_fault_in_a_phase_stops_its_group(device: Device) -> Result<()> {
 
 async fn tiles_beyond_what_simx_has_stay_apart(device: Device) -> Result<()> {
     #[offload(kernel, group = [16])]
-    fn mirror(group: Group, x: &mut u32) {
-        let tile = group.each(|_| [*x; 128]);
-        group.each(|t| *x = tile[15 - t.x][*x as usize % 128]);
+    fn mirror<const N: usize>(group: Group, x: &mut u32) {
+        let tile = group.each(|_| [*x; N]);
+        group.each(|t| *x = tile[15 - t.x][*x as usize % N]);
     }
 
     let work = async |device: &Device| {
-        let mut x = words(32);
-        mirror(&mut x).on(device).await.map(|()| x)
+        let mut x = device.upload(words(32)).await?;
+        // Too much for either build of simx, and then for the 64-bit one alone.
+        mirror::<128>(&mut x).await?;
+        mirror::<48>(&mut x.slice_mut(..16)).await?;
+        x.read().await
     };
     agree(&device, work).await.map(drop)
 }
@@ -195,6 +199,17 @@ async fn a_large_array_gets_a_large_stack(device: Device) -> Result<()> {
         remember(&mut x).on(device).await.map(|()| x)
     };
     agree(&device, work).await.map(drop)
+}
+
+async fn buffers_may_be_at_high_addresses(device: Device) -> Result<()> {
+    // On a 64-bit device the first lies across 4 GiB, and the second beyond.
+    let end = memory_end(&device);
+    let mut start = device.allocate::<u32>(8).at((end / 2).max(3 << 30) - 16).await?;
+    let mut steps = device.allocate::<u32>(8).at(end - (1 << 28)).await?;
+    start.write(Vec::from_iter(0..8)).await?;
+    collatz(&start, &mut steps).await?;
+    assert_eq!(steps.read().await?, [0, 1, 7, 2, 5, 8, 16, 3]);
+    Ok(())
 }
 
 async fn a_record_has_the_counts_of_its_own_launch(device: Device) -> Result<()> {
@@ -258,7 +273,7 @@ async fn a_grid_beyond_32_bits_is_refused(device: Device) -> Result<()> {
     let error = mark(&mut last).grid([1 << 16, 1 << 16]).await.unwrap_err();
     assert_eq!(last.read().await?, [7]);
     assert!(
-        error.kind() == ErrorKind::Unsupported && error.message().contains("32-bit"),
+        error.kind() == ErrorKind::Unsupported && error.message().contains("32 bits"),
         "{error}"
     );
     Ok(())

@@ -1,14 +1,31 @@
-//! The device has no `f64` and no C library, so these operations are written for it.
+//! Operations that are written or mended for the device.
 
 use outboard::{Device, Result, offload};
 
 use crate::support::agree;
 
-cases!(compiled: software_floats_round_as_hardware_does);
+cases!(compiled: software_floats_round_as_hardware_does, long_shifts_keep_the_sign);
 
 #[offload(kernel)]
 fn compute(&[a, b, c]: &[f64; 3], #[out] out: &mut [f64; 6]) {
     *out = [a.mul_add(b, c), a.abs().sqrt(), a % b, a.floor(), a.ceil(), a.round_ties_even()];
+}
+
+async fn long_shifts_keep_the_sign(device: Device) -> Result<()> {
+    /// The division is compiled to such a shift, and `libgcc` has one for the conversion.
+    #[offload(kernel)]
+    fn shift(&x: &i64, #[out] out: &mut [i64; 6]) {
+        *out = [x >> 31, x >> 32, x >> 62, x >> 63, x / 7, (x as f64).to_bits() as i64];
+    }
+
+    let work = async |device: &Device| {
+        let mut out = [[0; 6]; 6];
+        shift(vec![i64::MIN, -(3 << 40) - 1, -9, 0, 5 << 50, i64::MAX], &mut out)
+            .on(device)
+            .await?;
+        Ok(out)
+    };
+    agree(&device, work).await.map(drop)
 }
 
 /// Few bits make ties, and the extreme exponents make denormals and overflows.

@@ -11,8 +11,8 @@ use outboard::{Device, Error, Result};
 
 const IS_CHILD: &str = "OUTBOARD_TEST_CHILD";
 
-/// The default, and one with more cores, fewer warps and more threads.
-const MOCK_SHAPES: [&str; 2] = ["1x4x4", "3x2x8"];
+/// The default, and a 64-bit one with more cores, fewer warps and more threads.
+const MOCKS: [(&str, &str); 2] = [("", "1x4x4"), ("64-bit", "3x2x8")];
 
 /// Makes a test of each case, which is given the device. A heading says that it needs a compiler.
 macro_rules! cases {
@@ -58,8 +58,8 @@ pub fn on_the_device(case: impl AsyncFn(Device) -> Result<()>) {
     if is_required() {
         return Child::new().run(case);
     }
-    for shape in MOCK_SHAPES.iter().take(if is_child() { 1 } else { MOCK_SHAPES.len() }) {
-        Child::on_mock("").with("MOCK_VORTEX_SHAPE", shape).run(case);
+    for (quirks, shape) in MOCKS.iter().take(if is_child() { 1 } else { MOCKS.len() }) {
+        Child::on_mock(quirks).with("MOCK_VORTEX_SHAPE", shape).run(case);
     }
 }
 
@@ -134,6 +134,15 @@ pub async fn agree<T: PartialEq + Debug>(
     let (expected, found) = (work(&Device::open("emu").await?).await, work(device).await);
     assert_eq!(found.as_ref().map_err(fault), expected.as_ref().map_err(fault));
     found
+}
+
+pub fn is_64_bit(device: &Device) -> bool {
+    device.info().name.contains("RV64")
+}
+
+/// Where Vortex's map of memory ends.
+pub fn memory_end(device: &Device) -> u64 {
+    if is_64_bit(device) { 8 << 30 } else { 4 << 30 }
 }
 
 pub fn words(len: usize) -> Vec<u32> {

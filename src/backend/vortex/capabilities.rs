@@ -1,11 +1,11 @@
 //! What the device says that it is.
 
 use super::library::{Capability, Connection, driver_name, unknown_release};
-use super::memory::ADDRESS_SPACE;
+use super::word::Word;
 use crate::backend::DeviceInfo;
 use crate::{Error, ErrorKind, Result};
 
-/// A mask of threads is one register.
+/// A mask of threads is a 32-bit word.
 const MOST_LANES: usize = 32;
 
 /// As many as have room for their counters below the first buffer.
@@ -23,6 +23,7 @@ pub(super) enum Extension {
 
 pub(super) struct Capabilities {
     pub version: u64,
+    pub word: Word,
     pub cores: usize,
     pub warps: usize,
     pub lanes: usize,
@@ -44,32 +45,31 @@ impl Capabilities {
             return Err(unknown_release(format_args!("its device has version {version}")));
         }
         let global_memory = ask(Capability::GlobalMemory)?;
+        let isa_flags = ask(Capability::IsaFlags)?;
+        let word = match 16 << (isa_flags >> 30 & 3) {
+            32 => Word::Bits32,
+            64 => Word::Bits64,
+            bits => return Err(unknown_release(format_args!("it is a {bits}-bit build"))),
+        };
         let found = Self {
             version,
+            word,
             cores: ask(Capability::Cores)? as usize,
             warps: ask(Capability::Warps)? as usize,
             lanes: ask(Capability::Threads)? as usize,
             cache_line: ask(Capability::CacheLine)?,
             global_memory,
-            free_memory: global_memory.min(ADDRESS_SPACE),
+            free_memory: global_memory.min(word.memory_end()),
             local_memory: ask(Capability::LocalMemory)?,
-            isa_flags: ask(Capability::IsaFlags)?,
+            isa_flags,
             memory_banks: if connection.knows_banks { ask(Capability::MemoryBanks)? } else { 0 },
         };
         let Self { cores, warps, lanes, .. } = found;
-        let refusal = if found.word_bits() != 32 {
-            format!(
-                "it is a {}-bit build, and Outboard knows only the 32-bit one",
-                found.word_bits()
-            )
-        } else if !(1..=MOST_LANES).contains(&lanes)
-            || !(1..=MOST_CORES).contains(&cores)
-            || warps == 0
-        {
-            format!("Outboard cannot use {cores} cores of {warps} warps of {lanes} threads")
-        } else {
+        if (1..=MOST_LANES).contains(&lanes) && (1..=MOST_CORES).contains(&cores) && warps > 0 {
             return Ok(found);
-        };
+        }
+        let refusal =
+            format!("Outboard cannot use {cores} cores of {warps} warps of {lanes} threads");
         Err(Error::new(ErrorKind::Unavailable, refusal))
     }
 
@@ -81,16 +81,12 @@ impl Capabilities {
         self.cores * self.warps * self.lanes
     }
 
-    fn word_bits(&self) -> u64 {
-        16 << (self.isa_flags >> 30 & 3)
-    }
-
     /// Whether it can run what kernels are compiled to.
     pub fn check_isa(&self) -> Result<()> {
         if "IMF".chars().all(|letter| self.has_standard(letter)) {
             return Ok(());
         }
-        let message = format!("needs RV32IMF, but this Vortex is {}", self.isa());
+        let message = format!("needs RV{}IMF, but this Vortex is {}", self.word.bits(), self.isa());
         Err(Error::new(ErrorKind::Unsupported, message))
     }
 
@@ -106,7 +102,7 @@ impl Capabilities {
     /// Such as `RV32IMF`.
     fn isa(&self) -> String {
         let letters = "IEMAFDQCV".chars().filter(|letter| self.has_standard(*letter));
-        format!("RV{}{}", self.word_bits(), String::from_iter(letters))
+        format!("RV{}{}", self.word.bits(), String::from_iter(letters))
     }
 
     pub fn info(&self) -> DeviceInfo {

@@ -3,12 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
 use std::{env, fs};
 
-use super::elf;
 use super::image::Vxbin;
 use super::machine::IMAGE_ADDRESS;
+use super::word::Word;
+use super::{elf, shifts};
 use crate::kernel::emit::vortex::abi::{MANIFEST_OFFSET, Manifest};
 use crate::kernel::emit::vortex::{COMPILER_OPTIONS, for_warps};
 use crate::{Error, ErrorKind, Result};
@@ -16,11 +16,9 @@ use crate::{Error, ErrorKind, Result};
 const VARIABLE: &str = "OUTBOARD_VORTEX_CC";
 const USUAL_NAMES: [&str; 2] = ["riscv64-unknown-elf-gcc", "riscv32-unknown-elf-gcc"];
 
-const TARGET: [&str; 2] = ["-march=rv32imf", "-mabi=ilp32f"];
 const OPTIONS: &[&str] = &[
     "-std=gnu11",
     "-O2",
-    "-mcmodel=medlow",
     "-funroll-loops",
     "--param=max-unroll-times=4",
     "-w",
@@ -32,7 +30,7 @@ const OPTIONS: &[&str] = &[
     "-fstack-usage",
 ];
 
-/// What the routines of a `libgcc` may have been built for: RV32IMF, its parts under their newer
+/// What the routines of a `libgcc` may have been built for: I, M and F, their parts under their newer
 /// names, and atomics, which none of those that we call has.
 const EXTENSIONS: [&str; 9] = ["i", "m", "f", "zicsr", "zifencei", "zmmul", "a", "zaamo", "zalrsc"];
 
@@ -51,33 +49,40 @@ pub(crate) struct Module {
 impl Module {
     /// A binary is the size of a stack, and then a `.vxbin`.
     pub(super) fn load(binary: &[u8]) -> Result<Self> {
-        let cut_short = || Error::invalid("was compiled to an image that is cut short");
         let (stack_bytes, file) = binary.split_first_chunk().ok_or_else(cut_short)?;
         let image = Vxbin::new(file)?;
-        let manifest = image.contents()[MANIFEST_OFFSET..].get(..size_of::<Manifest>());
-        let manifest = bytemuck::pod_read_unaligned(manifest.ok_or_else(cut_short)?);
+        let manifest = manifest_of(image.contents())?;
         Ok(Self { image, manifest, stack_bytes: u32::from_le_bytes(*stack_bytes) })
     }
 }
 
+fn cut_short() -> Error {
+    Error::invalid("was compiled to an image that is cut short")
+}
+
+fn manifest_of(contents: &[u8]) -> Result<Manifest> {
+    let bytes = contents.get(MANIFEST_OFFSET..MANIFEST_OFFSET + size_of::<Manifest>());
+    bytes.map(bytemuck::pod_read_unaligned).ok_or_else(cut_short)
+}
+
 pub(super) struct Compiler {
+    word: Word,
     program: OsString,
     version: String,
 }
 
 impl Compiler {
-    /// Only the first call blocks.
-    pub fn get() -> Result<&'static Self> {
-        static FOUND: OnceLock<Result<Compiler>> = OnceLock::new();
-        FOUND.get_or_init(Self::find).as_ref().map_err(Error::clone)
-    }
-
-    fn find() -> Result<Self> {
+    /// This blocks.
+    pub fn find(word: Word) -> Result<Self> {
         let named = env::var_os(VARIABLE).filter(|name| !name.is_empty());
         let names = named.map_or_else(|| USUAL_NAMES.map(OsString::from).to_vec(), |it| vec![it]);
         let found = names.iter().find_map(|program| {
             let version = run(program, &["--version"], &env::temp_dir()).ok()?;
-            Some(Self { program: program.clone(), version: version.lines().next()?.to_owned() })
+            Some(Self {
+                word,
+                program: program.clone(),
+                version: version.lines().next()?.to_owned(),
+            })
         });
         let missing = || {
             let message = format!(
@@ -93,7 +98,8 @@ impl Compiler {
 
     /// The rewriting of assembly counts on options that only GCC has.
     fn check_options(&self) -> Result<()> {
-        let arguments = [&TARGET, COMPILER_OPTIONS, &["-Werror", "-fsyntax-only", "-xc", "-"]];
+        let arguments =
+            [target(self.word), COMPILER_OPTIONS, &["-Werror", "-fsyntax-only", "-xc", "-"]];
         run(&self.program, &arguments.concat(), &env::temp_dir()).map(drop).map_err(|error| {
             let (name, why) = (self.program.display(), error.message());
             let message = format!("needs a RISC-V GCC, which `{name}` is not: an empty file {why}");
@@ -106,7 +112,7 @@ impl Compiler {
         // A sample shows how assembly is rewritten, and has the start-up code.
         let sample =
             ".type f, @function\nf:\n.L1:\nblt a0,a1,.L1\nbeq a0,a1,.L2\ncall g\n.L2:\nret";
-        let (options, release) = (options(fast_math).join(" "), env!("CARGO_PKG_VERSION"));
+        let (options, release) = (self.options(fast_math).join(" "), env!("CARGO_PKG_VERSION"));
         Ok([&self.version, release, &options, &linker_script(), &for_warps(sample)?].join("\n"))
     }
 
@@ -120,10 +126,10 @@ impl Compiler {
         let gcc = |arguments: &[&[&str]]| run(&self.program, &arguments.concat(), directory.path());
 
         write("kernel.c", source)?;
-        gcc(&[&options(fast_math), &["-S", "kernel.c"]])?;
+        gcc(&[&self.options(fast_math), &["-S", "kernel.c"]])?;
         write("warps.s", &for_warps(&read_text("kernel.s")?)?)?;
         write("image.ld", &linker_script())?;
-        gcc(&[&TARGET, &["-nostdlib", "-Timage.ld", "warps.s", "-lgcc", "-o", "image"]])?;
+        gcc(&[target(self.word), &["-nostdlib", "-Timage.ld", "warps.s", "-lgcc", "-o", "image"]])?;
 
         // No function calls itself, so all the frames together are enough.
         let frames = read_text("kernel.su")?;
@@ -132,21 +138,41 @@ impl Compiler {
         let elf = read("image")?;
         if let Some(extension) = elf::extensions(&elf).find(|it| !EXTENSIONS.contains(it)) {
             let message = format!(
-                "needs a `libgcc` for rv32imf, but that of `{}` has the extension `{extension}`",
+                "needs a `libgcc` for {}, but that of `{}` has the extension `{extension}`",
+                self.word.isa(),
                 self.program.display()
             );
             return Err(Error::new(ErrorKind::Unavailable, message));
         }
-        let contents =
-            elf::loaded_bytes(&elf).ok_or_else(|| Error::invalid("was linked to no image"))?;
+        let mut contents = elf::loaded_bytes(&elf).ok_or_else(cut_short)?.to_vec();
+        let code_bytes = u64::from(manifest_of(&contents)?.code_end) - IMAGE_ADDRESS;
+        shifts::mend(&mut contents, code_bytes as usize)?;
         let [start, end] = [0, contents.len() as u64].map(|it| (IMAGE_ADDRESS + it).to_le_bytes());
-        Ok([&stack_bytes.to_le_bytes()[..], &start, &end, contents].concat())
+        Ok([&stack_bytes.to_le_bytes()[..], &start, &end, &contents].concat())
+    }
+
+    fn options(&self, fast_math: bool) -> Vec<&'static str> {
+        let contraction = if fast_math { "-ffp-contract=fast" } else { "-ffp-contract=off" };
+        [target(self.word), OPTIONS, COMPILER_OPTIONS, &[contraction]].concat()
     }
 }
 
-fn options(fast_math: bool) -> Vec<&'static str> {
-    let contraction = if fast_math { "-ffp-contract=fast" } else { "-ffp-contract=off" };
-    [&TARGET, OPTIONS, COMPILER_OPTIONS, &[contraction]].concat()
+/// The options for both compiling and assembling. `XLEN` is for the start-up code.
+fn target(word: Word) -> &'static [&'static str] {
+    match word {
+        Word::Bits32 => {
+            &["-march=rv32imf", "-mabi=ilp32f", "-Wa,--defsym,XLEN=32", "-mcmodel=medlow"]
+        }
+        // `medlow` ends where the image starts. Explicit relocations would put labels in blocks
+        // that are copied.
+        Word::Bits64 => &[
+            "-march=rv64imf",
+            "-mabi=lp64f",
+            "-Wa,--defsym,XLEN=64",
+            "-mcmodel=medany",
+            "-mno-explicit-relocs",
+        ],
+    }
 }
 
 /// Everything is in one segment, which is never written.
@@ -155,7 +181,9 @@ fn linker_script() -> String {
         "ENTRY(_start)
 PHDRS {{ image PT_LOAD; }}
 SECTIONS {{
-    .image {IMAGE_ADDRESS:#x} : {{ *(.start) *(.manifest) *(.text*) *(.rodata* .srodata*) }} :image
+    .image {IMAGE_ADDRESS:#x} : {{
+        *(.start) *(.manifest) *(.text*) code_end = .; *(.rodata* .srodata*)
+    }} :image
     .variables : {{ *(.data* .sdata* .bss* .sbss*) }}
     /DISCARD/ : {{ *(.eh_frame) }}
 }}

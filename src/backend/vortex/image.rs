@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::library::Permission;
 use super::machine::Shared;
-use super::memory::{ADDRESS_SPACE, PAGE};
+use super::memory::PAGE;
+use super::word::Word;
 use crate::backend::Access;
 use crate::backend::gpu::native::Handles;
 use crate::kernel::emit::Dialect;
@@ -14,6 +15,8 @@ use crate::{Error, ErrorKind, Result};
 
 /// A kernel that Vortex's own tools have built, for
 /// [`Arguments::start`](crate::native::Arguments::start). Clones share the bytes.
+///
+/// The file does not say whether its code is 32-bit or 64-bit, and that must match the device.
 #[derive(Clone)]
 pub struct Vxbin {
     start: u64,
@@ -25,7 +28,7 @@ impl Vxbin {
     /// Takes the contents of a `.vxbin` file.
     ///
     /// # Errors
-    /// `InvalidArgument` if they are not an image for the 32-bit device.
+    /// `InvalidArgument` if they are not an image.
     pub fn new(file: impl AsRef<[u8]>) -> Result<Self> {
         let refuse = |why: &str| Error::invalid(format!("this is no .vxbin image: {why}"));
         let file = file.as_ref();
@@ -35,8 +38,8 @@ impl Vxbin {
         let parts = file.split_first_chunk::<16>().filter(|(_, contents)| contents.len() >= 4);
         let (header, contents) = parts.ok_or_else(|| refuse("it is too short to hold any code"))?;
         let [start, end] = bytemuck::cast::<_, [u64; 2]>(*header).map(u64::from_le);
-        let why = if start >= end || end > ADDRESS_SPACE - PAGE {
-            "which is no range of a 32-bit device".to_owned()
+        let why = if start >= end || end > Word::Bits64.memory_end() - PAGE {
+            "which is no range of Vortex's memory".to_owned()
         } else if contents.len() as u64 > end - start {
             format!("but {} bytes follow", contents.len())
         } else if !start.is_multiple_of(PAGE) {

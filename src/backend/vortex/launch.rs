@@ -17,10 +17,6 @@ use crate::{Error, ErrorKind, Result};
 /// Entry points count in 32 bits, with room to step past the end.
 const MOST_ITEMS: u64 = 1 << 31;
 
-/// simx takes local memory's size in words for its size in bytes, so addresses beyond a quarter of
-/// it are those at its start.
-const SOUND_LOCAL_MEMORY: u64 = 4;
-
 /// An entry point of a module.
 pub(crate) struct Function {
     pub(super) module: Module,
@@ -167,7 +163,8 @@ impl Draft {
 
 pub(super) fn check_items(items: u64) -> Result<()> {
     if items > MOST_ITEMS {
-        let message = format!("has {items} items, but Vortex is 32-bit and allows {MOST_ITEMS}");
+        let message =
+            format!("has {items} items, but Vortex counts them in 32 bits and allows {MOST_ITEMS}");
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
     Ok(())
@@ -189,7 +186,7 @@ pub(super) fn launch(
             }
         }
     }
-    packed.extend(buffers.iter().flat_map(|address| (*address as u32).to_le_bytes()));
+    packed.extend(buffers.iter().flat_map(|address| address.to_le_bytes()));
     let Launch { items, .. } = bytemuck::pod_read_unaligned(&packed[..size_of::<Launch>()]);
     check_items(items)?;
 
@@ -198,8 +195,9 @@ pub(super) fn launch(
     let seating = Seating { device, threads: geometry.threads[0], cores };
     let layout = Layout::new(&seating, module, packed.len(), geometry.local_bytes);
     let pools = seating.blocks_of_a_core() as u64 * layout.pools.stride;
-    let is_local =
-        device.has(Extension::LocalMemory) && pools <= device.local_memory / SOUND_LOCAL_MEMORY;
+    // simx takes local memory's size in words for its size in bytes, and wraps addresses there.
+    let sound_bytes = device.local_memory / device.word.bytes();
+    let is_local = device.has(Extension::LocalMemory) && pools <= sound_bytes;
     shared.with(|machine| {
         let base = machine.workspace(layout.stacks.end).map_err(|error| {
             Error::new(

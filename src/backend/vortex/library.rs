@@ -21,7 +21,8 @@ const DAY: u64 = 24 * 60 * 60 * 1000;
 const LATER_SYMBOLS: [&str; 4] =
     ["vx_start_wg", "vx_start_g", "vx_max_occupancy_grid", "vx_enqueue_dcr_write"];
 
-/// A release that has this is later than the capabilities of memory banks.
+/// A release that has this is later than the capabilities of memory banks, which its FPGA drivers
+/// ask themselves for when they open.
 const SYMBOL_AFTER_BANKS: &str = "vx_copy_dev_to_dev";
 
 /// The decoder of simx before it had votes, on which it aborts. The C interface was the same then.

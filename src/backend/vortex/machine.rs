@@ -7,25 +7,29 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use super::capabilities::Capabilities;
+use super::compiler::Compiler;
 use super::counters::{Class, Ledger};
 use super::image::Vxbin;
 use super::library::{Connection, Dcr, Permission, driver_name};
-use super::memory::{ADDRESS_SPACE, Memory, PAGE};
+use super::memory::{Memory, PAGE};
+use super::word::Word;
 use crate::backend::gpu::as_loss;
 use crate::kernel::emit::vortex::abi::{COUNTER_SLOTS, COUNTERS_ADDRESS};
 use crate::support::lock;
 use crate::{Error, ErrorKind, Result};
 
-/// Where images are linked by default. Buffers are kept out of this much from there on.
-pub(super) const IMAGE_ADDRESS: u64 = 0x8000_0000;
+/// Where our kernels are linked. Their code and their workspace have 32-bit addresses on any device.
+pub(super) const IMAGE_ADDRESS: u64 = Word::Bits32.link_address();
+const WORKSPACE_END: u64 = 1 << u32::BITS;
+
+/// Buffers are kept out of this much, wherever images are linked by default.
 const IMAGE_ROOM: u64 = 16 << 20;
 
 /// Below this are the console and the counters.
 const FIRST_FREE_ADDRESS: u64 = 0x1_0000;
 const CONSOLE_ADDRESS: u64 = 0x40;
 
-/// Vortex's own start-up code has its stacks below this, and local memory is above it.
-const STACKS_END: u64 = 0xffff_0000;
+/// What Vortex's own start-up code gives each thread.
 const STACK_BYTES: u64 = 8 << 10;
 
 /// What the counters hold until a core stores them, which it does not after a fault.
@@ -36,6 +40,7 @@ const INSTRUCTIONS_SLOT: usize = 2;
 pub(super) struct Shared {
     pub capabilities: Capabilities,
     pub ledger: Mutex<Ledger>,
+    compiler: OnceLock<Result<Compiler>>,
     machine: Mutex<Machine>,
     /// Held by the thread that gets the machine next. Without it, a lane with many launches takes
     /// the machine again before a waiting one has woken (rule 8).
@@ -61,31 +66,44 @@ impl Shared {
         let class = Class::from_environment()?;
         let connection = Connection::open()?;
         let capabilities = Capabilities::of(&connection)?;
-        let mut memory = Memory::new(connection, capabilities.global_memory);
-        let stacks = (STACK_BYTES * capabilities.threads() as u64).min(STACKS_END / 4);
+        let word = capabilities.word;
+        let end = capabilities.global_memory.min(word.memory_end());
+        let mut memory = Memory::new(connection, end);
         memory.reserve(0, FIRST_FREE_ADDRESS)?;
-        memory.reserve(IMAGE_ADDRESS, IMAGE_ROOM)?;
+        let mut rooms = vec![IMAGE_ADDRESS];
+        let usual = word.link_address();
+        rooms.extend((usual != IMAGE_ADDRESS && usual + IMAGE_ROOM <= end).then_some(usual));
+        rooms.iter().try_for_each(|room| memory.reserve(*room, IMAGE_ROOM))?;
         if driver_name() == "simx" {
             warm_up(&memory)?;
         }
-        if capabilities.global_memory >= ADDRESS_SPACE {
-            memory.reserve(STACKS_END - stacks, ADDRESS_SPACE - STACKS_END + stacks)?;
+        if end == word.memory_end() {
+            let stacks =
+                word.stacks_end() - (STACK_BYTES * capabilities.threads() as u64).min(1 << 30);
+            memory.reserve(stacks, end - stacks)?;
         }
         let capabilities = capabilities.without(memory.bytes_taken());
         let class = class.unwrap_or_default();
         memory.connection.write_register(Dcr::CounterClass, class as u32)?;
         // A store through a null pointer is then a fault.
         memory.permit(0, CONSOLE_ADDRESS, Permission::Read)?;
-        let machine = Machine { memory, class, workspace: None, loss: None };
+        let machine = Machine { memory, class, rooms, workspace: None, loss: None };
         outlive_kernels();
         Ok(Self {
             ledger: Mutex::new(Ledger::new(capabilities.cores)),
             capabilities,
+            compiler: OnceLock::new(),
             machine: Mutex::new(machine),
             next_in_line: Mutex::default(),
             dropped: Mutex::default(),
             has_faulted: AtomicBool::new(false),
         })
+    }
+
+    /// Only the first call blocks.
+    pub fn compiler(&self) -> Result<&Compiler> {
+        let found = self.compiler.get_or_init(|| Compiler::find(self.capabilities.word));
+        found.as_ref().map_err(Error::clone)
     }
 
     /// Waits for the device, and has it to itself for `work`.
@@ -120,6 +138,8 @@ impl Shared {
 pub(super) struct Machine {
     pub memory: Memory,
     pub class: Class,
+    /// The blocks that keep a place for images between launches.
+    rooms: Vec<u64>,
     /// The address and the size of the block that holds a launch's argument.
     workspace: Option<(u64, u64)>,
     loss: Option<Error>,
@@ -133,7 +153,9 @@ impl Machine {
         }
         let (address, _) = match self.workspace {
             Some(workspace) => workspace,
-            None => *self.workspace.insert((self.memory.allocate(bytes)?, bytes)),
+            None => {
+                *self.workspace.insert((self.memory.allocate_below(WORKSPACE_END, bytes)?, bytes))
+            }
         };
         Ok(address)
     }
@@ -142,15 +164,22 @@ impl Machine {
     /// any number of images may have one link address.
     pub fn run(&mut self, shared: &Shared, image: &Vxbin, argument: u64) -> Result<u32> {
         shared.check_unfaulted()?;
+        if image.start() >= shared.capabilities.word.memory_end() {
+            let message = format!("is {image:?}, a 64-bit image, but this Vortex is 32-bit");
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
         let cores = shared.capabilities.cores;
         let mut slots = vec![UNSTORED; cores * COUNTER_SLOTS];
         self.memory.write(COUNTERS_ADDRESS.into(), bytemuck::cast_slice(&slots))?;
-        self.memory.free(IMAGE_ADDRESS)?;
+        self.rooms.iter().try_for_each(|room| self.memory.free(*room))?;
         let ran = self.load_and_run(image, argument);
         if ran.as_ref().is_err_and(|error| error.kind() == ErrorKind::DeviceLost) {
             return ran.map(|()| 0);
         }
-        self.memory.reserve(IMAGE_ADDRESS, IMAGE_ROOM).map_err(as_loss)?;
+        self.rooms
+            .iter()
+            .try_for_each(|room| self.memory.reserve(*room, IMAGE_ROOM))
+            .map_err(as_loss)?;
         ran?;
 
         self.memory.read(COUNTERS_ADDRESS.into(), bytemuck::cast_slice_mut(&mut slots))?;

@@ -14,9 +14,6 @@ pub(super) const PAGE: u64 = 4096;
 /// The drivers of FPGAs copy only whole lines of this size.
 pub(super) const LINE: u64 = 64;
 
-/// The device is 32-bit.
-pub(super) const ADDRESS_SPACE: u64 = 1 << 32;
-
 pub(super) struct Memory {
     pub connection: Connection,
     blocks: BTreeMap<u64, Range>,
@@ -24,8 +21,8 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub fn new(connection: Connection, bytes: u64) -> Self {
-        Self { connection, blocks: BTreeMap::new(), end: bytes.min(ADDRESS_SPACE) }
+    pub fn new(connection: Connection, end: u64) -> Self {
+        Self { connection, blocks: BTreeMap::new(), end }
     }
 
     pub fn bytes_taken(&self) -> u64 {
@@ -34,10 +31,14 @@ impl Memory {
 
     /// Gives the block's address.
     pub fn allocate(&mut self, bytes: u64) -> Result<u64> {
-        let bytes = bytes.clamp(1, ADDRESS_SPACE).next_multiple_of(PAGE);
+        self.allocate_below(self.end, bytes)
+    }
+
+    pub fn allocate_below(&mut self, limit: u64, bytes: u64) -> Result<u64> {
+        let bytes = bytes.clamp(1, self.end).next_multiple_of(PAGE);
         let starts = self.blocks.iter().map(|(start, block)| start + block.bytes + PAGE);
         let ends = self.blocks.keys().skip(1).map(|next| next - PAGE).chain([self.end]);
-        let gap = starts.zip(ends).find(|(start, end)| start + bytes <= *end);
+        let gap = starts.zip(ends).find(|(start, end)| start + bytes <= limit.min(*end));
         let full = || Error::new(ErrorKind::OutOfMemory, "no free range is that large");
         let (address, _) = gap.ok_or_else(full)?;
         self.reserve(address, bytes).map(|()| address).map_err(|_| full())

@@ -6,9 +6,9 @@
 //! |---|---|
 //! | `library` | loading it, refusing other releases, and every call of it |
 //! | `memory`, `machine` | blocks and copies; one launch at a time, and finding its faults |
-//! | `compiler`, `elf`, `launch` | building an emitted kernel, and dealing its blocks to threads |
+//! | `compiler`, `elf`, `shifts`, `launch` | building an emitted kernel, and dealing its blocks to threads |
 //! | `image` | a `.vxbin` |
-//! | `capabilities`, `counters`, `registers` | what the device is, has done, and is set to |
+//! | `capabilities`, `word`, `counters`, `registers` | what the device is, has done, and is set to |
 
 mod capabilities;
 mod compiler;
@@ -20,6 +20,8 @@ mod library;
 mod machine;
 mod memory;
 mod registers;
+mod shifts;
+mod word;
 
 use std::alloc::Layout;
 use std::ffi::c_void;
@@ -34,7 +36,7 @@ use super::host::HostBlock;
 use super::{Controlled, Counted, DeviceInfo, WorkKind};
 use crate::kernel::emit::{Dialect, FOLD_SUFFIX, Hardware, Launch, Survey};
 use crate::{Error, ErrorKind, Result};
-use compiler::{Compiler, Module};
+use compiler::Module;
 use launch::Function;
 use machine::Shared;
 use memory::PAGE;
@@ -99,7 +101,7 @@ impl Driver for Vortex {
     fn connect(_: usize) -> Result<Self> {
         let shared = Shared::get()?;
         // Looking takes a while, and only kernels need one.
-        let _ = Compiler::get();
+        let _ = shared.compiler();
         Ok(Self(shared))
     }
 
@@ -155,7 +157,7 @@ impl Driver for Vortex {
         if kind == WorkKind::Kernel {
             launch::check_items(Launch::items(grid) as u64)?;
             self.0.capabilities.check_isa()?;
-            Compiler::get()?;
+            self.0.compiler()?;
         }
         self.0.check_unfaulted()
     }
@@ -166,7 +168,7 @@ impl Driver for Vortex {
 
     fn toolchain(&self, language: Language) -> Result<String> {
         let fast_math = is_fast(language)?;
-        Compiler::get()?.identity(fast_math)
+        self.0.compiler()?.identity(fast_math)
     }
 
     fn compile(
@@ -175,7 +177,7 @@ impl Driver for Vortex {
         language: Language,
         _: bool,
     ) -> Result<(Module, Option<Vec<u8>>)> {
-        let binary = Compiler::get()?.compile(source, is_fast(language)?)?;
+        let binary = self.0.compiler()?.compile(source, is_fast(language)?)?;
         Ok((Module::load(&binary)?, Some(binary)))
     }
 

@@ -33,7 +33,8 @@ fn has(quirk: &str) -> bool {
 fn shape() -> Shape {
     let text = std::env::var("MOCK_VORTEX_SHAPE").unwrap_or("1x4x4".into());
     let numbers = Vec::from_iter(text.split('x').map(|it| it.parse().unwrap()));
-    Shape { cores: numbers[0], warps: numbers[1], lanes: numbers[2], votes: !has("no-votes") }
+    let (bits, votes) = (if has("64-bit") { 64 } else { 32 }, !has("no-votes"));
+    Shape { cores: numbers[0], warps: numbers[1], lanes: numbers[2], bits, votes }
 }
 
 fn alone() -> MutexGuard<'static, Option<Device>> {
@@ -53,7 +54,7 @@ fn status(is_ok: bool) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn vx_dev_open(handle: &mut usize) -> c_int {
-    let (memory, registers) = (Memory::new(), [0; 6]);
+    let (memory, registers) = (Memory::new(shape().bits), [0; 6]);
     let fresh = Device { memory, registers, is_running: false, has_faulted: false };
     assert!(alone().replace(fresh).is_none(), "two devices are open");
     *handle = 1;
@@ -62,13 +63,14 @@ extern "C" fn vx_dev_open(handle: &mut usize) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn vx_dev_caps(_: usize, which: u32, value: &mut u64) -> c_int {
-    let Shape { cores, warps, lanes, .. } = shape();
+    let Shape { cores, warps, lanes, bits, .. } = shape();
     let letters = if has("no-floats") { "IM" } else { "IMF" };
     let letters: u64 = letters.bytes().map(|letter| 1 << (letter - b'A')).sum();
-    let isa = 0b11_0011 << 32 | if has("64-bit") { 2 << 30 } else { 1 << 30 } | letters;
+    let extensions = if has("all-units") { 0b11_1111_0011 } else { 0b11_0011 };
+    let width = if has("128-bit") { 3 } else { u64::from(bits / 32) };
+    let (isa, memory) = (extensions << 32 | width << 30 | letters, idle(|it| it.memory.end()));
     let [lanes, warps, cores] = [lanes, warps, cores].map(u64::from);
-    let known =
-        [has("version-1").into(), lanes, warps, cores, 64, 1 << 32, LOCAL_BYTES.into(), isa, 2];
+    let known = [has("version-1").into(), lanes, warps, cores, 64, memory, LOCAL_BYTES, isa, 2];
     *value = *known.get(which as usize).expect("an unknown capability");
     0
 }
@@ -103,7 +105,7 @@ fn copy(buffer: &(u64, u64), offset: u64, bytes: u64, each: impl Fn(usize, &mut 
     let fits = offset + bytes <= buffer.1 && start % 64 == 0 && bytes % 64 == 0;
     idle(|device| {
         let all = (0..bytes).take_while(|_| fits);
-        all.for_each(|at| each(at as usize, device.memory.byte((start + at) as u32)));
+        all.for_each(|at| each(at as usize, device.memory.byte(start + at)));
     });
     status(fits)
 }
@@ -146,7 +148,8 @@ extern "C" fn vx_start(_: usize, image: &(u64, u64), argument: &(u64, u64)) -> c
     FIRST_RUN.call_once(|| assert_eq!(atexit(destroy_static_data), 0));
     idle(|device| {
         assert!(!device.has_faulted, "the device is started again after a fault");
-        (device.registers[1], device.registers[3]) = (image.0 as u32, argument.0 as u32);
+        let halves = [image.0, argument.0].map(|it| [it as u32, (it >> 32) as u32]);
+        device.registers[1..5].copy_from_slice(halves.as_flattened());
         device.is_running = true;
     });
     0
@@ -161,7 +164,9 @@ extern "C" fn vx_ready_wait(_: usize, _: u64) -> c_int {
     if has("wait-fails") && registers[3] != 0 {
         return -1;
     }
-    *has_faulted = processor::run(shape(), memory, registers[1], registers[3]).is_err();
+    let [entry, argument] =
+        [1, 3].map(|at| u64::from(registers[at + 1]) << 32 | u64::from(registers[at]));
+    *has_faulted = processor::run(shape(), memory, entry, argument).is_err();
     *is_running = false;
     0
 }
@@ -190,8 +195,8 @@ unsafe extern "C" fn vx_mpm_query(
     ours: *mut u64,
     later: *mut u64,
 ) -> c_int {
-    let address = 0x80 + 256 * core + 8 * (slot - 0xb00);
-    let bytes = idle(|device| std::array::from_fn(|at| *device.memory.byte(address + at as u32)));
+    let address = u64::from(0x80 + 256 * core + 8 * (slot - 0xb00));
+    let bytes = idle(|device| std::array::from_fn(|at| *device.memory.byte(address + at as u64)));
     // SAFETY: as above.
     unsafe { *(if has("later-mpm-query") { later } else { ours }) = u64::from_le_bytes(bytes) };
     0
@@ -202,7 +207,7 @@ unsafe extern "C" fn vx_mpm_query(
 unsafe extern "C" fn vx_check_occupancy(_: usize, _: u32, local: *mut u32) -> c_int {
     if !has("later-occupancy") {
         // SAFETY: as above.
-        unsafe { *local = LOCAL_BYTES / shape().warps };
+        unsafe { *local = LOCAL_BYTES as u32 / shape().warps };
     }
     0
 }

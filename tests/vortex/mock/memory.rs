@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-pub const LOCAL_ADDRESS: u32 = 0xffff_0000;
-pub const LOCAL_BYTES: u32 = 16 << 10;
+pub const LOCAL_BYTES: u64 = 16 << 10;
 
 const PAGE: usize = 4096;
 
 pub struct Fault;
 
 pub struct Memory {
+    word_bytes: u64,
     pages: Vec<Option<Box<[u8]>>>,
     /// The end of each block, by its start.
     blocks: BTreeMap<u64, u64>,
@@ -18,8 +18,18 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn new() -> Self {
-        Self { pages: vec![None; (1 << 32) / PAGE], blocks: BTreeMap::new(), read_only: Vec::new() }
+    pub fn new(word_bits: u32) -> Self {
+        let word_bytes = u64::from(word_bits / 8);
+        let pages = vec![None; (word_bytes << 30) as usize / PAGE];
+        Self { word_bytes, pages, blocks: BTreeMap::new(), read_only: Vec::new() }
+    }
+
+    pub fn end(&self) -> u64 {
+        (self.pages.len() * PAGE) as u64
+    }
+
+    pub fn local_address(&self) -> u64 {
+        self.end() - (64 << 10)
     }
 
     fn is_taken(&self, range: Range<u64>) -> bool {
@@ -30,7 +40,7 @@ impl Memory {
     pub fn reserve(&mut self, address: u64, bytes: u64) -> bool {
         let end = address + bytes.next_multiple_of(PAGE as u64);
         let is_free =
-            bytes > 0 && end <= 1 << 32 && !self.is_taken(address.saturating_sub(1)..end + 1);
+            bytes > 0 && end <= self.end() && !self.is_taken(address.saturating_sub(1)..end + 1);
         self.blocks.extend(is_free.then_some((address, end)));
         is_free
     }
@@ -45,33 +55,36 @@ impl Memory {
     }
 
     /// Fresh memory is not zero.
-    pub fn byte(&mut self, address: u32) -> &mut u8 {
+    pub fn byte(&mut self, address: u64) -> &mut u8 {
         let fresh = || 0xbaad_f00du32.to_le_bytes().repeat(PAGE / 4).into();
         &mut self.pages[address as usize / PAGE].get_or_insert_with(fresh)[address as usize % PAGE]
     }
 
-    /// As in simx, only a quarter of a core's local memory is really there.
-    fn physical(core: u32, address: u32) -> u32 {
-        match address.checked_sub(LOCAL_ADDRESS) {
-            Some(offset) => LOCAL_ADDRESS + core * LOCAL_BYTES / 4 + offset % (LOCAL_BYTES / 4),
+    /// As in simx, a core has only as many bytes of local memory as it should have words.
+    fn physical(&self, core: u32, address: u64) -> u64 {
+        let (start, bytes) = (self.local_address(), LOCAL_BYTES / self.word_bytes);
+        match address.checked_sub(start) {
+            Some(offset) => start + u64::from(core) * bytes + offset % bytes,
             None => address,
         }
     }
 
-    pub fn load(&mut self, core: u32, address: u32, bytes: u32) -> u32 {
+    pub fn load(&mut self, core: u32, address: u64, bytes: u64) -> u64 {
         assert!(address % bytes == 0, "a misaligned load");
-        let address = Self::physical(core, address);
-        (0..bytes).map(|at| u32::from(*self.byte(address + at)) << (8 * at)).sum()
+        let address = self.physical(core, address);
+        (0..bytes).map(|at| u64::from(*self.byte(address + at)) << (8 * at)).sum()
     }
 
-    pub fn store(&mut self, core: u32, address: u32, bytes: u32, value: u32) -> Result<(), Fault> {
+    pub fn store(&mut self, core: u32, address: u64, bytes: u64, value: u64) -> Result<(), Fault> {
         assert!(address % bytes == 0, "a misaligned store");
-        let wide = u64::from(address);
-        assert!(self.is_taken(wide..wide + 1), "a store outside every block, at {address:#x}");
-        if self.read_only.iter().any(|range| range.contains(&wide)) {
+        assert!(
+            self.is_taken(address..address + 1),
+            "a store outside every block, at {address:#x}"
+        );
+        if self.read_only.iter().any(|range| range.contains(&address)) {
             return Err(Fault);
         }
-        let address = Self::physical(core, address);
+        let address = self.physical(core, address);
         (0..bytes).for_each(|at| *self.byte(address + at) = (value >> (8 * at)) as u8);
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! What the host, the start-up code and the entry points agree on. Every member is a 32-bit word.
+//! What the host, the start-up code and the entry points agree on. Every member is a 32-bit word,
+//! on a 64-bit device too: only buffers and local memory may lie beyond the first 4 GiB.
 //!
 //! A launch's argument is a [`Control`], and then a [`Seat`] for each thread of the device.
 
@@ -51,6 +52,8 @@ words! {
         reports,
         /// Such a kernel runs on one core, since the cores' caches are not coherent.
         has_atomics,
+        /// Where the instructions end and the constants start.
+        code_end,
     }
 }
 
@@ -58,7 +61,7 @@ words! {
     /// What is the same for all threads.
     Control {
         entry,
-        /// The address of the launch, the struct of arguments, and the address of each buffer.
+        /// The address of the launch, the struct of arguments, and 8 bytes for each buffer.
         parameters,
         blocks_x,
         blocks_y,
@@ -122,7 +125,7 @@ pub(super) fn for_c() -> String {
         let members = Vec::from_iter(members.iter().map(|(member, _)| *member));
         format!("typedef struct {{ u32 {}; }} {name};", members.join(", "))
     };
-    [Manifest::SHAPE, Control::SHAPE, Seat::SHAPE].map(define).join("\n")
+    [Control::SHAPE, Seat::SHAPE].map(define).join("\n")
 }
 
 pub(super) fn for_assembler() -> String {
@@ -132,7 +135,7 @@ pub(super) fn for_assembler() -> String {
         ("exit_code_address".to_owned(), EXIT_CODE_ADDRESS as usize),
         ("entry_bytes".to_owned(), ENTRY_BYTES),
     ];
-    for Shape { name, members } in [Control::SHAPE, Seat::SHAPE, Warp::SHAPE] {
+    for Shape { name, members } in [Manifest::SHAPE, Control::SHAPE, Seat::SHAPE, Warp::SHAPE] {
         symbols.extend(members.iter().map(|(member, at)| (format!("{name}_{member}"), *at)));
         symbols.push((format!("{name}_bytes"), members.len() * size_of::<u32>()));
     }

@@ -70,23 +70,35 @@ impl Writer<'_> {
             Buffer::Param(at) => matches!(kernel.params[at].role, Role::Tally | Role::Atomics),
             other => matches!(other, Buffer::Claims(_)),
         };
-        self.line("const Manifest manifest __attribute__((section(\".manifest\"))) = {");
-        say!(self, ".main = (u32){main},");
-        say!(self, ".fold = (u32){},", fold.as_deref().unwrap_or("0"));
-        say!(self, ".main_report = {},", report.unwrap_or(0));
-        say!(self, ".fold_report = {FOLD_REPORT},");
-        say!(self, ".reports = {},", report.map_or(0, |_| self.stages));
-        say!(self, ".has_atomics = {},", interface.buffers.iter().any(is_atomic));
-        self.line("};");
+        let members = [
+            ("MAIN", main),
+            ("FOLD", fold.unwrap_or_else(|| "0".to_owned())),
+            ("MAIN_REPORT", report.unwrap_or(0).to_string()),
+            ("FOLD_REPORT", FOLD_REPORT.to_string()),
+            ("REPORTS", report.map_or(0, |_| self.stages).to_string()),
+            ("HAS_ATOMICS", u8::from(interface.buffers.iter().any(is_atomic)).to_string()),
+            ("CODE_END", "code_end".to_owned()),
+        ];
+        // In C, half of a 64-bit address is no constant.
+        self.line(r#"__asm__(".pushsection .manifest, \"a\"\n""#);
+        for (member, value) in members {
+            say!(self, r#"".org MANIFEST_{member}\n.word {value}\n""#);
+        }
+        self.line(r#"".popsection");"#);
     }
 
     /// Runs a thread's share of the blocks. Gives the function's name.
     fn vortex_entry(&mut self, callee: Callee) -> String {
         let Callee { name, arguments, buffers, report, threads, blocks } = callee;
         let entry = format!("{name}{ENTRY_SUFFIX}");
-        say!(self, "static void {entry}(const Seat* seat, const Control* control) {{");
-        say!(self, "typedef struct {{ Launch launch; {arguments} args; void* buffers[]; }} Given;");
-        self.line("const Given* given = (const Given*)control->parameters;");
+        say!(self, "void {entry}(const Seat* seat, const Control* control) {{");
+        // A pointer that was cast from a `u64` gets slower loops.
+        self.line("typedef struct ALIGNED(8) { void* at; } Address;");
+        say!(
+            self,
+            "typedef struct {{ Launch launch; {arguments} args; Address buffers[]; }} Given;"
+        );
+        self.line("const Given* given = (const Given*)(size_t)control->parameters;");
         self.line("const Launch wide = given->launch;");
         // The host refuses a larger grid, and the compiler makes much of knowing it.
         self.line("const Launch launch = {");
@@ -97,14 +109,18 @@ impl Writer<'_> {
         let mut passed = vec!["launch".to_owned(), "args".to_owned()];
         for at in 0..buffers {
             match Some(at) == report {
-                true => say!(self, "void* const buffer{at} = (void*)seat->reports;"),
-                false => say!(self, "void* const buffer{at} = given->buffers[{at}];"),
+                true => say!(self, "void* const buffer{at} = (void*)(size_t)seat->reports;"),
+                false => {
+                    say!(self, "void* const buffer{at} = given->buffers[{at}].at;")
+                }
             }
             passed.push(format!("buffer{at}"));
         }
         let thread = if threads == 1 { "0" } else { "seat->thread" };
         say!(self, "Place place = {{{thread}, {threads}, seat->block, .blocks_x = seat->step}};");
-        self.line("const u32 pool = seat->pool + (local_memory() & control->pools_are_local);");
+        self.line(
+            "const size_t pool = seat->pool + (local_memory() & (i32)control->pools_are_local);",
+        );
         say!(self, "place.votes = (u32*)pool, place.pool = (u64*)(pool + {});", abi::VOTES_BYTES);
         let call = format!("{name}({}, place);", passed.join(", "));
         if let Some(blocks) = blocks {

@@ -31,8 +31,8 @@ typedef struct {
 #define BARRIER_ANY(vote) barrier_any(place, vote)
 #define EXACT(operand) operand
 
-INLINE u32 local_memory(void) {
-    u32 address;
+INLINE size_t local_memory(void) {
+    size_t address;
     __asm__("csrr %0, 0xfc3" : "=r"(address));
     return address;
 }

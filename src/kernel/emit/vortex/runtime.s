@@ -34,6 +34,15 @@
     .insn r 0x0b, 3, 1, \result, \bit, x0
 .endm
 
+# Addresses and masks are kept in 32 bits, which have no sign.
+.macro load register, place
+.if XLEN == 64
+    lwu \register, \place
+.else
+    lw \register, \place
+.endif
+.endm
+
 # Adds an entry at `top`, which the caller stores.
 .macro push top, address, mask, meeting
     sw \address, 0(\top)
@@ -44,9 +53,13 @@
 
 .macro store_counter slot
     csrr t0, COUNTER_LOW + \slot
+.if XLEN == 64
+    sd t0, 8 * \slot(a2)
+.else
     csrr t1, COUNTER_HIGH + \slot
     sw t0, 8 * \slot(a2)
     sw t1, 8 * \slot + 4(a2)
+.endif
 .endm
 
 .section .start, "ax"
@@ -76,10 +89,10 @@ begin_warp:
     mul a0, a0, t0
     add a0, a0, a1
     addi a0, a0, CONTROL_BYTES
-    lw t0, SEAT_MASK(a0)
-    lw sp, SEAT_STACK(a0)
-    lw s11, SEAT_WARP(a0)
-    lw t1, CONTROL_ENTRY(a1)
+    load t0, SEAT_MASK(a0)
+    load sp, SEAT_STACK(a0)
+    load s11, SEAT_WARP(a0)
+    load t1, CONTROL_ENTRY(a1)
     li tp, 0
     tmc t0
     jalr t1
@@ -99,7 +112,7 @@ end_core:
     addi a2, a2, COUNTERS_ADDRESS
     store_counter 0
     store_counter 2
-    lw t0, CONTROL_HAS_CLASS(a1)
+    load t0, CONTROL_HAS_CLASS(a1)
     beqz t0, 1f
     .set slot, 3
     .rept 29
@@ -113,8 +126,8 @@ end_core:
 # The threads in the mask `gp` wait, and the others go on. Three words at `t6` say where each goes,
 # and where they meet again. Zero stands for where they were to meet already.
 diverge:
-    lw t5, WARP_TOP(s11)
-    lw t4, 8(t6)
+    load t5, WARP_TOP(s11)
+    load t4, 8(t6)
     beqz t4, 1f
     beq t4, tp, 1f
     sw t4, 0(t5)
@@ -123,10 +136,10 @@ diverge:
     csrr t4, THREAD_MASK
     sw t4, 4(t5)
     addi t5, t5, ENTRY_BYTES
-1:  lw t4, 0(t6)
+1:  load t4, 0(t6)
     push t5, t4, gp, tp
     sw t5, WARP_TOP(s11)
-    lw t6, 4(t6)
+    load t6, 4(t6)
 leave_behind:
     csrr t4, THREAD_MASK
     xor t4, t4, gp
@@ -137,44 +150,44 @@ leave_behind:
 # several places. Each is parked until all have come, and the stack's entries no longer wake it.
 gather:
     csrr t5, THREAD_MASK
-    lw t4, WARP_PARKED(s11)
+    load t4, WARP_PARKED(s11)
     or t4, t4, t5
     sw t4, WARP_PARKED(s11)
 # The running threads have got to their meeting, or are parked. Those on top of the stack go on.
 meet:
-    lw t5, WARP_TOP(s11)
+    load t5, WARP_TOP(s11)
     addi gp, s11, WARP_BYTES
-    lw t4, WARP_PARKED(s11)
+    load t4, WARP_PARKED(s11)
     beq t5, gp, 1f
     addi t5, t5, -ENTRY_BYTES
     sw t5, WARP_TOP(s11)
-    lw gp, 4(t5)
+    load gp, 4(t5)
     not t4, t4
     and gp, gp, t4
     beqz gp, meet
     tmc gp
-    lw t5, WARP_TOP(s11)
-    lw t4, 0(t5)
-    lw tp, 8(t5)
+    load t5, WARP_TOP(s11)
+    load t4, 0(t5)
+    load tp, 8(t5)
     jr t4
 1:  tmc t4
     sw zero, WARP_PARKED(s11)
     li tp, 0
-    lw t5, WARP_PEERS(s11)
-    lw t4, WARP_BARRIER(s11)
+    load t5, WARP_PEERS(s11)
+    load t4, WARP_BARRIER(s11)
     li gp, 1
     beq t5, gp, disperse
     bar t4, t5
 # One thread's store wins, and those that return elsewhere wait.
 disperse:
     sw t6, WARP_SHARED(s11)
-    lw t4, WARP_SHARED(s11)
+    load t4, WARP_SHARED(s11)
     xor t4, t4, t6
     snez t4, t4
     ballot gp, t4
     bnez gp, 1f
     jr t6
-1:  lw t5, WARP_TOP(s11)
+1:  load t5, WARP_TOP(s11)
     lla t4, disperse
     push t5, t4, gp, zero
     sw t5, WARP_TOP(s11)
@@ -192,42 +205,42 @@ in_turns:
     and t6, t6, t5
     xor t5, t5, t6
     sw t5, 12(sp)
-    lw t4, 4(sp)
+    load t4, 4(sp)
     tmc t6
     jalr t4
-    lw t6, 8(sp)
+    load t6, 8(sp)
     tmc t6
-    lw t5, 12(sp)
+    load t5, 12(sp)
     bnez t5, 1b
-    lw ra, 0(sp)
+    load ra, 0(sp)
     addi sp, sp, 16
     ret
 
 # Mutual exclusion among a core's warps, from plain loads and stores. A warp raises its flag, gives
 # way to any lower warp, and waits for the higher ones. Both return to `t6`.
 lock:
-    lw t5, WARP_FLAG(s11)
+    load t5, WARP_FLAG(s11)
 1:  sw zero, 0(t5)
-2:  lw t4, WARP_FIRST_FLAG(s11)
+2:  load t4, WARP_FIRST_FLAG(s11)
 3:  beq t4, t5, 4f
-    lw gp, 0(t4)
+    load gp, 0(t4)
     addi t4, t4, 4
     beqz gp, 3b
     j 1b
     # The lower warps are looked at again once the flag is up.
-4:  lw gp, 0(t5)
+4:  load gp, 0(t5)
     sw t5, 0(t5)
     beqz gp, 2b
 5:  addi t4, t4, 4
-    lw gp, WARP_FLAGS_END(s11)
+    load gp, WARP_FLAGS_END(s11)
     beq t4, gp, 7f
-6:  lw gp, 0(t4)
+6:  load gp, 0(t4)
     bnez gp, 6b
     j 5b
 7:  jr t6
 
 unlock:
-    lw t5, WARP_FLAG(s11)
+    load t5, WARP_FLAG(s11)
     sw zero, 0(t5)
     jr t6
 
