@@ -83,7 +83,7 @@ fn first_above(limit: &u32, all: &[u32], #[out] found: &mut u32) {
 #[tokio::test]
 async fn unwrapping_nothing_fails_the_item() -> outboard::Result<()> {
     for device in crate::support::devices().await? {
-        let error = first_above(&[1, 9], &[2, 5], &mut [0; 2]).on(&device).await.unwrap_err();
+        let error = first_above([1, 9], [2, 5], &mut [0; 2]).on(&device).await.unwrap_err();
         assert!(error.to_string().contains("none is {above}"), "{error}");
     }
     Ok(())
