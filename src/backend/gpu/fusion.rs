@@ -13,7 +13,8 @@ use super::launch::{Call, Passed, Task};
 use super::worker::{Baggage, Worker};
 use super::{Driver, LONGEST_CHAIN};
 use crate::backend::{Access, Command, Fusing, Place, Region, Running};
-use crate::kernel::emit::{Launch, MOST_ITEMS, may_share};
+use crate::kernel::count_items;
+use crate::kernel::emit::{MOST_ITEMS, may_share};
 use crate::kernel::ir::{Param, Role};
 
 /// What is left for a chain's own parameters of the 1,024 bytes that every device takes.
@@ -88,7 +89,7 @@ impl<D: Driver> Draft<D> {
         self.size += survey.size;
         let fits = self.links.last().is_none_or(goes_on)
             && self.size <= LARGEST_CHAIN
-            && (1..=MOST_ITEMS).contains(&Launch::items(grid))
+            && (1..=MOST_ITEMS).contains(&count_items(grid))
             && self.witnesses.iter().all(|it| operation(number).may_fuse_behind(operation(*it)))
             && (!survey.uses_grid || *self.grid.get_or_insert(grid) == grid);
         fits.then_some(())?;

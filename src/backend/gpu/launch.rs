@@ -8,6 +8,7 @@ use super::kernels::{Entry, Functions, Recorded, Variant};
 use super::worker::{Baggage, Worker};
 use super::{At, Driver, Geometry, Parameter, lock};
 use crate::backend::{Access, Place, Region, Running, Work};
+use crate::kernel::count_items;
 use crate::kernel::emit::{
     Argument, Buffer, Emitted, Facts, Interface, Launch, MOST_ITEMS, Mapping,
 };
@@ -47,7 +48,7 @@ impl<D: Driver> Call<D> {
     }
 
     pub fn is_brief(&self, grid: [usize; 3]) -> bool {
-        Launch::items(grid) <= BRIEF_ITEMS && !self.recorded.checked.emitted.survey.has_loops
+        count_items(grid) <= BRIEF_ITEMS && !self.recorded.checked.emitted.survey.has_loops
     }
 
     fn region(&self, param: usize) -> Option<usize> {
@@ -71,7 +72,7 @@ impl<D: Driver> Call<D> {
     pub fn variant(&self, driver: &D, grid: [usize; 3], regions: &[Region]) -> &'static Variant<D> {
         let checked = &self.recorded.checked;
         let survey = &checked.emitted.survey;
-        if !survey.can_fail || self.is_brief(grid) || Launch::items(grid) < D::MANY_LOOPING_ITEMS {
+        if !survey.can_fail || self.is_brief(grid) || count_items(grid) < D::MANY_LOOPING_ITEMS {
             return checked;
         }
         let arguments = survey.arguments.iter().map(|&it| (it, self.field(it.0, it.1)));
@@ -135,7 +136,7 @@ impl<D: Driver> Worker<D> {
     pub(super) fn launch_alone(&mut self, Member { running, call }: Member<D>) {
         let (card, grid, mut baggage) = (self.card, running.grid(), Baggage::default());
         self.time_for([&running]);
-        let items = Launch::items(grid);
+        let items = count_items(grid);
         let launched = if items > MOST_ITEMS {
             let message =
                 format!("has {items} items, but `{}` allows {MOST_ITEMS}", card.info.spec);
@@ -198,7 +199,7 @@ impl<D: Driver> Worker<D> {
     fn carry_out(&mut self, plan: &Plan<D>, kept: &mut Vec<D::Memory>) -> Result<()> {
         let kernel = &plan.call.recorded.kernel;
         let (blocks, threads) = plan.emitted.shape.cover(plan.grid, kernel.reduction.is_some());
-        let partials = Launch::items(blocks);
+        let partials = count_items(blocks);
         // The one block of a per-item kernel holds the whole tree.
         let needs_folding = kernel.reduction.is_some() && (partials != 1 || kernel.group.is_some());
         if let Some(reduction) = kernel.reduction.as_ref().filter(|_| needs_folding) {
@@ -293,7 +294,7 @@ impl<D: Driver> Worker<D> {
         let launch = Launch {
             is_aligned: is_aligned.into(),
             run: shape.run_for(plan.grid) as u32,
-            ..plan.launch(Launch::items(plan.grid))
+            ..plan.launch(count_items(plan.grid))
         };
         if shape.is_persistent {
             geometry.blocks[0] = geometry.blocks[0].min(self.card.info.cores * RESIDENT_BLOCKS);

@@ -10,6 +10,7 @@ use super::library::unknown_release;
 use super::machine::Shared;
 use super::memory::{LINE, Memory};
 use crate::backend::gpu::{Driver, Geometry, Parameter};
+use crate::kernel::count_items;
 use crate::kernel::emit::vortex::abi::{Control, Seat, VOTES_BYTES, Warp};
 use crate::kernel::emit::{Launch, Report};
 use crate::{Error, ErrorKind, Result};
@@ -211,7 +212,7 @@ pub(super) fn launch(
             parameters: draft.address(layout.parameters.start),
             blocks_x: geometry.blocks[0] as u32,
             blocks_y: geometry.blocks[1] as u32,
-            blocks: Launch::items(geometry.blocks) as u32,
+            blocks: count_items(geometry.blocks) as u32,
             has_class: (machine.class != Class::Plain).into(),
             pools_are_local: if is_local { u32::MAX } else { 0 },
         };

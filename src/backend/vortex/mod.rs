@@ -34,7 +34,8 @@ pub use image::Vxbin;
 use super::gpu::{At, Driver, Geometry, Language, Parameter, Replays};
 use super::host::HostBlock;
 use super::{Controlled, Counted, DeviceInfo, WorkKind};
-use crate::kernel::emit::{Dialect, FOLD_SUFFIX, Hardware, Launch, Survey};
+use crate::kernel::count_items;
+use crate::kernel::emit::{Dialect, FOLD_SUFFIX, Hardware, Survey};
 use crate::{Error, ErrorKind, Result};
 use compiler::Module;
 use launch::Function;
@@ -155,7 +156,7 @@ impl Driver for Vortex {
 
     fn screen(&self, kind: WorkKind, grid: [usize; 3]) -> Result<()> {
         if kind == WorkKind::Kernel {
-            launch::check_items(Launch::items(grid) as u64)?;
+            launch::check_items(count_items(grid) as u64)?;
             self.0.capabilities.check_isa()?;
             self.0.compiler()?;
         }

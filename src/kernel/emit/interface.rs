@@ -39,10 +39,6 @@ impl Launch {
         u64 first_block_x, first_block_y, first_block_z;\n    \
         u32 is_aligned, run;\n\
         } Launch;";
-
-    pub fn items(grid: [usize; 3]) -> usize {
-        if grid.contains(&0) { 0 } else { grid.iter().product() }
-    }
 }
 
 /// A member of the struct of arguments.

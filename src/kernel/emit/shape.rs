@@ -1,6 +1,7 @@
 //! How a kernel's items are dealt to the threads of a GPU.
 
 use super::{Dialect, Survey};
+use crate::kernel::count_items;
 use crate::kernel::ir::{Kernel, Role};
 
 const THREADS: usize = 256;
@@ -127,11 +128,7 @@ impl Shape {
     }
 
     pub fn run_for(&self, grid: [usize; 3]) -> usize {
-        if self.has_open_run() && super::Launch::items(grid) >= PLENTY_OF_ITEMS {
-            4
-        } else {
-            self.run
-        }
+        if self.has_open_run() && count_items(grid) >= PLENTY_OF_ITEMS { 4 } else { self.run }
     }
 
     /// The blocks of a launch along each axis, and the threads of one. A reduction counts one
@@ -141,8 +138,8 @@ impl Shape {
         match self.mapping {
             Mapping::Groups(extents) => (blocks(extents), [self.threads, 1, 1]),
             Mapping::Rows if self.hardware == Hardware::Cpu => {
-                let enough = super::Launch::items(grid).saturating_mul(2).max(FEW_THREADS);
-                let threads = |block| super::Launch::items(blocks(block)).saturating_mul(THREADS);
+                let enough = count_items(grid).saturating_mul(2).max(FEW_THREADS);
+                let threads = |block| count_items(blocks(block)).saturating_mul(THREADS);
                 // The first that is at least half used, or else the best used.
                 let block = CPU_BLOCKS.into_iter().min_by_key(|it| threads(*it).max(enough));
                 let block = block.expect("there are some");
@@ -158,7 +155,7 @@ impl Shape {
                 (blocks([x * run, y, z]), [x, y, z])
             }
             Mapping::Consecutive | Mapping::Interleaved => {
-                let items = super::Launch::items(grid) + usize::from(reduces);
+                let items = count_items(grid) + usize::from(reduces);
                 ([items.div_ceil(self.threads * self.run), 1, 1], [self.threads, 1, 1])
             }
         }
