@@ -141,7 +141,7 @@ impl<T: Pod + Send + Sync> Copying<T> {
         };
         let consumed = match source.origin {
             Origin::Vec(vec) => {
-                let block = Arc::new(HostBlock::from_departing_vec(vec));
+                let block = Arc::new(HostBlock::from_vec(vec));
                 read_in_place(block.start(), Box::new(block.clone()));
                 Some(Consumed::Vec(block, source.len))
             }

@@ -8,6 +8,7 @@ mod options;
 mod rows;
 
 use std::env;
+use std::io::{self, Write};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -104,8 +105,10 @@ fn main() -> Result<()> {
                 }
             }
             cells.sort_by(|a, b| b.0.total_cmp(&a.0));
-            println!("{:<32}elements  Outboard     floor     ratio", "operation");
-            cells.iter().for_each(|(_, line)| println!("{line}"));
+            let head = format!("{:<32}elements  Outboard     floor     ratio\n", "operation");
+            let table = cells.into_iter().fold(head, |table, (_, line)| table + &line + "\n");
+            // The reader may want only the worst.
+            let _ = io::stdout().write_all(table.as_bytes());
         }
     }
     Ok(())

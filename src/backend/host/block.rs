@@ -6,8 +6,8 @@ use std::ptr::{self, NonNull};
 
 use bytemuck::Pod;
 
-use super::pool;
-use crate::support::{advise_huge_pages, background, describe_bytes};
+use super::pool::{self, Source};
+use crate::support::{advise_huge_pages, describe_bytes};
 use crate::{Error, ErrorKind, Result};
 
 /// Below this size a block starts on a cache line, which speeds up kernels, and becoming a
@@ -56,18 +56,7 @@ impl Drop for Raw {
 /// Host memory. Who may read or write it when is the scheduler's business (rule 2).
 pub(crate) struct HostBlock {
     raw: Raw,
-    afterwards: Afterwards,
-}
-
-/// What becomes of a block that is dropped.
-#[derive(Clone, Copy)]
-enum Afterwards {
-    /// It was asked for, so its like will be again.
-    Kept,
-    /// Its contents have gone to a device, and may well come back. Such blocks are given without
-    /// being taken, so one of a size is enough.
-    KeptAlone,
-    Freed,
+    source: Source,
 }
 
 impl HostBlock {
@@ -78,7 +67,7 @@ impl HostBlock {
 
     /// The same, if such a block has been dropped a moment ago.
     pub fn spare(layout: Layout, element_size: usize) -> Option<Self> {
-        pool::take(layout, element_size).map(|raw| Self { raw, afterwards: Afterwards::Kept })
+        pool::take(layout, element_size).map(|raw| Self { raw, source: Source::Asked })
     }
 
     pub fn zeroed(layout: Layout) -> Result<Self> {
@@ -88,9 +77,8 @@ impl HostBlock {
     fn fresh(layout: Layout, zeroed: bool) -> Result<Self> {
         let aligned = if layout.size() < SMALL { layout.align_to(64) } else { Ok(layout) };
         let raw = aligned.ok().and_then(|layout| Raw::allocate(layout, zeroed));
-        // Zeroed blocks never come from the pool, where they would only pile up.
-        let afterwards = if zeroed { Afterwards::Freed } else { Afterwards::Kept };
-        raw.map(|raw| Self { raw, afterwards }).ok_or_else(|| {
+        let source = if zeroed { Source::Given } else { Source::Asked };
+        raw.map(|raw| Self { raw, source }).ok_or_else(|| {
             let size = describe_bytes(layout.size() as u128);
             Error::new(ErrorKind::OutOfMemory, format!("the host refused to allocate {size}"))
         })
@@ -100,14 +88,7 @@ impl HostBlock {
         let mut vec = ManuallyDrop::new(vec);
         let layout = Layout::array::<T>(vec.capacity()).expect("a `Vec` has this layout");
         let start = NonNull::new(vec.as_mut_ptr().cast()).expect("a `Vec` is never null");
-        Self { raw: Raw { start, layout }, afterwards: Afterwards::Freed }
-    }
-
-    /// For a `Vec` that is to be copied elsewhere.
-    pub fn from_departing_vec<T: Pod>(vec: Vec<T>) -> Self {
-        let mut block = Self::from_vec(vec);
-        block.afterwards = Afterwards::KeptAlone;
-        block
+        Self { raw: Raw { start, layout }, source: Source::Given }
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -152,14 +133,8 @@ impl HostBlock {
 
 impl Drop for HostBlock {
     fn drop(&mut self) {
-        let bytes = self.raw.layout.size();
-        if bytes >= SMALL {
-            let raw = mem::replace(&mut self.raw, Raw::empty(1));
-            match self.afterwards {
-                Afterwards::KeptAlone if !pool::has(raw.layout) => pool::give(raw),
-                Afterwards::Kept => pool::give(raw),
-                _ => background::discard(raw, bytes),
-            }
+        if self.raw.layout.size() >= SMALL {
+            pool::give(mem::replace(&mut self.raw, Raw::empty(1)), self.source);
         }
     }
 }

@@ -15,9 +15,32 @@ const MOST_BLOCKS: usize = 64;
 /// A block that nobody has wanted for this long goes back to the system.
 const KEPT_FOR: Duration = Duration::from_secs(1);
 
+/// Where a block came from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    /// The pool was asked for it, and so will be for its like.
+    Asked,
+    /// It is a user's `Vec`, or was made zeroed. Such blocks would pile up, so only the latest is
+    /// kept, for a download of what has just been uploaded, or for the next chunk of a file.
+    Given,
+}
+
+struct Spare {
+    raw: Raw,
+    source: Source,
+    since: Instant,
+}
+
+impl Spare {
+    fn discard(self) {
+        let bytes = self.raw.layout.size();
+        background::discard(self, bytes);
+    }
+}
+
 struct Pool {
     /// Oldest first.
-    blocks: VecDeque<(Raw, Instant)>,
+    blocks: VecDeque<Spare>,
     trimming: bool,
 }
 
@@ -33,28 +56,26 @@ pub(super) fn take(wanted: Layout, element_size: usize) -> Option<Raw> {
     }
     let sizes = wanted.size()..=wanted.size() + wanted.size() / 4;
     let mut pool = pool();
-    let found = pool.blocks.iter().rposition(|(Raw { layout, .. }, _)| {
+    let found = pool.blocks.iter().rposition(|Spare { raw: Raw { layout, .. }, .. }| {
         layout.align() == wanted.align()
             && sizes.contains(&layout.size())
             && layout.size().is_multiple_of(element_size)
     });
-    pool.blocks.remove(found?).map(|(raw, _)| raw)
+    pool.blocks.remove(found?).map(|spare| spare.raw)
 }
 
-pub(super) fn has(layout: Layout) -> bool {
-    pool().blocks.iter().any(|(raw, _)| raw.layout == layout)
-}
-
-pub(super) fn give(raw: Raw) {
+pub(super) fn give(raw: Raw, source: Source) {
     let Ok(runtime) = background::runtime() else { return };
     let mut pool = pool();
-    pool.blocks.push_back((raw, Instant::now()));
-    let mut bytes: usize = pool.blocks.iter().map(|(raw, _)| raw.layout.size()).sum();
+    let is_replaced = |it: &Spare| source == Source::Given && it.source == source;
+    let replaced = pool.blocks.iter().position(is_replaced).and_then(|at| pool.blocks.remove(at));
+    replaced.into_iter().for_each(Spare::discard);
+    pool.blocks.push_back(Spare { raw, source, since: Instant::now() });
+    let mut bytes: usize = pool.blocks.iter().map(|it| it.raw.layout.size()).sum();
     while bytes > MOST_BYTES || pool.blocks.len() > MOST_BLOCKS {
-        let Some((oldest, _)) = pool.blocks.pop_front() else { break };
-        let size = oldest.layout.size();
-        bytes -= size;
-        background::discard(oldest, size);
+        let Some(oldest) = pool.blocks.pop_front() else { break };
+        bytes -= oldest.raw.layout.size();
+        oldest.discard();
     }
     if !std::mem::replace(&mut pool.trimming, true) {
         runtime.spawn(trim_until_empty());
@@ -65,7 +86,7 @@ async fn trim_until_empty() {
     loop {
         tokio::time::sleep(KEPT_FOR).await;
         let mut pool = pool();
-        let stale = pool.blocks.partition_point(|(_, since)| since.elapsed() >= KEPT_FOR);
+        let stale = pool.blocks.partition_point(|spare| spare.since.elapsed() >= KEPT_FOR);
         let stale: Vec<_> = pool.blocks.drain(..stale).collect();
         let empty = pool.blocks.is_empty();
         pool.trimming = !empty;

@@ -46,7 +46,7 @@ impl<T: Pod + Send + Sync> Chunk<T> {
     pub fn with_room(len: usize) -> Self {
         // A chunk's memory comes back when it has been stored, with its pages still in place.
         if let Ok(layout) = Layout::array::<T>(len)
-            && len <= chunk_len::<T>()
+            && layout.size() <= 2 * CHUNK_BYTES
             && let Some(block) = HostBlock::spare(layout, size_of::<T>())
         {
             // SAFETY: no element is claimed to be initialised, and no device has the block.
