@@ -146,7 +146,7 @@ impl Attendant {
     fn take_messages(&mut self) -> bool {
         (0..MESSAGES_AT_ONCE).all(|_| {
             match self.take_message() {
-                Taken::Nothing => return self.await_next_piece(),
+                Taken::Nothing => return false,
                 Taken::More => {}
                 Taken::Ready => {
                     self.failed_starts = 0;
@@ -180,20 +180,6 @@ impl Attendant {
         }
     }
 
-    /// Says whether a long message can go on, which it does sooner than this thread could wake.
-    fn await_next_piece(&self) -> bool {
-        let (station, desk) = (self.station(), lock(&self.station().desk));
-        let Shared { requests, replies, .. } = &**station.channel;
-        let is_sending = !desk.sender.is_flushed();
-        (is_sending || desk.receiver.is_midway())
-            && self.worker.is_some()
-            && desk.fault.is_none()
-            && spin(SPIN, || {
-                station.make_way_for_worker();
-                desk.receiver.has_news(replies) || is_sending && desk.sender.has_new_room(requests)
-            })
-    }
-
     fn take_message(&mut self) -> Taken {
         let station = &self.yard.stations[self.index];
         let mut desk = lock(&station.desk);
@@ -205,10 +191,14 @@ impl Attendant {
         }
         let taken = worker.take_message(&self.yard, station, &mut desk);
         desk.receiver.tidy();
-        taken.unwrap_or_else(|garbled| {
-            desk.fault = Some(garbled);
-            Taken::Nothing
-        })
+        match taken {
+            Ok(Taken::Nothing) if await_next_piece(station, &desk) => Taken::More,
+            Ok(taken) => taken,
+            Err(garbled) => {
+                desk.fault = Some(garbled);
+                Taken::Nothing
+            }
+        }
     }
 
     /// When to look again, if ever; or why the worker is to be killed now.
@@ -338,6 +328,17 @@ impl Attendant {
         }
         stranded.into_iter().for_each(|job| job.fail(&error));
     }
+}
+
+/// Says whether a long message can go on, which it does sooner than this thread could wake.
+fn await_next_piece(station: &Station, desk: &Desk) -> bool {
+    let Shared { requests, replies, .. } = &**station.channel;
+    let is_sending = !desk.sender.is_flushed();
+    (is_sending || desk.receiver.is_midway())
+        && spin(SPIN, || {
+            station.make_way_for_worker();
+            desk.receiver.has_news(replies) || (is_sending && desk.sender.has_new_room(requests))
+        })
 }
 
 impl Worker {

@@ -77,7 +77,7 @@ impl Host {
             }
             self.channel.ring_bell()?;
             let has_room = || sender.has_new_room(&self.channel.replies);
-            if self.channel.shares_core_with(Side::Host) || !spin_politely(has_room) {
+            if self.channel.shares_core_with(Side::Host) || !spin(SPIN, has_room) {
                 self.channel.sleep_until(has_room);
             }
         }
@@ -180,7 +180,7 @@ impl Server {
             let has_news = || receiver.has_news(&channel.requests);
             if !(self.may_spin()
                 && self.spins.allows_spin()
-                && self.spins.note(spin_politely(has_news)))
+                && self.spins.note(spin(SPIN, has_news)))
             {
                 channel.sleep_until(has_news);
             }
@@ -286,17 +286,6 @@ impl Server {
         flush_output();
         std::process::exit(0)
     }
-}
-
-/// Other workers may be waiting for this core, and the host for them.
-fn spin_politely(is_ready: impl Fn() -> bool) -> bool {
-    spin(GRACE, &is_ready)
-        || spin(SPIN, || {
-            is_ready() || {
-                turns::give_way();
-                false
-            }
-        })
 }
 
 fn open_emu() -> Result<Emu> {
