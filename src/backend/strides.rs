@@ -1,9 +1,10 @@
 //! Copies of rows that lie apart.
 
 use std::ops::Range;
-use std::ptr::copy_nonoverlapping;
 
 use smallvec::SmallVec;
+
+use super::host::copy_part;
 
 /// One side of a copy: for each axis, the fastest first, a count and the bytes between
 /// neighbours. The first axis is that of the bytes which lie together, so its stride is 1.
@@ -106,7 +107,7 @@ impl Strides {
             if within > 0 || count == 0 {
                 let bytes = part.len().min(run - within);
                 // SAFETY: these bytes lie within one run.
-                unsafe { copy_nonoverlapping(from.add(within), to.add(within), bytes) };
+                unsafe { copy_part(from.add(within), to.add(within), bytes, bytes) };
                 part.start += bytes;
                 continue;
             }
@@ -131,6 +132,6 @@ impl Strides {
 unsafe fn copy_runs(from: *const u8, to: *mut u8, run: usize, along: Axis) {
     for at in 0..along.count as isize {
         // SAFETY: the caller vouches for each run.
-        unsafe { copy_nonoverlapping(from.offset(at * along.from), to.offset(at * along.to), run) }
+        unsafe { copy_part(from.offset(at * along.from), to.offset(at * along.to), run, run) }
     }
 }

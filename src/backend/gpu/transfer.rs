@@ -42,7 +42,7 @@ impl<D: Driver> Worker<D> {
                 (Side::Host(from), Side::Device(to)) => self.upload(from, to, bytes),
                 (Side::Device(from), Side::Host(to)) => self.download(from, to, bytes),
                 (Side::Host(from), Side::Host(to)) => {
-                    self.settle().map(|()| to.copy_from_nonoverlapping(from, bytes))
+                    self.settle().map(|()| host::copy_part(from, to, bytes, bytes))
                 }
                 (Side::Device(from), Side::Device(to)) => {
                     self.mark_if(bytes > BRIEF_BYTES);
