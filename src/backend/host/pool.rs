@@ -20,8 +20,8 @@ const KEPT_FOR: Duration = Duration::from_secs(1);
 pub(super) enum Source {
     /// The pool was asked for it, and so will be for its like.
     Asked,
-    /// It is a user's `Vec`, or was made zeroed. Such blocks would pile up, so only the latest is
-    /// kept, for a download of what has just been uploaded, or for the next chunk of a file.
+    /// It is a user's `Vec`, or was made zeroed. Such blocks would pile up, so only one is kept,
+    /// for a download of what has just been uploaded, or for the next chunk of a file.
     Given,
 }
 
@@ -67,10 +67,17 @@ pub(super) fn take(wanted: Layout, element_size: usize) -> Option<Raw> {
 pub(super) fn give(raw: Raw, source: Source) {
     let Ok(runtime) = background::runtime() else { return };
     let mut pool = pool();
-    let is_replaced = |it: &Spare| source == Source::Given && it.source == source;
-    let replaced = pool.blocks.iter().position(is_replaced).and_then(|at| pool.blocks.remove(at));
-    replaced.into_iter().for_each(Spare::discard);
-    pool.blocks.push_back(Spare { raw, source, since: Instant::now() });
+    let spare = Spare { raw, source, since: Instant::now() };
+    if source == Source::Given
+        && let Some(at) = pool.blocks.iter().position(|it| it.source == source)
+    {
+        // Swapping it for its like would only make the user's next `Vec` come from fresh pages.
+        if pool.blocks[at].raw.layout == spare.raw.layout {
+            return spare.discard();
+        }
+        pool.blocks.remove(at).into_iter().for_each(Spare::discard);
+    }
+    pool.blocks.push_back(spare);
     let mut bytes: usize = pool.blocks.iter().map(|it| it.raw.layout.size()).sum();
     while bytes > MOST_BYTES || pool.blocks.len() > MOST_BLOCKS {
         let Some(oldest) = pool.blocks.pop_front() else { break };
