@@ -156,6 +156,8 @@ async fn items_beyond_two_to_the_31_are_right(device: Device) -> Result<()> {
     }
     if cfg!(debug_assertions) && device.info().runs_rust {
         skip("two billion items need `--release`");
+    } else if device.info().spec.starts_with("vortex") {
+        skip("Vortex refuses so many items");
     } else if has_room_for_huge(&device) {
         let mut all = device.zeros::<u8>(HUGE).await?;
         stripe(&[1, 2, 3, 4], &mut all).await?;
