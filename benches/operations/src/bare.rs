@@ -114,9 +114,10 @@ fn between_ranks(sizes: &[usize]) -> Result<Vec<f64>> {
     let mut echo = |len: usize, batch| {
         (0..batch).for_each(|_| other.send(&elements[..len]));
         (0..batch).for_each(|_| _ = other.receive_into(&mut elements[..len]));
+        Ok(())
     };
-    let mut figures = trips(|batch| Ok(echo(1, batch)))?.to_vec();
-    figures.extend(sizes.iter().map(|len| Laps::time(|| echo(*len, 1)) / 2.0));
+    let mut figures = trips(|batch| echo(1, batch))?.to_vec();
+    figures.extend(sizes.iter().map(|len| Laps::time(|| drop(echo(*len, 1))) / 2.0));
     other.send_with_tag(&0u32, 1);
     Ok(figures)
 }
