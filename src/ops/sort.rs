@@ -103,8 +103,10 @@ impl<K: Number, V: Element + Pod> Sorter<'_, K, V> {
         for &shift in shifts.iter().rev() {
             let ((mut new_keys, mut new_values), (keys, values)) =
                 (self.target().await?, self.source());
-            count_digits(len, shift, descending, keys, &mut starts).grid([count]).await?;
-            exclusive_scan(&mut starts).await?;
+            if count > 1 {
+                count_digits(len, shift, descending, keys, &mut starts).grid([count]).await?;
+                exclusive_scan(&mut starts).await?;
+            }
             distribute(
                 len,
                 shift,
@@ -170,8 +172,15 @@ fn distribute<K: Number, V: Element + Pod>(
     new_values: Scatter<V>,
 ) {
     let mut next = [0usize; DIGITS];
-    for d in 0..DIGITS {
-        next[d] = starts[d * at.width + at.index];
+    if at.width > 1 {
+        for d in 0..DIGITS {
+            next[d] = starts[d * at.width + at.index];
+        }
+    } else {
+        // A lone run finds its own starts, in less time than their launches would take.
+        keys.iter().for_each(|&key| next[digit(key, shift, descending)] += 1);
+        let mut total = 0;
+        next.iter_mut().for_each(|count| (*count, total) = (total, total + *count));
     }
     let (mut first, end) = (at.index * run, ((at.index + 1) * run).min(keys.len()));
     while first + BATCH <= end {
