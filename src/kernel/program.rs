@@ -2,6 +2,7 @@
 
 use std::alloc::Layout;
 use std::collections::BTreeMap;
+use std::panic::catch_unwind;
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use super::emit::walk;
@@ -144,6 +145,11 @@ impl Program {
         if self.group.is_none() { 0 } else { self.facts().local_bytes }
     }
 
+    /// Otherwise `record` panics.
+    pub(super) fn is_recordable(&self) -> bool {
+        self.facts().is_recordable
+    }
+
     /// Whether one item may take any time.
     pub(crate) fn has_loops(&self) -> bool {
         self.facts().has_loops
@@ -159,12 +165,9 @@ impl Program {
         let key = self.record as usize;
         let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
         known.unwrap_or_else(|| {
-            let kernel = (self.record)();
-            let mut facts = Facts { local_bytes: kernel.local_bytes(), ..Facts::default() };
-            walk(&kernel.body, &mut |stmt| {
-                facts.has_loops |= matches!(stmt, ir::Stmt::Loop(..));
-                facts.has_positions |= matches!(stmt, ir::Stmt::Let(_, ir::Op::Position(_)));
-            });
+            // Methods that recurse cannot be recorded, and a scheduler that asks must not unwind.
+            let unknown = Facts { has_loops: true, has_positions: true, ..Facts::default() };
+            let facts = catch_unwind(self.record).map_or(unknown, |kernel| Facts::of(&kernel));
             KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(key, facts);
             facts
         })
@@ -174,9 +177,22 @@ impl Program {
 /// What only a recording can tell, since a body's types are inferred and its helpers lie elsewhere.
 #[derive(Clone, Copy, Default)]
 struct Facts {
+    is_recordable: bool,
     local_bytes: usize,
     has_loops: bool,
     has_positions: bool,
+}
+
+impl Facts {
+    fn of(kernel: &ir::Kernel) -> Self {
+        let mut facts =
+            Self { is_recordable: true, local_bytes: kernel.local_bytes(), ..Self::default() };
+        walk(&kernel.body, &mut |stmt| {
+            facts.has_loops |= matches!(stmt, ir::Stmt::Loop(..));
+            facts.has_positions |= matches!(stmt, ir::Stmt::Let(_, ir::Op::Position(_)));
+        });
+        facts
+    }
 }
 
 /// # Safety

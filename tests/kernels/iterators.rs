@@ -88,3 +88,32 @@ async fn unwrapping_nothing_fails_the_item() -> outboard::Result<()> {
     }
     Ok(())
 }
+
+like_plain_rust!(a_move_closure_has_its_own_copies, |a: [u8; 3], b: u8| -> [u32; 4] {
+    let (mut step, mut calls, mut total) = (b as u32, 0u32, 0);
+    for x in a.iter().map(move |&x| x as u32 + step) {
+        step += x;
+        total += x;
+    }
+    let numbered = a.iter().fold(0, move |sum, &x| {
+        calls += 1;
+        sum + calls * x as u32
+    });
+    [step, calls, total, numbered]
+});
+
+like_plain_rust!(a_search_writes_and_reads_only_up_to_its_match, |a: [u8; 4], b: u8| -> [u8; 6] {
+    let mut copy = a;
+    copy[3] = b;
+    let beyond = (0..9).any(|i| copy[i] == b) && !(0..9).all(|i| copy[i] != b);
+    let at = copy
+        .iter_mut()
+        .rev()
+        .enumerate()
+        .position(|(i, x)| {
+            *x ^= i as u8 + 1;
+            *x % 3 == 0
+        })
+        .unwrap_or(7);
+    [copy[0], copy[1], copy[2], copy[3], at as u8, beyond as u8]
+});

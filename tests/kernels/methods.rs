@@ -1,7 +1,7 @@
 //! Methods, associated functions and operators of structs.
 
-use outboard::bytemuck::{Pod, Zeroable};
-use outboard::{Element, ErrorKind, Float, Group, Item, Result, offload};
+use outboard::bytemuck::{Pod, Zeroable, cast_slice_mut};
+use outboard::{Device, Element, ErrorKind, Float, Group, Item, Pool, Result, RowsMut, offload};
 
 use crate::support::{Random, assert_same, devices};
 
@@ -14,7 +14,9 @@ macro_rules! geometry {
 
             use super::*;
 
-            #[derive(Clone, Copy, Element)]
+            #[derive(Clone, Copy, Element, Pod, Zeroable)]
+            #[bytemuck(crate = "outboard::bytemuck")]
+            #[repr(C)]
             pub struct V { pub x: f32, pub y: f32 }
 
             $(#[$mark])?
@@ -67,6 +69,24 @@ macro_rules! geometry {
             $(#[$mark])?
             impl Shl<u32> for Seed { type Output = Seed; fn shl(self, by: u32) -> Seed { Self(self.0 << by) } }
 
+            impl Default for V { fn default() -> V { V::UP } }
+
+            $(#[$mark])?
+            impl V {
+                fn spread(self, row: &mut [V]) { row[0].x = self.y + 1.0; }
+            }
+
+            $(#[$mark])?
+            pub fn disturb(bits: u32, row: &mut [V]) {
+                let (mut seed, mut bins) = (Seed(bits), [V::default(), <V>::default()]);
+                if bits % 3 != 0 {
+                    bins[seed.next() as usize % 2] += V::splat((seed.next() % 8) as f32);
+                    bins[seed.next() as usize % 2].y += (seed.next() % 8) as f32;
+                }
+                (row[0], row[1]) = (bins[0], bins[1]);
+                row[0].spread(row);
+            }
+
             $(#[$mark])?
             pub fn work(a: [f32; 2], b: [f32; 2], scale: V, all: &[f32]) -> [f32; 8] {
                 let (mut v, w) = (V::new(a[0], a[1]), V::new(b[0], b[1]));
@@ -117,6 +137,25 @@ async fn methods_and_operators_mean_what_they_do_in_rust() -> Result<()> {
         let mut found = vec![[0.0; 8]; a.len()];
         works(&a, &b, scale, &all, &mut found).on(&device).await?;
         assert_same(&device, &found, &expected, |i| format!("given {:?} and {:?}", a[i], b[i]));
+    }
+    Ok(())
+}
+
+#[offload(kernel)]
+fn disturbs(bits: &u32, #[row] row: &mut [marked::V]) {
+    marked::disturb(*bits, row);
+}
+
+#[tokio::test]
+async fn side_effects_come_in_the_order_of_rust() -> Result<()> {
+    let (bits, mut expected) = (Random(2).samples::<u32>(67), vec![[0f32; 4]; 67]);
+    for (bits, row) in bits.iter().zip(&mut expected) {
+        plain::disturb(*bits, cast_slice_mut(row));
+    }
+    for device in devices().await? {
+        let mut found = vec![[0f32; 4]; 67];
+        disturbs(&bits, RowsMut::new(cast_slice_mut(&mut found), 2)).on(&device).await?;
+        assert_same(&device, &found, &expected, |i| format!("given {}", bits[i]));
     }
     Ok(())
 }
@@ -228,4 +267,33 @@ smaller_corner!(corner, marked::V);
 #[test]
 fn a_macro_may_name_the_struct() {
     assert_eq!([corner(0.0, 1.0), corner(1.0, 0.0)], [1.0, 2.0]);
+}
+
+#[derive(Clone, Copy, Element)]
+struct Count(u32);
+
+#[offload(helper)]
+impl Count {
+    fn factorial(self) -> u32 {
+        if self.0 == 0 { 1 } else { self.0 * Count(self.0 - 1).factorial() }
+    }
+}
+
+#[offload(kernel)]
+fn recurses(n: &mut u32) {
+    *n = Count(*n).factorial();
+}
+
+#[tokio::test]
+async fn a_method_that_recurses_does_not_unwind_the_scheduler() -> Result<()> {
+    let pool = Pool::new([Device::open("emu").await?, Device::open("emu").await?])?;
+    let mut n = [0, 3, 4];
+    recurses(&mut n).on(&pool).await?;
+    assert_eq!(n, [1, 6, 24]);
+    let traced = Device::open("emu?count=branches").await?;
+    recurses(&mut n[..2]).on(&traced).await?;
+    assert_eq!(n, [1, 720, 24]);
+    let error = recurses(&mut [1]).on(&Device::open("sim?checks=true").await?).await.unwrap_err();
+    assert!(error.to_string().contains("its methods recurse"), "{error}");
+    Ok(())
 }

@@ -87,4 +87,10 @@ fn other_ending(all: &[f32], #[out] total: &mut f32) {
     *total = all.iter().copied().min_by(f32::total_cmp).unwrap();
 }
 
+#[offload(kernel)]
+fn keeps_a_mutable_item(pair: &mut [f32; 2]) {
+    let mut first = pair.iter_mut().find(|x| **x > 0.0).unwrap();
+    *first = 0.0;
+}
+
 fn main() {}

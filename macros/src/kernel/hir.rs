@@ -449,41 +449,4 @@ impl Body {
         });
         found
     }
-
-    /// The domain in which a value is computed, and the shape that it then has.
-    ///
-    /// `per_item` is false only between the phases of a group, where an effect happens once.
-    pub fn shapes_of(&self, value: &Value, per_item: bool) -> (Shape, Shape) {
-        let joined = self.join(value.operands());
-        let dense = if joined == Shape::Uniform { joined } else { Shape::Varying };
-        let effectful = if per_item { Shape::Varying } else { Shape::Uniform };
-        match value {
-            Value::Op { spacing, .. } | Value::Operator { spacing, .. } => match spacing {
-                Spacing::Keeps => (joined, joined),
-                Spacing::Uses => (joined, dense),
-                Spacing::Divides => {
-                    (self.shape(value.operands()[1]).max(joined.min(Shape::Index)), joined)
-                }
-                Spacing::Ignores => (dense, dense),
-            },
-            Value::Load { .. } => (dense, dense),
-            Value::Read(place) if self.join(place.indexes()) != Shape::Uniform => (dense, dense),
-            Value::Select { then, otherwise, test } => {
-                let arms = self.join([*then, *otherwise]);
-                let shape = if arms == Shape::Index || self.shape(*test) == Shape::Uniform {
-                    arms
-                } else {
-                    dense
-                };
-                (shape, shape)
-            }
-            Value::Effect { .. } => (effectful, effectful),
-            Value::Call { callee, args } => {
-                let writes = args.iter().any(|arg| matches!(arg, Argument::Written { .. }));
-                let executor = if writes { effectful } else { dense };
-                (executor, executor.min(Shape::Index).max(self.join(callee.numeric())))
-            }
-            _ => (joined, joined),
-        }
-    }
 }

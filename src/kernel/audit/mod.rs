@@ -28,6 +28,9 @@ pub(crate) unsafe fn audit(
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<(), Fault> {
     static KNOWN: Mutex<BTreeMap<usize, Arc<Code>>> = Mutex::new(BTreeMap::new());
+    if !program.is_recordable() {
+        return Err(launch::finding(0, "cannot be checked, since its methods recurse".into()));
+    }
     let key = std::ptr::from_ref(program).addr();
     let code = lock(&KNOWN).entry(key).or_insert_with(|| Arc::new(Code::of(program))).clone();
     // SAFETY: the caller's promise is the same.

@@ -139,8 +139,11 @@ impl Run {
     }
 
     /// Runs the launch from its recording instead, on warps of its own width or of a power of two
-    /// of `lanes`. Call it before `units`.
+    /// of `lanes`, if it can be recorded. Call it before `units`.
     pub(crate) fn interpret(&mut self, lanes: Option<usize>, workers: usize) {
+        if !self.program.is_recordable() {
+            return;
+        }
         let lanes = lanes.unwrap_or(self.entry.lanes);
         if self.program.group.is_none() && lanes > 1 << self.unit_shift {
             self.unit_shift = lanes.ilog2().next_multiple_of(tree::RADIX.ilog2());

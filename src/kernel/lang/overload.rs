@@ -122,6 +122,12 @@ operators! {
     Shr / ShrAssign [T: Integer, N: Integer] N, |a, b| ops::shr(a, b), overflows: true;
 }
 
+/// Whether Rust evaluates the right side of `a += b` before the left.
+#[inline(always)]
+pub fn are_scalars<D: Ops, A: Element, B: Element>(_: Val<D, A>, _: Val<D, B>) -> Val<D, bool> {
+    D::splat(D::Uniform::constant(A::IS_SCALAR && B::IS_SCALAR))
+}
+
 /// What a method that numbers have too is called on. The method of numbers is lowered in place
 /// either way. For a struct it is given harmless constants, and its result is dropped.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a number or a struct")]

@@ -87,6 +87,9 @@ impl Lowerer<'_> {
                     (0..).map(|index: usize| Member::from(index)).zip(self.values(args)?).collect();
                 self.define(Value::Struct { path: path.clone(), fields, rest: None }, span)
             }
+            (Some(owner), None) if is_type(owner) && name == "default" && args.is_empty() => {
+                self.unknown_constant(call, span)
+            }
             (Some(owner), _) if is_type(owner) => self.call_associated(function, &args)?,
             (None, _) if *name == self.function.name => {
                 return refuse(call, "a kernel cannot recurse; use a loop");
@@ -106,6 +109,9 @@ impl Lowerer<'_> {
     fn associated(&mut self, owner: &Type, name: &Ident, args: &[&Expr]) -> Result<Var> {
         let (span, mut values) = (name.span(), self.values(args.iter().copied())?);
         let (function, spacing) = match (name.to_string().as_str(), values.first_mut()) {
+            ("default", None) if !is_numbers(self.function, owner) => {
+                return Ok(self.unknown_constant(quote_spanned!(span=> <#owner>::default()), span));
+            }
             ("default", None) => {
                 return Ok(self.constant(quote_spanned!(span=> __k::zeroed::<#owner>()), span));
             }

@@ -1,14 +1,13 @@
 //! What consumes an iterator, such as `sum` or `any`, as the loop that it stands for.
 
 use proc_macro2::Span;
-use quote::{quote, quote_spanned};
-use syn::spanned::Spanned;
-use syn::{Expr, ExprMethodCall, GenericArgument, Ident, Pat, Result, ReturnType};
+use quote::quote;
+use syn::{Expr, ExprMethodCall, GenericArgument, Result};
 
 use super::iterate::Sequence;
 use super::operator::{Operator, Term};
 use super::pattern::Parts;
-use super::{Binding, Lowerer, Outcome, TargetKind, Writable, bare, refuse};
+use super::{Lowerer, Outcome, bare, refuse};
 use crate::kernel::hir::{Place, Spacing, Test, Var};
 
 const ENDINGS: &str = "a kernel ends an iterator with `sum`, `product`, `count`, `fold`, `any`, \
@@ -50,20 +49,23 @@ impl Lowerer<'_> {
             }
             ("fold", [start, step]) => {
                 let sequence = self.sequence(items)?;
-                let start = self.value(start)?;
+                self.refuse_reference(start)?;
+                let (start, step) = (self.value(start)?, self.closure(step));
                 self.accumulate(sequence, start, |this, so_far, item| {
-                    this.closure_value(step, vec![Parts::One(so_far), item])
+                    this.closure_value(&step, vec![Parts::One(so_far), item])
                 })?
             }
             ("for_each", [visit]) => {
-                let sequence = self.sequence(items)?;
-                self.each_item(sequence, None, &mut |this, item| this.closure(visit, vec![item]))?;
+                let (sequence, visit) = (self.sequence(items)?, self.closure(visit));
+                self.each_item(sequence, None, &mut |this, item| {
+                    this.call_closure(&visit, vec![item])
+                })?;
                 return Ok(Some(Outcome::Unit));
             }
-            ("any", [test]) => self.search(items, test, true, span)?.found,
-            ("all", [test]) => {
-                let found = self.search(items, test, false, span)?.found;
-                self.op("not", Spacing::Keeps, &[found], span)
+            (name @ ("any" | "all"), [test]) => {
+                let (sequence, is_any) = (self.sequence(items)?, name == "any");
+                let found = self.search(sequence, test, is_any, span)?.found;
+                if is_any { found } else { self.op("not", Spacing::Keeps, &[found], span) }
             }
             ("unwrap", []) | ("expect" | "unwrap_or", [_]) => self.unwrap(call)?,
             _ => return self.refuse_ending(call),
@@ -135,8 +137,14 @@ impl Lowerer<'_> {
     }
 
     /// Stops at the first item for which the test gives `wanted`.
-    fn search(&mut self, items: &Expr, test: &Expr, wanted: bool, span: Span) -> Result<Search> {
-        let sequence = self.sequence(items)?;
+    fn search(
+        &mut self,
+        sequence: Sequence,
+        test: &Expr,
+        wanted: bool,
+        span: Span,
+    ) -> Result<Search> {
+        let test = self.closure(test);
         let [no, yes, zero] =
             [quote!(false), quote!(true), quote!(0usize)].map(|it| self.constant(it, span));
         let found = self.variable("found", Some(no), None, span);
@@ -144,8 +152,8 @@ impl Lowerer<'_> {
             [(); 2].map(|()| self.variable("position", Some(zero), None, span));
         let kept = self.variable("item", None, None, span);
         self.each_item(sequence, None, &mut |this, item| {
+            let holds = this.closure_condition(&test, item.clone())?;
             let item = this.join(item);
-            let holds = this.closure_condition(test, Parts::One(item))?;
             let stops = if wanted { holds } else { this.op("not", Spacing::Keeps, &[holds], span) };
             let stop = |this: &mut Self| {
                 let here = this.read_place(Place::whole(passed));
@@ -164,11 +172,11 @@ impl Lowerer<'_> {
     /// Gives whether there was an item, and what they combine to.
     fn reduce(
         &mut self,
-        items: &Expr,
+        sequence: Sequence,
         span: Span,
         mut combine: impl FnMut(&mut Self, Var, Var) -> Result<Var>,
     ) -> Result<(Var, Var)> {
-        let (sequence, no) = (self.sequence(items)?, self.constant(quote!(false), span));
+        let no = self.constant(quote!(false), span);
         let state = self.variable("reduced", None, None, span);
         let any = self.accumulate(sequence, no, |this, any, item| {
             let (item, is_first) = (this.join(item), this.op("not", Spacing::Keeps, &[any], span));
@@ -192,16 +200,31 @@ impl Lowerer<'_> {
         let Expr::MethodCall(ending) = bare(&call.receiver) else {
             return self.refuse_ending(call);
         };
-        let (items, span) = (&*ending.receiver, call.method.span());
-        let (is_some, variable) = match (ending.method.to_string().as_str(), ending.args.first()) {
-            (name @ ("min" | "max"), None) => self.reduce(items, span, |this, a, b| {
-                Ok(this.op(name, Spacing::Keeps, &[a, b], ending.method.span()))
-            })?,
-            ("reduce", Some(step)) => self.reduce(items, span, |this, a, b| {
-                this.closure_value(step, vec![Parts::One(a), Parts::One(b)])
-            })?,
-            (name @ ("find" | "position"), Some(test)) => {
-                let search = self.search(items, test, true, span)?;
+        let (name, span) = (ending.method.to_string(), call.method.span());
+        let items = |this: &mut Self| match this.sequence(&ending.receiver)? {
+            // The item would be a copy, and writes to it lost.
+            sequence if sequence.lends() && name != "position" => refuse(
+                &ending.method,
+                "a kernel cannot keep a `&mut` from an iterator; index with `position`, or use `.iter()`",
+            ),
+            sequence => Ok(sequence),
+        };
+        let (is_some, variable) = match (name.as_str(), ending.args.first()) {
+            ("min" | "max", None) => {
+                let sequence = items(self)?;
+                self.reduce(sequence, span, |this, a, b| {
+                    Ok(this.op(&name, Spacing::Keeps, &[a, b], ending.method.span()))
+                })?
+            }
+            ("reduce", Some(step)) => {
+                let (sequence, step) = (items(self)?, self.closure(step));
+                self.reduce(sequence, span, |this, a, b| {
+                    this.closure_value(&step, vec![Parts::One(a), Parts::One(b)])
+                })?
+            }
+            ("find" | "position", Some(test)) => {
+                let sequence = items(self)?;
+                let search = self.search(sequence, test, true, span)?;
                 (search.found, if name == "find" { search.item } else { search.position })
             }
             _ => return self.refuse_ending(ending),
@@ -220,62 +243,6 @@ impl Lowerer<'_> {
         let message = message.replace('{', "{{").replace('}', "}}");
         self.template(&format!("assert!(is_some, {message:?})"), &[("is_some", is_some)], span)?;
         Ok(value)
-    }
-
-    pub(super) fn closure_condition(&mut self, closure: &Expr, item: Parts) -> Result<Var> {
-        let value = self.closure_value(closure, vec![item])?;
-        Ok(self.ascribe(value, &syn::parse_quote!(bool)))
-    }
-
-    pub(super) fn closure_value(&mut self, closure: &Expr, args: Vec<Parts>) -> Result<Var> {
-        let outcome = self.closure(closure, args)?;
-        Ok(self.materialise(outcome, closure.span()))
-    }
-
-    /// Lowers a call of a closure, or of a function that is named in its place. As in Rust,
-    /// `return` leaves only the closure, and no `break` or `continue` can.
-    fn closure(&mut self, closure: &Expr, args: Vec<Parts>) -> Result<Outcome> {
-        let span = closure.span();
-        self.scoped(|this| match bare(closure) {
-            Expr::Closure(closure) if closure.inputs.len() == args.len() => {
-                for (pat, arg) in closure.inputs.iter().zip(args) {
-                    match (pat, arg) {
-                        (Pat::Type(typed), Parts::One(value)) => {
-                            let value = this.ascribe(value, &typed.ty);
-                            this.bind_value(&typed.pat, value)?;
-                        }
-                        (Pat::Type(typed), parts) => this.bind_parts(&typed.pat, parts)?,
-                        (_, parts) => this.bind_parts(pat, parts)?,
-                    }
-                }
-                this.refuse_reference(&closure.body)?;
-                let outcome =
-                    this.target(None, TargetKind::Body, span, |this| this.expr(&closure.body))?;
-                Ok(match (outcome, &closure.output) {
-                    (Outcome::Value(value), ReturnType::Type(_, ty)) => {
-                        Outcome::Value(this.ascribe(value, ty))
-                    }
-                    _ => outcome,
-                })
-            }
-            Expr::Path(function) => {
-                let names = args.into_iter().enumerate().map(|(position, arg)| {
-                    let name = Ident::new(&format!("__item{position}"), span);
-                    let binding = match arg {
-                        Parts::Borrow(target) => Binding::Alias(target),
-                        parts => Binding::Value { var: this.join(parts), access: Writable::No },
-                    };
-                    this.bind(&name, binding);
-                    name
-                });
-                let names: Vec<_> = names.collect();
-                this.expr(&syn::parse2(quote_spanned!(span=> #function(#(#names),*)))?)
-            }
-            _ => refuse(
-                closure,
-                format!("expected a function's name, or a closure of {} parameters", args.len()),
-            ),
-        })
     }
 }
 

@@ -6,6 +6,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprForLoop, Ident, RangeLimits, Result};
 
 use super::alias::{Elements, unwrapped};
+use super::closure::Closure;
 use super::control::label_name;
 use super::pattern::Parts;
 use super::{Binding, Lowerer, MemoryKind, Outcome, bare, refuse};
@@ -24,12 +25,23 @@ pub struct Sequence {
     span: Span,
 }
 
+impl Sequence {
+    /// Whether an item is a `&mut`, or has one in it.
+    pub fn lends(&self) -> bool {
+        !self.is_mapped() && self.sources.iter().any(|source| source.mutable.is_some())
+    }
+
+    fn is_mapped(&self) -> bool {
+        self.stages.iter().any(|stage| matches!(stage, Stage::Map(_)))
+    }
+}
+
 /// What is done to each item on its way to the body.
 enum Stage {
     /// With the variable that counts.
     Enumerate(Var),
-    Map(Expr),
-    Filter(Expr),
+    Map(Closure),
+    Filter(Closure),
 }
 
 type Visitor<'v, 'a> = &'v mut dyn FnMut(&mut Lowerer<'a>, Parts) -> Result<Outcome>;
@@ -181,7 +193,6 @@ impl<'a> Lowerer<'a> {
                 })
             }
             Expr::MethodCall(call) if mutable.is_none() => self.adapt(call, span),
-
             _ => {
                 let source = self.indexable(mutable.unwrap_or(expr))?;
                 let (first, end) =
@@ -199,6 +210,7 @@ impl<'a> Lowerer<'a> {
         };
         match (call.method.to_string().as_str(), call.args.first()) {
             ("into_iter", None) => {}
+            ("copied" | "cloned", None) if sequence.is_mapped() => {}
             ("iter" | "copied" | "cloned", None) => {
                 sequence.sources.iter_mut().for_each(|source| source.mutable = None)
             }
@@ -208,8 +220,8 @@ impl<'a> Lowerer<'a> {
                 let count = self.variable("round", Some(zero), None, span);
                 sequence.stages.push(Stage::Enumerate(count));
             }
-            ("map", Some(closure)) => sequence.stages.push(Stage::Map(closure.clone())),
-            ("filter", Some(closure)) => sequence.stages.push(Stage::Filter(closure.clone())),
+            ("map", Some(closure)) => sequence.stages.push(Stage::Map(self.closure(closure))),
+            ("filter", Some(closure)) => sequence.stages.push(Stage::Filter(self.closure(closure))),
             ("step_by", Some(step)) if sequence.step.is_none() && sequence.stages.is_empty() => {
                 let step = self.value(step)?;
                 let checked =

@@ -5,7 +5,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprMethodCall, ExprPath, Ident, Result};
 
 use super::methods::{harmless_operands, unknown_method};
-use super::place::{is_constant, project};
+use super::place::{Target, is_constant, project};
 use super::{Binding, Lowerer, MemoryKind, Writable, bare, refuse};
 use crate::kernel::hir::{Argument, Callee, Place, Spacing, Value, Var};
 use crate::kernel::signature::member_name;
@@ -52,6 +52,10 @@ impl Lowerer<'_> {
             return self.numeric_method(method, operands);
         }
         let (args, returned) = self.arguments(&args)?;
+        // A method that is given the receiver's row takes a copy, which must not be written back.
+        let place = place.filter(|place| {
+            !matches!(place, Target::Row { memory, .. } if args.iter().any(|arg| arg.var().id == memory.id))
+        });
         // As in Rust, a `&mut self` sees what the arguments did, and a temporary is mutable.
         let root = project(receiver).0;
         let now = match &place {

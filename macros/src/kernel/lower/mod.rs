@@ -2,6 +2,8 @@
 
 mod alias;
 mod call;
+mod closure;
+mod compound;
 mod control;
 mod ending;
 mod expr;

@@ -76,7 +76,7 @@ pub enum Term {
 
 impl Term {
     /// A variable of the term's type.
-    fn sample(self) -> Var {
+    pub fn sample(self) -> Var {
         let (Self::Whole(var) | Self::Product([var, _], _) | Self::Overloaded(var, _)) = self;
         var
     }
@@ -137,10 +137,8 @@ impl Lowerer<'_> {
             let (left, right) = (self.term(&binary.left, fuses)?, self.term(&binary.right, fuses)?);
             return Ok(Outcome::Value(self.apply(operator, left, right)));
         }
-        let right = self.term(&binary.right, fuses)?;
-        let target = self.place_to_write(&binary.left)?;
-        let left = Term::Whole(self.read_target(&target));
-        let result = self.apply(operator, left, right);
+        let (target, left, right) = self.compound_operands(binary, fuses)?;
+        let result = self.apply(operator, Term::Whole(left), right);
         self.write_target(target, result);
         Ok(Outcome::Unit)
     }
@@ -232,7 +230,7 @@ impl Lowerer<'_> {
         Ok(self.shortcut("OVER_ROOT", [dividend, radicand, radicand], exact))
     }
 
-    fn term(&mut self, expr: &Expr, may_fuse: bool) -> Result<Term> {
+    pub(super) fn term(&mut self, expr: &Expr, may_fuse: bool) -> Result<Term> {
         match bare(expr) {
             Expr::Binary(ExprBinary { left, op: BinOp::Mul(op), right, .. })
                 if may_fuse && self.may_be_fast() =>
@@ -265,7 +263,7 @@ impl Lowerer<'_> {
         }
     }
 
-    fn whole(&mut self, term: Term) -> Var {
+    pub(super) fn whole(&mut self, term: Term) -> Var {
         match term {
             Term::Whole(var) | Term::Overloaded(var, _) => var,
             Term::Product(factors, span) => self.op("mul", Spacing::Keeps, &factors, span),
