@@ -189,3 +189,10 @@ fn ranges_refuse_a_part_of_something_else() {
     let numbers = [0u32; 5];
     ops::ranges_of(&numbers[..3], numbers.chunks(2));
 }
+
+#[test]
+#[should_panic = "part 0 lies outside the whole"]
+fn ranges_refuse_a_part_that_straddles_elements() {
+    let pixels = [[0u8; 3]; 4];
+    ops::ranges_of(&pixels, [pixels.as_flattened()[1..].as_chunks::<3>().0]);
+}

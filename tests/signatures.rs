@@ -285,3 +285,34 @@ async fn a_fold_keeps_item_order_and_its_bits_on_any_cores() -> Result<()> {
     assert!(error.contains("too far") && error.contains("200000"), "{error}");
     Ok(())
 }
+
+/// Closes its channel once the last of its clones is dropped.
+type Token = futures::channel::mpsc::UnboundedSender<()>;
+
+fn joined_unless_long(all: Vec<Token>, more: Vec<Token>) -> Vec<Token> {
+    assert!(all.len() < 500, "too long");
+    joined(all, more)
+}
+
+#[offload(parallel, reduce = joined_unless_long, identity = Vec::new())]
+fn hoard(#[fold] all: &mut Vec<Token>, at: Item, token: Token, last: usize) {
+    assert!(at.index <= last, "too far");
+    all.push(token);
+}
+
+#[tokio::test]
+async fn a_fold_that_panics_drops_its_accumulators() -> Result<()> {
+    let [one, four] = [Device::open("emu?cores=1").await?, Device::open("emu?cores=4").await?];
+    let pool = outboard::Pool::new([one, four.clone()])?;
+    for (last, message) in [(300, "too far"), (usize::MAX, "too long")] {
+        for is_pooled in [false, true] {
+            let (token, mut closed) = futures::channel::mpsc::unbounded();
+            let call = hoard(token, last).grid(1000);
+            let error = if is_pooled { call.on(&pool) } else { call.on(&four) }.await.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Panicked);
+            assert!(error.to_string().contains(message), "{error}");
+            assert_eq!(futures::StreamExt::next(&mut closed).await, None);
+        }
+    }
+    Ok(())
+}

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::mem;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use super::{Collect, Fold, Items, block_of};
 use crate::Result;
+use crate::support::lock;
 
 /// An accumulator may be a large collection, and each costs a merge. These still balance a dozen
 /// cores, and keep 32 busy.
@@ -34,12 +35,8 @@ impl<T, Identity, Combine: Fn(T, T) -> T> Fold<T, Identity, Combine> {
 }
 
 impl<T, Identity, Combine: Fn(T, T) -> T> InPlace<T, Identity, Combine> {
-    fn runs(&self) -> MutexGuard<'_, Runs<T>> {
-        self.runs.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn deliver(&self, run: usize, accumulator: T) {
-        let mut runs = self.runs();
+        let mut runs = lock(&self.runs);
         runs.waiting.insert(run, accumulator);
         // A part of a launch yields its runs one by one, so that the grouping is that of the whole.
         while self.fold.whole.is_none()
@@ -51,7 +48,7 @@ impl<T, Identity, Combine: Fn(T, T) -> T> InPlace<T, Identity, Combine> {
             let both = total.take().into_iter().chain([next]);
             drop(runs);
             let total = both.reduce(&self.fold.combine);
-            runs = self.runs();
+            runs = lock(&self.runs);
             runs.total = total;
         }
     }
@@ -86,7 +83,7 @@ where
     }
 
     unsafe fn finish(&mut self) -> T {
-        let total = self.runs().total.take();
+        let total = lock(&self.runs).total.take();
         total.unwrap_or_else(&self.fold.identity)
     }
 
@@ -99,7 +96,7 @@ where
     }
 
     unsafe fn finish_pieces(&mut self) -> Vec<T> {
-        mem::take(&mut self.runs().waiting).into_values().collect()
+        mem::take(&mut lock(&self.runs).waiting).into_values().collect()
     }
 
     fn append(&self, earlier: T, piece: T) -> T {
