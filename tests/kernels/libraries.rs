@@ -1,6 +1,7 @@
 //! Helpers reached by path and from another crate, and `crate = path`.
 
 use outboard::{Result, offload};
+use sample_library::Complex;
 
 use crate::support::devices;
 
@@ -32,6 +33,26 @@ async fn helpers_are_found_as_functions_are() -> Result<()> {
         let mut x = vec![4.0; 40];
         stretch(1.0, &mut x).on(&device).await?;
         assert_eq!(x, [8.0; 40]);
+    }
+    Ok(())
+}
+
+#[offload(kernel)]
+fn spirals(turn: Complex<f32>, steps: &u32, #[out] real: &mut f32) {
+    let mut z = Complex::new(1.0, 0.0);
+    for _ in 0..*steps {
+        z *= 2.0 * turn;
+        z.conjugate();
+    }
+    *real = (-z).abs() + z.real();
+}
+
+#[tokio::test]
+async fn methods_and_operators_are_found_in_another_crate() -> Result<()> {
+    for device in devices().await? {
+        let mut found = [0.0; 5];
+        spirals(Complex::new(0.0, 1.0), [0, 1, 2, 3, 4], &mut found).on(&device).await?;
+        assert_eq!(found, [2.0, 2.0, 8.0, 8.0, 32.0]);
     }
     Ok(())
 }
