@@ -8,8 +8,8 @@ use fastrand::Rng;
 
 use outboard::{Buffer, Device, ErrorKind, Number, Result, ops};
 
-/// Around the sizes of a scan's row and of a sort's run.
-const LENGTHS: [usize; 9] = [0, 1, 2, 17, 1023, 1024, 1025, 2049, 33_001];
+/// Around the sizes of a scan's row, and of a sort's reach and run.
+const LENGTHS: [usize; 10] = [0, 1, 2, 32, 33, 1023, 1024, 1025, 2049, 33_001];
 
 fn random<T>(len: usize, mut make: impl FnMut(&mut Rng) -> T) -> Vec<T> {
     let rng = &mut Rng::with_seed(len as u64);

@@ -33,19 +33,19 @@ pub async fn deciding_digits<K: Number>(keys: &Buffer<K>, shifts: &[u32]) -> Res
     Ok(shifts.len().min(1 + shifts.partition_point(|&shift| ties(shift) > MOST_TIES)))
 }
 
-/// Given keys in order of their bits from `shift` up, moves each past the neighbours that it ties
+/// Given keys in order of their bits above the mask `low`, moves each past the neighbours that it ties
 /// with there. The launch gives the furthest tie: if that is [`REACH`], the outputs are no good.
 #[offload(kernel, reduce = max)]
 pub fn settle<K: Number, V: Element + Pod>(
     at: Item,
-    shift: u32,
+    low: u64,
     descending: bool,
     keys: &[K],
     values: &[V],
     new_keys: Scatter<K>,
     new_values: Scatter<V>,
 ) -> u32 {
-    let (i, last, low) = (at.index, keys.len() - 1, (1u64 << shift) - 1);
+    let (i, last) = (at.index, keys.len() - 1);
     let own = rank(keys[i], descending);
     let (mut moved, mut furthest) = (0i32, 0);
     for distance in 1..=REACH {

@@ -45,19 +45,21 @@ pub(super) async fn radix_sort<K: Number, V: Element + Pod>(
     values: &Buffer<V>,
     descending: bool,
 ) -> Result<(Buffer<K>, Buffer<V>)> {
+    let mut sorter = Sorter { input: (keys, values), descending, latest: None, spare: None };
+    // So few keys are all within each other's reach, and need no pass.
+    if keys.len() <= REACH as usize
+        && let Some(sorted) = sorter.settle(u64::MAX).await?
+    {
+        return Ok(sorted);
+    }
     let shifts = digit_shifts(differing_bits(keys, keys).await?);
     let deciding = deciding_digits(keys, &shifts).await?;
-    let mut sorter = Sorter { input: (keys, values), descending, latest: None, spare: None };
     // Settling costs about as much as a pass, so it must save more than one.
     if deciding + 1 < shifts.len() {
         sorter.sort_by_digits(&shifts[..deciding]).await?;
-        let (mut target, (keys, values)) = (sorter.target().await?, sorter.source());
-        let shift = shifts[deciding - 1];
-        let settling = settle(shift, descending, keys, values, &mut target.0, &mut target.1);
-        if settling.grid([keys.len()]).await? < REACH {
-            return Ok(target);
+        if let Some(sorted) = sorter.settle((1 << shifts[deciding - 1]) - 1).await? {
+            return Ok(sorted);
         }
-        sorter.spare = Some(target);
     }
     sorter.sort_by_digits(&shifts).await?;
     Ok(sorter.latest.expect("there is always a digit"))
@@ -95,6 +97,17 @@ impl<K: Number, V: Element + Pod> Sorter<'_, K, V> {
             Some(spare) => Ok(spare),
             None => try_join(device.zeros(keys.len()), device.zeros(values.len())).await,
         }
+    }
+
+    /// Orders the keys that differ only in the bits of `low`, unless some lie too far apart.
+    async fn settle(&mut self, low: u64) -> Result<Option<(Buffer<K>, Buffer<V>)>> {
+        let (mut target, (keys, values)) = (self.target().await?, self.source());
+        let settling = settle(low, self.descending, keys, values, &mut target.0, &mut target.1);
+        if settling.grid([keys.len()]).await? < REACH {
+            return Ok(Some(target));
+        }
+        self.spare = Some(target);
+        Ok(None)
     }
 
     async fn sort_by_digits(&mut self, shifts: &[u32]) -> Result<()> {
