@@ -84,10 +84,14 @@ impl Observers {
     }
 
     /// Those who want a new operation on this stream, if any do.
-    pub(super) fn enrol(&self, stream: Option<u32>) -> Option<(Vec<Ticket>, Vec<Weak<Callback>>)> {
+    pub(super) fn enrol(
+        &self,
+        stream: Option<u32>,
+        is_tentative: bool,
+    ) -> Option<(Vec<Ticket>, Vec<Weak<Callback>>)> {
         self.has_any.load(Relaxed).then(|| {
             self.with_list(|list| {
-                let tickets = list.samplers.iter().filter_map(|sampler| sampler.ticket(stream));
+                let tickets = list.samplers.iter().filter_map(|it| it.ticket(stream, is_tentative));
                 (tickets.collect(), list.hooks.clone())
             })
         })

@@ -46,8 +46,10 @@ pub(super) struct Sampler {
 
 #[derive(Default)]
 struct State {
-    /// How many more operations it takes, until it has stopped or has all its records.
-    wanted: Option<(usize, Interest)>,
+    /// How many more operations it has room for.
+    samples: usize,
+    /// Until it has stopped, or has no more room.
+    interest: Option<Interest>,
     is_stopped: bool,
     unfinished: usize,
     /// By their ids, those of the unfinished that only wait for their tasks to be polled.
@@ -60,14 +62,16 @@ struct State {
 /// A place in a profile for one operation's record.
 pub(super) struct Ticket {
     sampler: Arc<Sampler>,
+    /// Its operation may turn out not to be needed, so it takes room only with its record.
+    is_tentative: bool,
     offered: Option<u64>,
     record: Option<Record>,
 }
 
 impl Profile {
     pub(super) fn new(stream: Option<u32>, samples: usize) -> Self {
-        let wanted = (samples > 0).then(|| (samples, Interest::new()));
-        let state = State { wanted, ..State::default() };
+        let interest = (samples > 0).then(Interest::new);
+        let state = State { samples, interest, ..State::default() };
         Self(Arc::new(Sampler { stream, state: Mutex::new(state) }))
     }
 
@@ -94,7 +98,7 @@ impl Stream for Profile {
         let waker = cx.waker().clone();
         let mut state = lock(&self.0.state);
         let next = state.unread.pop_front().or_else(|| state.take_offered());
-        if next.is_some() || (state.wanted.is_none() && state.unfinished == 0) {
+        if next.is_some() || (state.interest.is_none() && state.unfinished == 0) {
             return Poll::Ready(next);
         }
         let _replaced = state.reader.replace(waker);
@@ -104,6 +108,14 @@ impl Stream for Profile {
 }
 
 impl State {
+    /// Says whether there was room.
+    fn take_room(&mut self) -> bool {
+        let Some(left) = self.samples.checked_sub(1) else { return false };
+        self.samples = left;
+        self.interest.take_if(|_| left == 0);
+        true
+    }
+
     fn take_offered(&mut self) -> Option<Record> {
         let (_, record) = self.is_stopped.then(|| self.offered.pop_first())??;
         self.unfinished -= 1;
@@ -127,23 +139,24 @@ impl fmt::Debug for Profile {
 
 impl Sampler {
     pub fn is_sampling(&self) -> bool {
-        lock(&self.state).wanted.is_some()
+        lock(&self.state).interest.is_some()
     }
 
-    pub fn ticket(self: &Arc<Self>, stream: Option<u32>) -> Option<Ticket> {
+    pub fn ticket(self: &Arc<Self>, stream: Option<u32>, is_tentative: bool) -> Option<Ticket> {
         if self.stream.is_some() && self.stream != stream {
             return None;
         }
         let mut state = lock(&self.state);
-        let (samples, _) = state.wanted.as_mut()?;
-        *samples = samples.checked_sub(1)?;
+        if state.interest.is_none() || !(is_tentative || state.take_room()) {
+            return None;
+        }
         state.unfinished += 1;
-        Some(Ticket { sampler: self.clone(), offered: None, record: None })
+        Some(Ticket { sampler: self.clone(), is_tentative, offered: None, record: None })
     }
 
     pub fn stop(&self) {
         let mut state = lock(&self.state);
-        (state.wanted, state.is_stopped) = (None, true);
+        (state.interest, state.is_stopped) = (None, true);
         wake_reader(state);
     }
 }
@@ -170,14 +183,9 @@ impl Drop for Ticket {
             return;
         }
         state.unfinished -= 1;
-        match self.record.take() {
+        match self.record.take().filter(|_| !self.is_tentative || state.take_room()) {
             Some(_) if state.unread.len() >= MOST_UNREAD => state.dropped += 1,
-            Some(record) => state.unread.push_back(record),
-            // It turned out not to be needed, so another takes its place.
-            None => state.wanted.iter_mut().for_each(|(samples, _)| *samples += 1),
-        }
-        if state.unfinished == 0 {
-            state.wanted.take_if(|(samples, _)| *samples == 0);
+            record => state.unread.extend(record),
         }
         wake_reader(state);
     }

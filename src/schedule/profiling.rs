@@ -69,7 +69,9 @@ impl Node {
         if let (Some(probe), Some(home)) = (self.probe(), self.home.get()) {
             // SAFETY: the caller's promise is the same.
             let bytes = unsafe { self.bytes_each_way(&home.scheduler) };
-            probe.attach(&home.scheduler.observers, home.stream(), self.plan.step.kind(), bytes);
+            let (observers, step) = (&home.scheduler.observers, &self.plan.step);
+            let is_tentative = matches!(step, Step::Move(Some(_)));
+            probe.attach(observers, home.stream(), step.kind(), bytes, is_tentative);
         }
     }
 

@@ -168,24 +168,30 @@ async fn a_mirror_shows_the_moves_that_it_made(device: Device) -> Result<()> {
     Ok(())
 }
 
-#[outboard::test(devices = "emu")]
+#[outboard::test(devices = "sim")]
 async fn an_upload_that_is_skipped_is_not_one_of_the_samples(device: Device) -> Result<()> {
     #[outboard::offload(kernel)]
     fn set(value: u32, #[out] y: &mut u32) {
         *y = value;
     }
-    let (y, (trigger, go)) = (Mirror::new(vec![1u32; 100]), Event::manual());
-    let (profile, mut view) = (device.profile_next(4), y.shared_mut());
-    let mut write = set(2, &mut view).on(&device).after(go);
-    assert!(futures::poll!(&mut write).is_pending());
-    let sum = total(&y).on(&device).signal();
-    trigger.fire();
-    write.await?;
-    assert_eq!(sum.await?, 200);
-    for x in 0..4 {
-        square(x).on(&device).await?;
-    }
-    assert_eq!(profile.count().await, 4);
+    let work = async || {
+        let (y, (trigger, go)) = (Mirror::new(vec![1u32; 100]), Event::manual());
+        let mut view = y.shared_mut();
+        let mut write = set(2, &mut view).on(&device).after(go);
+        assert!(futures::poll!(&mut write).is_pending());
+        // It is submitted behind the upload, before that is known to be needless.
+        let sum = total(&y).on(&device).signal();
+        trigger.fire();
+        write.await?;
+        assert_eq!(sum.await?, 200);
+        device.synchronize().await
+    };
+    let profile = device.profile();
+    work().await?;
+    let all = records_of(profile).await;
+    let profile = device.profile_next(all.len());
+    work().await?;
+    assert_eq!(profile.count().await, all.len());
     Ok(())
 }
 

@@ -175,6 +175,7 @@ impl Probe {
 /// The scheduler's side.
 impl Probe {
     /// It has been submitted to the device that these observe, which is to copy `bytes` each way.
+    /// If it `is_tentative`, it may yet be [discarded](Self::discard).
     #[inline]
     pub(crate) fn attach(
         &self,
@@ -182,8 +183,9 @@ impl Probe {
         stream: Option<u32>,
         kind: Kind,
         bytes: [u64; 2],
+        is_tentative: bool,
     ) {
-        let enrolled = observers.enrol(stream);
+        let enrolled = observers.enrol(stream, is_tentative);
         let notes = &mut *self.notes();
         notes.kind = Some(kind);
         notes.rare.iter_mut().for_each(|rare| rare.staged = rare.copied[0]);
