@@ -154,18 +154,18 @@ impl Series {
         let Harness { spec, seeds, first_seed, starts_paused, .. } = &self.harness;
         let is_simulated = Spec::parse(spec).map_err(|error| error.to_string())?.kind() == "sim";
         let count = number_in("OUTBOARD_SEEDS")?.or(*seeds).filter(|_| is_simulated).unwrap_or(1);
-        let (first, count) =
-            seed_to_replay()?.map_or((*first_seed, count.max(1)), |seed| (seed, 1));
+        let replayed = seed_to_replay()?;
+        let (first, count) = replayed.map_or((*first_seed, count.max(1)), |seed| (seed, 1));
+        if replayed.is_some() || count < seeds.unwrap_or(1) {
+            self.labels.borrow_mut().miss_a_run();
+        }
         for seed in (0..count).map(|offset| first.wrapping_add(offset)) {
             let attempt = |twist| Attempt::new(spec, seed, twist, *starts_paused && is_simulated);
             if !self.sweep(seed, attempt)? {
                 return Ok(());
             }
         }
-        // The seed that is replayed may be one under which a label is rightly never met.
-        if count >= seeds.unwrap_or(1) {
-            self.labels.borrow().check()?;
-        }
+        self.labels.borrow().check()?;
         if self.harness.sweeps_faults && !is_simulated {
             skip(format_args!("`faults` on `{spec}`, since they are injected only on `sim`"));
         }
@@ -202,6 +202,9 @@ impl Series {
         all: impl ExactSizeIterator<Item = T>,
     ) -> impl Iterator<Item = T> {
         let stride = all.len().div_ceil(self.harness.most_reruns).max(1);
+        if stride > 1 {
+            self.labels.borrow_mut().miss_a_run();
+        }
         all.skip((seed % stride as u64) as usize).step_by(stride)
     }
 
@@ -212,9 +215,8 @@ impl Series {
             .run(&self.test, self.harness.checks)
             .map_err(|failure| attempt.report(&failure));
         *lock(&self.current) = None;
-        if matches!(attempt.twist, Twist::None) {
-            self.labels.borrow_mut().add(&attempt.world.trial().machines);
-        }
+        let is_plain = matches!(attempt.twist, Twist::None);
+        self.labels.borrow_mut().add(&attempt.world.trial().machines, is_plain);
         attempt.leave();
         ending
     }

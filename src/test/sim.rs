@@ -13,8 +13,8 @@ use crate::{Device, ErrorKind, Result};
 ///
 /// A *label* is what [`Offload::label`](crate::Offload::label) was given, or else a name: the
 /// function's, or a transfer's such as `"upload"`. Under [`#[outboard::test]`](macro@crate::test), a
-/// failure or a latency for a label that no operation has fails the test. Clones share the device
-/// and its script.
+/// failure or a latency for a label that never reaches a device fails the test. Clones share the
+/// device and its script.
 ///
 /// ```
 /// # use outboard::{ErrorKind, offload, test::Sim};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use outboard::test::{Fixture, Harness, Sim};
 use outboard::{Device, ErrorKind, Event, Result, offload};
 
-use crate::common::{add, assert_mentions, echo, explode, report};
+use crate::common::{add, assert_mentions, echo, explode, report, run_apart};
 
 #[test]
 fn a_leak_names_the_buffer() {
@@ -58,6 +58,37 @@ async fn a_label_that_one_device_meets_under_one_seed_is_right(sim: Sim) -> Resu
         assert_eq!(echo(1).on(Sim::new(1)).await?, 1);
     }
     Ok(())
+}
+
+#[test]
+fn a_label_that_is_met_only_after_a_fault_is_right() {
+    for harness in [Harness::new().faults(), Harness::new().faults().most_reruns(1)] {
+        harness.run(async |device| {
+            Sim::of(&device).latency("fallback", Duration::from_secs(1));
+            echo(0).await?;
+            match echo(1).await {
+                Ok(_) => Ok(()),
+                Err(_) => echo(2).label("fallback").await.map(drop),
+            }
+        });
+    }
+}
+
+#[outboard::test]
+#[ignore = "run by `a_replayed_seed_need_not_meet_a_label`"]
+async fn meets_its_label_under_seed_0(sim: Sim) -> Result<()> {
+    sim.latency("echo", Duration::from_secs(1));
+    if sim.seed() == 0 {
+        echo(1).await?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_replayed_seed_need_not_meet_a_label() {
+    let (has_passed, text) =
+        run_apart("verdicts::meets_its_label_under_seed_0", &[("OUTBOARD_SEED", "7")]);
+    assert!(has_passed, "{text}");
 }
 
 #[outboard::test(devices = "sim,emu", seeds = 10)]
