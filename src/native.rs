@@ -79,8 +79,9 @@ impl Kernel {
 
 /// Makes a buffer of `len` elements in GPU memory that other code has allocated, without a copy.
 ///
-/// `address` is a `CUdeviceptr` that is a multiple of 16, or a `cl_mem`. `owner` is whatever keeps that memory. It is dropped
-/// after the buffer's last use, or at once on an error. The buffer does not count towards
+/// `address` is a `CUdeviceptr` that is a multiple of 16, or a `cl_mem` whose host pointer is one
+/// if it has any. `owner` is whatever keeps that memory. It is dropped on a library thread after
+/// the buffer's last use, or at once on an error. The buffer does not count towards
 /// [`Device::memory`]. Devices other than `cuda` and `opencl` are `Unsupported`.
 ///
 /// # Safety

@@ -219,6 +219,45 @@ async fn other_codes_memory_is_adopted_and_its_owner_outlives_the_work() -> Resu
     Ok(())
 }
 
+#[cfg(feature = "opencl")]
+#[tokio::test]
+async fn a_cl_mem_over_misaligned_host_memory_is_refused() -> Result<()> {
+    use opencl3::command_queue::{CL_QUEUE_CONTEXT, get_command_queue_info};
+    use opencl3::memory::{self, CL_MEM_USE_HOST_PTR, ClMem};
+
+    #[offload(kernel, reduce = sum)]
+    fn total(x: &u32) -> u32 {
+        *x
+    }
+    for gpu in gpus().await?.iter().filter(|gpu| !is_cuda(gpu)) {
+        let (tell, context) = futures::channel::oneshot::channel();
+        let find = |handles: &Handles| {
+            let context = get_command_queue_info(handles.queue, CL_QUEUE_CONTEXT).unwrap();
+            tell.send(context.to_ptr()).unwrap();
+            Ok(())
+        };
+        // SAFETY: the closure only asks about the queue.
+        unsafe { Arguments::new().call(find) }.on(gpu).await?;
+        let context = context.await.unwrap();
+        for skipped in [0, 1] {
+            let mut host = vec![1u32; 4100];
+            let start = host.as_ptr().align_offset(16) + skipped;
+            // SAFETY: the host's memory has the elements, and goes with the handle to the owner.
+            let adopted = unsafe {
+                let (flags, start) = (CL_MEM_USE_HOST_PTR, host.as_mut_ptr().add(start).cast());
+                let theirs = memory::create_buffer(context as _, flags, 4 * 4096, start).unwrap();
+                let theirs = memory::Buffer::<u32>::new(theirs);
+                outboard::native::adopt::<u32>(gpu, theirs.get() as u64, 4096, (theirs, host))
+            };
+            match skipped {
+                0 => assert_eq!(total(&adopted?).await?, 4096),
+                _ => assert_eq!(adopted.unwrap_err().kind(), ErrorKind::InvalidArgument),
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Spins until the host's word is set, or for ten seconds if the test has failed to set it.
 #[cfg(feature = "cuda")]
 const HOLD: &str = r#"extern "C" __global__ void hold(volatile unsigned* gate) {

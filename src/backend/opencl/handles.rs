@@ -96,6 +96,10 @@ impl Buffer {
         if adopted.buffer.context().map_err(&failure)? != context {
             return Err(Error::invalid("the `cl_mem` is not of the context of `Handles::queue`"));
         }
+        // A driver may use that memory in place, and kernels load 16 aligned bytes at a time.
+        if adopted.buffer.host_ptr().map_err(&failure)? % 16 != 0 {
+            return Err(Error::invalid("the `cl_mem`'s host pointer is not a multiple of 16"));
+        }
         match adopted.buffer.size().map_err(&failure)? {
             size if size < bytes => {
                 Err(Error::invalid(format!("cannot adopt {bytes} bytes of a `cl_mem` of {size}")))

@@ -86,9 +86,12 @@ impl Queue {
         self.last.iter().try_for_each(Event::wait)
     }
 
+    /// A failure ends the queue's commands and frees their host memory, so it first waits for them.
     pub fn mark(&mut self) -> Result<Event> {
-        let event = self.end()?.take().expect("a marker has been added");
-        self.queue.flush().map(|()| event).map_err(failure("flushing"))
+        let event = self.end().map(|last| last.take().expect("a marker has been added"));
+        event
+            .and_then(|event| self.queue.flush().map(|()| event).map_err(failure("flushing")))
+            .inspect_err(|_| _ = self.queue.finish())
     }
 
     pub fn follow(&mut self, mark: &Event) -> Result<()> {
