@@ -192,9 +192,10 @@ impl Driver for Cuda {
         self.heap.allocate_at(address, bytes)
     }
 
-    unsafe fn adopt(&self, address: u64, _: usize) -> Option<Result<Memory>> {
+    unsafe fn adopt(&self, address: u64, bytes: usize) -> Option<Result<Memory>> {
         // As `allocate` promises.
         Some(match address {
+            _ if bytes == 0 => Ok(Memory::adopted(address)),
             1.. if address.is_multiple_of(16) => Ok(Memory::adopted(address)),
             _ => Err(Error::invalid(format!("{address:#x} is null, or not a multiple of 16"))),
         })
