@@ -14,10 +14,10 @@ use crate::offload::Draft;
 use crate::schedule::{Operand, Plan, Step, Use};
 use crate::{Error, Result};
 
-/// The fewest items that are split by default: of a kernel without loops, which takes about a
-/// nanosecond an item; of other launches; and of a `parallel` function that has no mirror to keep
-/// on a device, any of whose items may be long.
-const BRIEF_ITEMS: usize = 1 << 16;
+/// The fewest items that are split by default: of a kernel without loops, whose nanosecond an
+/// item must pay for a few dozen parts; of other launches; and of a `parallel` function that has no
+/// mirror to keep on a device, any of whose items may be long.
+const BRIEF_ITEMS: usize = 1_000_000;
 const LOOPING_ITEMS: usize = 1 << 10;
 const RUST_ITEMS: usize = 2;
 
@@ -94,8 +94,8 @@ impl Pool {
         let Some(device) = buffer.map(|(storage, ..)| &storage.scheduler) else { return Ok(None) };
         self.0.roster.member(device.number).map(Some).ok_or_else(|| {
             Error::invalid(format!(
-                "has a buffer or a resident of the device `{}` #{}, which is not in the pool",
-                device.info.spec, device.number
+                "has a buffer or a resident of the device `{}`, which is not in the pool",
+                device.observers.name
             ))
         })
     }

@@ -3,7 +3,7 @@
 use outboard::test::Sim;
 use outboard::{Item, Pool, offload};
 
-/// Enough items for any kernel to be split.
+/// The size from which the pools of [`sims`] split a launch.
 pub const LARGE: usize = 1 << 16;
 
 #[offload]
@@ -42,7 +42,7 @@ pub fn rough_sum(at: Item) -> f32 {
 pub fn sims<const N: usize>(specs: [&str; N]) -> ([Sim; N], Pool) {
     let sims = specs.map(|spec| Sim::open(spec).expect("the spec is good"));
     let pool = Pool::new(sims.iter().map(Sim::device)).expect("the devices differ");
-    (sims, pool)
+    (sims, pool.split_from(LARGE))
 }
 
 pub fn launches<const N: usize>(sims: &[Sim; N]) -> [u64; N] {

@@ -66,6 +66,7 @@ async fn a_failure_poisons_all_that_the_launch_was_to_write() -> Result<()> {
 #[outboard::test(seeds = 3)]
 async fn a_panic_in_joining_the_parts_is_an_error() {
     let (_sims, pool) = sims(["sim"; 2]);
+    let pool = pool.split_from(2);
     let error = one().grid(100).on(&pool).await.unwrap_err();
     assert_eq!((error.kind(), error.message()), (ErrorKind::Panicked, "too many"));
     assert_eq!(error.name(), Some("one"));

@@ -67,7 +67,7 @@ async fn the_spans_of_the_parts_lie_within_that_of_the_launch() -> Result<()> {
 #[outboard::test(devices = "emu")]
 async fn a_dump_has_the_whole_launch_once(device: Device) -> Result<()> {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
-    let pool = outboard::Pool::new([device, Device::open("emu").await?])?;
+    let pool = outboard::Pool::new([device, Device::open("emu").await?])?.split_from(2);
     let dumping = Dump::to(folder.path()).only("dumped").start();
     append(2, &mut vec![1; LARGE]).on(&pool).label("dumped").await?;
     assert_eq!(dumping.finish()?, 1);

@@ -3,7 +3,7 @@
 use futures::StreamExt;
 use outboard::{Device, ErrorKind, Event, Graph, Group, Mirror, Pool, Result, Scatter, offload};
 
-use crate::common::{LARGE, append, launches, number, sims, square, total};
+use crate::common::{LARGE, append, launches, number, rough_sum, sims, square, total};
 
 #[offload]
 fn load(size: usize) -> Vec<u8> {
@@ -188,6 +188,17 @@ async fn a_device_too_small_for_a_whole_input_is_left_out() -> Result<()> {
     }
     let [small, first, second] = launches(&sims);
     assert!(small == 0 && first > 4 && second > 4 && y == table, "{:?}", launches(&sims));
+    Ok(())
+}
+
+#[outboard::test(seeds = 1)]
+async fn a_light_kernel_is_split_from_a_million_items() -> Result<()> {
+    let (sims, _) = sims(["sim"; 2]);
+    let pool = Pool::new(sims.iter().map(|sim| sim.device()))?;
+    rough_sum().grid(999_999).on(&pool).await?;
+    assert_eq!(launches(&sims).iter().sum::<u64>(), 1);
+    rough_sum().grid(1_000_000).on(&pool).await?;
+    assert!(launches(&sims).iter().all(|launches| *launches > 1));
     Ok(())
 }
 

@@ -15,7 +15,7 @@ fn pool_of(speeds: &[f64]) -> Result<(Vec<Sim>, Pool)> {
     let open = |speed| Sim::open(format!("sim?cores=1&item=1ms&latency=50us&speed={speed}"));
     let sims: Vec<_> = speeds.iter().map(open).collect::<Result<_>>()?;
     let pool = Pool::new(sims.iter().map(Sim::device))?;
-    Ok((sims, pool))
+    Ok((sims, pool.split_from(2)))
 }
 
 #[outboard::test]
