@@ -153,7 +153,7 @@ pub mod argument {
 /// What the code that `#[offload]` generates calls. Nothing here is a promise.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::function::{Descriptor, Discard, Fold, Gather, ParallelCall, Parameter};
+    pub use crate::function::{Descriptor, Discard, Extent, Fold, Gather, ParallelCall, Parameter};
     pub use crate::function::{Recipe, TaskCall, outcome, probe, reduce, repeat, slots};
-    pub use crate::offload::{Call, Extent};
+    pub use crate::offload::Call;
 }

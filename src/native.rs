@@ -34,8 +34,8 @@ use crate::backend::gpu::{Geometry, Language};
 pub use crate::backend::vortex::Vxbin;
 use crate::backend::{Access, WorkKind};
 use crate::buffer::Data;
-use crate::function::Descriptor;
-use crate::offload::{Call, Extent};
+use crate::function::{Descriptor, Extent};
+use crate::offload::Call;
 use crate::schedule::{Held, Memory};
 use crate::{Buffer, Device, Error, ErrorKind, Offload, Result};
 

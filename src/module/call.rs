@@ -9,8 +9,9 @@ use super::value::{Portable, Value, bytes_of};
 use crate::argument::{Input, Output, RowInput, RowOutput};
 use crate::backend::Access;
 use crate::buffer::Data;
+use crate::function::Extent;
 use crate::kernel::Element;
-use crate::offload::{self, Extent};
+use crate::offload;
 use crate::{Error, Offload};
 
 /// A call of a module's Rust function, from [`Module::call`]. Add the arguments in the order of

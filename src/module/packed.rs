@@ -9,7 +9,8 @@ use crate::Offload;
 use crate::argument::{Input, Output};
 use crate::backend::Access;
 use crate::buffer::Data;
-use crate::offload::{self, Extent};
+use crate::function::Extent;
+use crate::offload;
 
 /// A call of a module's C function, from [`Module::call_c`]. The arguments are laid out as the
 /// members of a C struct are, in the order of adding.

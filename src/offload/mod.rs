@@ -23,7 +23,6 @@ use std::{fmt, mem};
 use bytemuck::Pod;
 use futures::future::FusedFuture;
 
-pub use crate::function::Extent;
 pub use call::Call;
 pub(crate) use draft::Draft;
 pub(crate) use loan::Loan;

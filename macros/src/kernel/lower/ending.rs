@@ -108,6 +108,8 @@ impl Lowerer<'_> {
         }
         let operator = Operator::known(if is_sum { "+" } else { "*" }, span);
         let sequence = self.sequence(&call.receiver)?;
+        // Not `accumulate`, which reads the total first: `as_term` needs the item's product to be
+        // the last statement, or `fast_math` could not fuse it with the addition.
         let total = self.variable("total", Some(start), None, span);
         self.each_item(sequence, None, &mut |this, item| {
             let item = this.join(item);
